@@ -1,0 +1,139 @@
+// The promises that speed must not cost, each with the readings that test it.
+import { MeasuredProcess } from "./harness/measured-process.js";
+import type { Guard, Settings, Workload } from "./harness/model.js";
+import { quantile } from "./harness/statistics.js";
+import { pingPong, stream } from "./rows.js";
+
+const KiB = 1024;
+const MiB = 1024 * KiB;
+const LINK_NAMES = { tcp: "TCP", shm: "shared memory" };
+
+/** Room for V8's own growth, such as compiled code and type feedback. */
+const FLAT_RETAINED_KIB = 1024;
+/** The young generation alone may grow by this much. */
+const FLAT_RESIDENT_MIB = 32;
+const LINEAR_FACTOR = 1.5;
+
+async function observe<T>(
+  module: string,
+  method: string,
+  options: object,
+  { nodeFlags }: Settings,
+): Promise<T> {
+  const measured = new MeasuredProcess(`guards/${module}`, ["--expose-gc", ...nodeFlags]);
+  const observation = await measured.call<T>(method, options);
+  await measured.stop();
+  return observation;
+}
+
+function underLoad(id: string, loadName: string, workload: Workload): Guard {
+  type Seen = { latenessMs: number[]; retainedGrowth: number; residentGrowth: number };
+  return {
+    id: `guard-load-${workload.link}-${id}`,
+    title: `Full load, ${LINK_NAMES[workload.link]}, ${loadName}`,
+    async read(settings) {
+      const options = { workload, cpus: settings.cpus };
+      const seen = await observe<Seen>("watched-pair", "underLoad", options, settings);
+      const lateness = (fraction: number) => quantile(seen.latenessMs, fraction);
+      return [
+        { what: "10 ms timer late by, median", value: lateness(0.5), unit: "ms" },
+        { what: "10 ms timer late by, worst", value: lateness(1), unit: "ms", atMost: 5 },
+        {
+          what: "growth of retained memory",
+          value: seen.retainedGrowth / KiB,
+          unit: "KiB",
+          atMost: FLAT_RETAINED_KIB,
+        },
+        {
+          what: "growth of peak resident memory",
+          value: seen.residentGrowth / MiB,
+          unit: "MiB",
+          atMost: FLAT_RESIDENT_MIB,
+        },
+      ];
+    },
+  };
+}
+
+function idle(link: Workload["link"]): Guard {
+  return {
+    id: `guard-idle-${link}`,
+    title: `Idle pair, ${LINK_NAMES[link]}`,
+    async read(settings) {
+      const options = { workload: pingPong(link, "tag"), cpus: settings.cpus };
+      const seen = await observe<{ coreShare: number }>(
+        "watched-pair",
+        "atRest",
+        options,
+        settings,
+      );
+      return [{ what: "CPU", value: 100 * seen.coreShare, unit: "% of a core", atMost: 1 }];
+    },
+  };
+}
+
+const manyEndpoints: Guard = {
+  id: "guard-endpoints",
+  title: "5,000 endpoints on one worker",
+  async read(settings) {
+    type Cost = { seconds: number; retained: number; resident: number };
+    type Seen = { few: Cost; many: Cost };
+    const options = { few: 500, many: 5_000 };
+    const { few, many } = await observe<Seen>("many-endpoints", "measure", options, settings);
+    const linear = { unit: "× that at 500", atMost: LINEAR_FACTOR };
+    return [
+      { what: "retained memory each", value: many.retained / KiB, unit: "KiB", atMost: 20 },
+      { what: "resident memory each", value: many.resident / KiB, unit: "KiB", atMost: 20 },
+      { what: "time to connect each", value: many.seconds * 1e6, unit: "µs" },
+      { what: "retained memory each", value: many.retained / few.retained, ...linear },
+      { what: "time to connect each", value: many.seconds / few.seconds, ...linear },
+    ];
+  },
+};
+
+const flood: Guard = {
+  id: "guard-flood",
+  title: "1 GiB to a worker that posts no receive",
+  async read(settings) {
+    type Seen = { heldBuffers: number; heldTotal: number; damaged: number };
+    const limitMiB = 64;
+    const options = { totalBytes: 1024 * MiB, maxUnexpectedBytes: limitMiB * MiB };
+    const seen = await observe<Seen>("flood", "measure", options, settings);
+    return [
+      { what: "buffers held", value: seen.heldBuffers / MiB, unit: "MiB", atMost: limitMiB },
+      { what: "buffers and bookkeeping held", value: seen.heldTotal / MiB, unit: "MiB" },
+      { what: "then read changed or out of order", value: seen.damaged, unit: "", atMost: 0 },
+    ];
+  },
+};
+
+const churn: Guard = {
+  id: "guard-churn",
+  title: "10,000 connect and close cycles",
+  async read(settings) {
+    type Seen = { descriptors: number; timers: number; memory: number };
+    const left = await observe<Seen>("churn", "measure", { cycles: 10_000 }, settings);
+    return [
+      { what: "descriptors left", value: left.descriptors, unit: "", atMost: 0 },
+      { what: "timers left", value: left.timers, unit: "", atMost: 0 },
+      {
+        what: "growth of retained memory",
+        value: left.memory / KiB,
+        unit: "KiB",
+        atMost: FLAT_RETAINED_KIB,
+      },
+    ];
+  },
+};
+
+export const GUARDS: readonly Guard[] = [
+  ...(["tcp", "shm"] as const).flatMap((link) => [
+    underLoad("latency", "8 B ping-pong", pingPong(link, "tag")),
+    underLoad("rate", "8 B stream", stream(link, 8)),
+    underLoad("1m", "1 MiB stream", stream(link, MiB)),
+    idle(link),
+  ]),
+  manyEndpoints,
+  flood,
+  churn,
+];

@@ -1,0 +1,151 @@
+// The vocabulary of the benchmark: what is run, what is aimed at, and what comes out.
+
+export interface Workload {
+  /** "tcp" runs between two processes. "shm" runs between threads, or native's processes. */
+  link: "tcp" | "shm";
+  pattern: "ping-pong" | "round-trip" | "stream" | "all-to-all";
+  /** What UCX does with the bytes. Rivals have only one way to send. */
+  operation: "tag" | "onTag" | "am" | "put" | "get" | "fetch-add";
+  size: number;
+  /** Operations that ucxjs and native keep in flight. Default: one for ucxjs, native's own. */
+  window?: number;
+  misaligned?: boolean;
+  crowd?: "posted" | "unexpected" | "endpoints";
+  threads?: number;
+}
+
+/** Two instances of a module in measured/contestants. */
+export interface NodeEngine {
+  kind: "node";
+  module: string;
+}
+
+/** A native `ucx_perftest` client and server, of which `ucxjs perftest` may replace one. */
+export interface PerftestEngine {
+  kind: "perftest";
+  version: string;
+  ucxjs?: "client" | "server";
+}
+
+export interface Contestant {
+  name: string;
+  engine: NodeEngine | PerftestEngine;
+  /** Where it departs from the row's workload. */
+  variant?: Partial<Workload>;
+}
+
+/** A multiple of the best figure among some contestants. */
+export interface Bound {
+  factor: number;
+  of: readonly string[];
+  /** What to call them, such as "native". */
+  label: string;
+}
+
+export interface Target {
+  subject: string;
+  /** The most lenient one applies. */
+  bounds: readonly Bound[];
+}
+
+export type Unit = "µs" | "ns" | "M/s" | "MiB/s";
+
+export interface Row {
+  id: string;
+  title: string;
+  unit: Unit;
+  workload: Workload;
+  contestants: readonly Contestant[];
+  targets: readonly Target[];
+}
+
+export interface Settings {
+  rounds: number;
+  sampleSeconds: number;
+  warmUpSeconds: number;
+  /** The cores for the sender and the receiver; without them nothing is pinned. */
+  cpus?: readonly [number, number];
+  /** Given to the Node processes that run ucxjs. */
+  nodeFlags: readonly string[];
+}
+
+/** One contestant's turn in one round. All times are in seconds per message. */
+export interface Sample {
+  time: number;
+  cpu?: number;
+  p99?: number;
+}
+
+export interface Runner {
+  /** Starts the contestant and warms it up. */
+  prepare(): Promise<void>;
+  sample(): Promise<Sample>;
+  close(): Promise<void>;
+}
+
+/** A contestant's figures over all rounds, in the row's unit unless named otherwise. */
+export interface Standing {
+  name: string;
+  median: number;
+  min: number;
+  max: number;
+  p99Microseconds?: number;
+  cpuMicroseconds?: number;
+  rounds: number[];
+}
+
+export interface Verdict {
+  subject: string;
+  /** The bound that applied. */
+  factor: number;
+  label: string;
+  /** The best contestant of that bound, and the subject's median over its. */
+  reference: string;
+  ratio: number;
+  /** "partial" when a contestant that the target names was not measured. */
+  status: "met" | "missed" | "partial";
+}
+
+export interface Failure {
+  name: string;
+  reason: string;
+}
+
+export interface RowResult {
+  id: string;
+  title: string;
+  unit: Unit;
+  standings: Standing[];
+  verdicts: Verdict[];
+  failures: Failure[];
+}
+
+export interface Reading {
+  what: string;
+  value: number;
+  unit: string;
+  /** Absent where the value only informs. */
+  atMost?: number;
+}
+
+export interface Guard {
+  id: string;
+  title: string;
+  read(settings: Settings): Promise<Reading[]>;
+}
+
+export interface GuardResult {
+  id: string;
+  title: string;
+  readings: Reading[];
+  failures: Failure[];
+}
+
+export interface Report {
+  date: string;
+  machine: string;
+  versions: Record<string, string>;
+  settings: Settings;
+  rows: RowResult[];
+  guards: GuardResult[];
+}

@@ -1,0 +1,92 @@
+// npm run bench: ucxjs beside its rivals. A failed run exits 1; a missed target is only reported.
+import { readFile, writeFile } from "node:fs/promises";
+import { GUARDS } from "./guards.js";
+import { describeMachine, findVersions } from "./harness/machine.js";
+import { measureGuard, measureRow } from "./harness/measure.js";
+import type { GuardResult, Report, RowResult, Settings } from "./harness/model.js";
+import { type Plan, select } from "./harness/selection.js";
+import { parseOptions, USAGE } from "./options.js";
+import { writeDocs } from "./report/docs.js";
+import {
+  failureList,
+  guardsTable,
+  paragraphs,
+  standingsTable,
+  table,
+  targetsTable,
+} from "./report/tables.js";
+import { NATIVE_VERSIONS, ROWS } from "./rows.js";
+
+const print = (...parts: string[]) => process.stdout.write(paragraphs(...parts));
+
+function readCommandLine() {
+  try {
+    const options = parseOptions(process.argv.slice(2));
+    return { ...options, plan: select({ rows: ROWS, guards: GUARDS }, options.only) };
+  } catch (error) {
+    console.error(`${(error as Error).message}\n\n${USAGE}`);
+    process.exit(2);
+  }
+}
+
+function planTable({ rows, guards }: Plan): string {
+  return table(
+    ["Id", "Work", "Contestants"],
+    [
+      ...rows.map((row) => [row.id, row.title, row.contestants.map(({ name }) => name).join(" ")]),
+      ...guards.map(({ id, title }) => [id, title, ""]),
+    ],
+  );
+}
+
+async function run(plan: Plan, settings: Settings): Promise<Report> {
+  const machine = describeMachine();
+  print(machine);
+  const rows: RowResult[] = [];
+  for (const row of plan.rows) {
+    const result = await measureRow(row, settings);
+    print(`${row.title} (${row.id})`, standingsTable(result), failureList(result.failures));
+    rows.push(result);
+  }
+  const guards: GuardResult[] = [];
+  for (const guard of plan.guards) {
+    const result = await measureGuard(guard, settings);
+    print(`${guard.title} (${guard.id})`, failureList(result.failures));
+    guards.push(result);
+  }
+  const date = new Date().toISOString().slice(0, 10);
+  return { date, machine, versions: findVersions(NATIVE_VERSIONS), settings, rows, guards };
+}
+
+/** The page must never lose a row because it failed or was not selected. */
+function isWhole({ rows, guards }: Report): boolean {
+  const figures = rows.flatMap(({ standings }) => standings).length;
+  const planned = ROWS.flatMap(({ contestants }) => contestants).length;
+  const guardsRead = guards.filter(({ readings }) => readings.length > 0).length;
+  return figures === planned && guardsRead === GUARDS.length;
+}
+
+const options = readCommandLine();
+if (options.help) {
+  print(USAGE);
+} else if (options.list) {
+  print(planTable(options.plan));
+} else {
+  const report: Report = options.from
+    ? JSON.parse(await readFile(options.from, "utf8"))
+    : await run(options.plan, options.settings);
+  print(targetsTable(report.rows), guardsTable(report.guards));
+  if (options.json) await writeFile(options.json, `${JSON.stringify(report, null, 2)}\n`);
+
+  const failed = [...report.rows, ...report.guards].filter(({ failures }) => failures.length > 0);
+  if (failed.length > 0) {
+    console.error(`Failed: ${failed.map(({ id }) => id).join(", ")}.`);
+    process.exitCode = 1;
+  }
+  if (options.writeDocs && isWhole(report)) {
+    await writeDocs(report);
+  } else if (options.writeDocs) {
+    console.error("The docs are unchanged: --write-docs needs every row and guard.");
+    process.exitCode = 1;
+  }
+}

@@ -1,0 +1,60 @@
+// The benchmark's command line.
+import { parseArgs } from "node:util";
+import { defaultCpus } from "./harness/machine.js";
+import type { Settings } from "./harness/model.js";
+
+export const USAGE = `Usage: npm run bench -- [options]
+
+  --only WORDS       rows, guards and contestants that start with these comma-separated words
+  --list             show what would run, and run nothing
+  --rounds N         turns that each contestant takes in a row (5)
+  --seconds S        length of a turn (0.25)
+  --warm-up S        seconds of warm-up for each Node contestant (0.6)
+  --cpus A,B|none    cores for the sending and the receiving thread (the first two)
+  --node=FLAG        a flag for the Node processes that run ucxjs; may be repeated
+  --json FILE        also write the results as JSON
+  --write-docs       rewrite the figures of docs/performance.md and its chart
+  --from FILE        take the results from an earlier --json file, and run nothing
+`;
+
+export function parseOptions(args: string[]) {
+  const { values } = parseArgs({
+    args,
+    options: {
+      only: { type: "string", multiple: true, default: [] },
+      list: { type: "boolean" },
+      rounds: { type: "string", default: "5" },
+      seconds: { type: "string", default: "0.25" },
+      "warm-up": { type: "string", default: "0.6" },
+      cpus: { type: "string" },
+      node: { type: "string", multiple: true, default: [] },
+      json: { type: "string" },
+      "write-docs": { type: "boolean" },
+      from: { type: "string" },
+      help: { type: "boolean", short: "h" },
+    },
+  });
+  const settings: Settings = {
+    rounds: Math.ceil(positive("--rounds", values.rounds)),
+    sampleSeconds: positive("--seconds", values.seconds),
+    warmUpSeconds: positive("--warm-up", values["warm-up"]),
+    cpus: values.cpus === undefined ? defaultCpus() : parseCpus(values.cpus),
+    nodeFlags: values.node,
+  };
+  const only = values.only.flatMap((words) => words.split(","));
+  const { help, list, json, from } = values;
+  return { settings, only, help, list, json, from, writeDocs: values["write-docs"] };
+}
+
+function positive(option: string, text: string): number {
+  const value = Number(text);
+  if (value > 0 && Number.isFinite(value)) return value;
+  throw new RangeError(`${option} takes a positive number, not "${text}".`);
+}
+
+function parseCpus(text: string): Settings["cpus"] {
+  if (text === "none") return undefined;
+  const match = /^(\d+),(\d+)$/.exec(text);
+  if (match) return [Number(match[1]), Number(match[2])];
+  throw new RangeError(`--cpus takes two core numbers or "none", not "${text}".`);
+}

@@ -1,0 +1,43 @@
+// Rewrites the figures of docs/performance.md and its chart.
+import { readFile, writeFile } from "node:fs/promises";
+import { fileURLToPath } from "node:url";
+import { format, resolveConfig } from "prettier";
+import type { Report } from "../harness/model.js";
+import { drawChart } from "./chart.js";
+import { guardsTable, paragraphs, standingsTable, targetsTable } from "./tables.js";
+
+const PAGE = fileURLToPath(new URL("../../docs/performance.md", import.meta.url));
+const CHART = new URL("../../docs/performance.svg", import.meta.url);
+const BEGIN = "<!-- figures: written by the benchmark -->";
+const END = "<!-- end of figures -->";
+
+export async function writeDocs(report: Report): Promise<void> {
+  const page = withFigures(await readFile(PAGE, "utf8"), report);
+  await writeFile(PAGE, await format(page, { ...(await resolveConfig(PAGE)), filepath: PAGE }));
+  await writeFile(CHART, drawChart(report));
+}
+
+export function withFigures(page: string, report: Report): string {
+  const [begin, end] = [page.indexOf(BEGIN), page.indexOf(END)];
+  if (begin < 0 || end < begin) throw new Error(`The page needs the marks ${BEGIN} and ${END}.`);
+  return page.slice(0, begin) + paragraphs(BEGIN) + figures(report) + page.slice(end);
+}
+
+function figures({ date, machine, versions, settings, rows, guards }: Report): string {
+  const software = Object.entries(versions).map(([name, version]) => `${name} ${version}`);
+  const pinning = settings.cpus ? `pinned to cores ${settings.cpus.join(" and ")}` : "not pinned";
+  return (
+    paragraphs(
+      "![Bar charts of the tables below](performance.svg)",
+      [
+        `- Measured on ${date}: ${settings.rounds} rounds of ${settings.sampleSeconds} s, ${pinning}.`,
+        `- Hardware: ${machine}.`,
+        `- Software: ${software.join(", ")}.`,
+      ].join("\n"),
+      "### Targets",
+      targetsTable(rows),
+      "### Guards",
+      guardsTable(guards),
+    ) + rows.map((row) => paragraphs(`### ${row.title}`, standingsTable(row))).join("")
+  );
+}

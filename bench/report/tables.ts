@@ -1,0 +1,92 @@
+// Results as tables that are aligned for a terminal and are also Markdown.
+import type { Failure, GuardResult, RowResult, Standing, Verdict } from "../harness/model.js";
+import { lowerIsBetter } from "../harness/statistics.js";
+import { judgeReading } from "../harness/targets.js";
+
+const threeDigits = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+
+export function formatNumber(value: number | undefined): string {
+  return value === undefined ? "" : threeDigits.format(value);
+}
+
+/** Misses are in capitals, so that they stand out as plain text too. */
+function formatStatus(status: Verdict["status"] | undefined): string {
+  return status === "missed" ? "MISSED" : (status ?? "");
+}
+
+/** A heading that ends in a colon makes its column right-aligned. */
+export function table(headings: readonly string[], lines: readonly string[][]): string {
+  const isRight = headings.map((heading) => heading.endsWith(":"));
+  const cells = [headings.map((heading) => heading.replace(/:$/, "")), ...lines];
+  const widths = headings.map((_, i) => Math.max(3, ...cells.map((line) => line[i]!.length)));
+  const padded = cells.map((line) =>
+    line.map((cell, i) => (isRight[i] ? cell.padStart(widths[i]!) : cell.padEnd(widths[i]!))),
+  );
+  const rule = widths.map((width, i) => (isRight[i] ? ":" : "-").padStart(width, "-"));
+  return padded
+    .toSpliced(1, 0, rule)
+    .map((line) => `| ${line.join(" | ")} |`)
+    .join("\n");
+}
+
+export function standingsTable({ unit, standings }: RowResult): string {
+  const first = standings[0];
+  if (first === undefined) return "";
+  const columns: [string, (standing: Standing) => string][] = [
+    ["Contestant", ({ name }) => name],
+    [`Median, ${unit}:`, ({ median }) => formatNumber(median)],
+    ["Range:", ({ min, max }) => `${formatNumber(min)} to ${formatNumber(max)}`],
+    ["p99, µs:", ({ p99Microseconds }) => formatNumber(p99Microseconds)],
+    ["CPU per message, µs:", ({ cpuMicroseconds }) => formatNumber(cpuMicroseconds)],
+    [
+      `${first.name} is`,
+      (other) => (other === first ? "" : compare(first.median / other.median, lowerIsBetter(unit))),
+    ],
+  ];
+  const filled = columns.filter(([, cell]) => standings.some((standing) => cell(standing)));
+  return table(
+    filled.map(([heading]) => heading),
+    standings.map((standing) => filled.map(([, cell]) => cell(standing))),
+  );
+}
+
+function compare(ratio: number, isLowerBetter: boolean): string {
+  const speed = isLowerBetter ? 1 / ratio : ratio;
+  return speed >= 1 ? `${formatNumber(speed)} × faster` : `${formatNumber(1 / speed)} × slower`;
+}
+
+export function targetsTable(rows: readonly RowResult[]): string {
+  const lines = rows.flatMap(({ title, unit, verdicts }) =>
+    verdicts.map(({ subject, factor, label, reference, ratio, status }) => [
+      title,
+      subject,
+      `${lowerIsBetter(unit) ? "at most" : "at least"} ${formatNumber(factor)} × ${label}`,
+      `${formatNumber(ratio)} × ${reference}`,
+      formatStatus(status),
+    ]),
+  );
+  return lines.length > 0 ? table(["Work", "Of", "Target", "Measured", "Verdict"], lines) : "";
+}
+
+export function guardsTable(guards: readonly GuardResult[]): string {
+  const lines = guards.flatMap(({ title, readings }) =>
+    readings.map((reading, index) => [
+      index === 0 ? title : "",
+      reading.unit ? `${reading.what}, ${reading.unit}` : reading.what,
+      formatNumber(reading.value),
+      reading.atMost?.toLocaleString("en-US") ?? "",
+      formatStatus(judgeReading(reading)),
+    ]),
+  );
+  const headings = ["Guard", "Reading", "Measured:", "At most:", "Verdict"];
+  return lines.length > 0 ? table(headings, lines) : "";
+}
+
+export function failureList(failures: readonly Failure[]): string {
+  return failures.map(({ name, reason }) => `FAILED ${name}: ${reason}`).join("\n");
+}
+
+/** Joins the parts that are not empty, with a blank line after each. */
+export function paragraphs(...parts: string[]): string {
+  return parts.map((part) => part && `${part}\n\n`).join("");
+}

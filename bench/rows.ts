@@ -1,0 +1,202 @@
+// Every comparison that the benchmark makes, with its targets.
+import type { Bound, Contestant, Row, Target, Workload } from "./harness/model.js";
+
+export const NATIVE_VERSIONS = ["1.13", "1.22"];
+
+const KiB = 1024;
+const MiB = 1024 * KiB;
+/** `ucx_perftest`'s own window for bandwidth tests. Small messages are awaited one by one. */
+const WINDOW = 32;
+
+function node(name: string, module = name, variant?: Partial<Workload>): Contestant {
+  return { name, engine: { kind: "node", module }, variant };
+}
+
+function perftest(name: string, version: string, ucxjs?: "client" | "server"): Contestant {
+  return { name: `${name}-${version}`, engine: { kind: "perftest", version, ucxjs } };
+}
+
+const ucxjs = node("ucxjs");
+const ucxjsWith = (name: string, variant: Partial<Workload>) =>
+  node(`ucxjs-${name}`, "ucxjs", variant);
+const net = node("net");
+const postMessage = node("postMessage", "post-message");
+const rivals = [net, node("zeromq"), node("ws"), node("grpc")];
+const native = (version: string) => perftest("native", version);
+const natives = NATIVE_VERSIONS.map(native);
+const toNative = (version: string) => perftest("ucxjs-to", version, "client");
+const fromNative = (version: string) => perftest("ucxjs-from", version, "server");
+
+function times(factor: number, label: string, of: readonly Contestant[]): Bound {
+  return { factor, label, of: of.map(({ name }) => name) };
+}
+const timesNative = (factor: number) => times(factor, "native", natives);
+const timesThat = (factor: number, other: Contestant) => times(factor, other.name, [other]);
+const aheadOfRivals = times(1, "the best Node rival", rivals);
+
+function target(subject: Contestant, ...bounds: Bound[]): Target {
+  return { subject: subject.name, bounds };
+}
+
+export function pingPong(link: Workload["link"], operation: Workload["operation"]): Workload {
+  return { link, pattern: "ping-pong", operation, size: 8 };
+}
+
+export function stream(
+  link: Workload["link"],
+  size: number,
+  operation: Workload["operation"] = "tag",
+): Workload {
+  const window = size >= 64 * KiB ? WINDOW : undefined;
+  return { link, pattern: "stream", operation, size, window };
+}
+
+const tcpRows: Row[] = [
+  ...(["tag", "am"] as const).map((operation): Row => ({
+    id: `tcp-latency-${operation}`,
+    title: `TCP, 8 B latency, ${operation === "am" ? "active message" : "tag"}`,
+    unit: "µs",
+    workload: pingPong("tcp", operation),
+    contestants: [ucxjs, ...natives, ...rivals],
+    targets: [target(ucxjs, timesNative(1.2)), target(ucxjs, aheadOfRivals)],
+  })),
+  {
+    id: "tcp-fetch-add",
+    title: "TCP, fetch-add round trip",
+    unit: "µs",
+    workload: { link: "tcp", pattern: "round-trip", operation: "fetch-add", size: 8 },
+    contestants: [ucxjs, ...natives],
+    targets: [target(ucxjs, timesNative(1.4))],
+  },
+  {
+    id: "tcp-rate",
+    title: "TCP, 8 B rate",
+    unit: "M/s",
+    workload: stream("tcp", 8),
+    contestants: [ucxjs, ...natives, ...rivals],
+    targets: [target(ucxjs, timesNative(25)), target(ucxjs, aheadOfRivals)],
+  },
+  {
+    id: "tcp-4k",
+    title: "TCP, 4 KiB",
+    unit: "MiB/s",
+    workload: stream("tcp", 4 * KiB),
+    contestants: [ucxjs, ...natives, ...rivals],
+    targets: [target(ucxjs, timesNative(4))],
+  },
+  {
+    id: "tcp-64k",
+    title: "TCP, 64 KiB",
+    unit: "MiB/s",
+    workload: stream("tcp", 64 * KiB),
+    contestants: [ucxjs, ...natives, ...rivals],
+    targets: [target(ucxjs, timesNative(1.3))],
+  },
+  ...(["tag", "put", "get"] as const).map((operation): Row => ({
+    id: `tcp-1m-${operation}`,
+    title: `TCP, 1 MiB, ${operation}`,
+    unit: "MiB/s",
+    workload: stream("tcp", MiB, operation),
+    contestants: [ucxjs, ...natives, ...(operation === "tag" ? rivals : [net])],
+    targets: [target(ucxjs, timesThat(0.95, net))],
+  })),
+];
+
+function fromNativeRow(id: string, sizeName: string, size: number): Row {
+  return {
+    id: `from-native-${id}`,
+    title: `Receiving from native, ${sizeName}`,
+    unit: size === 8 ? "M/s" : "MiB/s",
+    workload: stream("tcp", size),
+    contestants: [...NATIVE_VERSIONS.map(fromNative), ...natives, net],
+    targets: NATIVE_VERSIONS.map((version) =>
+      target(fromNative(version), timesThat(0.9, native(version)), timesThat(0.95, net)),
+    ),
+  };
+}
+
+const interopRows: Row[] = [
+  {
+    id: "to-native-rate",
+    title: "Sending to native, 8 B rate",
+    unit: "M/s",
+    workload: stream("tcp", 8),
+    contestants: [...NATIVE_VERSIONS.map(toNative), ...natives],
+    targets: NATIVE_VERSIONS.map((version) => target(toNative(version), timesNative(10))),
+  },
+  fromNativeRow("rate", "8 B rate", 8),
+  fromNativeRow("4k", "4 KiB", 4 * KiB),
+  fromNativeRow("64k", "64 KiB", 64 * KiB),
+  fromNativeRow("1m", "1 MiB", MiB),
+];
+
+const onTag = ucxjsWith("onTag", { operation: "onTag" });
+const misaligned = ucxjsWith("misaligned", { misaligned: true });
+
+const shmRows: Row[] = [
+  {
+    id: "shm-latency",
+    title: "Shared memory, 8 B latency",
+    unit: "µs",
+    workload: pingPong("shm", "tag"),
+    contestants: [ucxjs, ...natives, postMessage],
+    targets: [target(ucxjs, timesThat(1 / 20, postMessage))],
+  },
+  {
+    id: "shm-rate",
+    title: "Shared memory, 8 B rate",
+    unit: "M/s",
+    workload: stream("shm", 8),
+    contestants: [ucxjs, onTag, ...natives, postMessage],
+    targets: [
+      target(ucxjs, timesNative(0.3)),
+      target(onTag, timesNative(0.6)),
+      target(ucxjs, timesThat(10, postMessage)),
+    ],
+  },
+  {
+    id: "shm-1m",
+    title: "Shared memory, 1 MiB",
+    unit: "MiB/s",
+    workload: stream("shm", MiB),
+    contestants: [ucxjs, misaligned, ...natives, postMessage],
+    targets: [target(ucxjs, timesNative(1.2)), target(misaligned, timesNative(1))],
+  },
+  {
+    id: "shm-all-to-all",
+    title: "Eight threads all-to-all, 8 B rate",
+    unit: "M/s",
+    workload: { link: "shm", pattern: "all-to-all", operation: "tag", size: 8, threads: 8 },
+    contestants: [ucxjs, postMessage],
+    targets: [target(ucxjs, timesThat(1, postMessage))],
+  },
+];
+
+const crowded = [
+  ucxjsWith("100k-posted", { crowd: "posted" }),
+  ucxjsWith("100k-unexpected", { crowd: "unexpected" }),
+  ucxjsWith("1k-endpoints", { crowd: "endpoints" }),
+];
+const againstPlain = {
+  contestants: [ucxjs, ...crowded],
+  targets: crowded.map((subject) => target(subject, times(1.5, "the plain case", [ucxjs]))),
+};
+
+const crowdedRows: Row[] = [
+  {
+    id: "crowded-stream",
+    title: "Crowded worker, TCP, 8 B time per message",
+    unit: "ns",
+    workload: stream("tcp", 8),
+    ...againstPlain,
+  },
+  {
+    id: "crowded-latency",
+    title: "Crowded worker, TCP, 8 B latency",
+    unit: "µs",
+    workload: pingPong("tcp", "tag"),
+    ...againstPlain,
+  },
+];
+
+export const ROWS: readonly Row[] = [...tcpRows, ...interopRows, ...shmRows, ...crowdedRows];

@@ -1,0 +1,58 @@
+import { readFileSync } from "node:fs";
+import { expect, it } from "vitest";
+import type { Report } from "../../bench/harness/model.js";
+import { summarize } from "../../bench/harness/statistics.js";
+import { drawChart } from "../../bench/report/chart.js";
+import { withFigures } from "../../bench/report/docs.js";
+
+const PAGE = readFileSync(new URL("../../docs/performance.md", import.meta.url), "utf8");
+const LOSS: Report = {
+  date: "2000-01-01",
+  machine: "A <test> machine",
+  versions: {},
+  settings: { rounds: 1, sampleSeconds: 1, warmUpSeconds: 1, nodeFlags: [] },
+  guards: [],
+  rows: [
+    {
+      id: "row",
+      title: "A lost row",
+      unit: "µs",
+      standings: [
+        summarize("ucxjs", [{ time: 3e-6 }], "µs", 8),
+        summarize("native", [{ time: 1e-6 }], "µs", 8),
+      ],
+      verdicts: [
+        {
+          subject: "ucxjs",
+          factor: 2,
+          label: "native",
+          reference: "native",
+          ratio: 3,
+          status: "missed",
+        },
+      ],
+      failures: [],
+    },
+  ],
+};
+
+it("shows a loss in the tables and in the chart", () => {
+  const page = withFigures(PAGE, LOSS);
+  expect(page).toMatch(/A lost row .* at most 2 × native .* 3 × native .* MISSED/);
+  expect(page).toMatch(/\| native .* 3 × slower/);
+  expect(drawChart(LOSS)).toContain("misses a target");
+});
+
+it("replaces earlier figures and keeps the rest of the page", () => {
+  const page = withFigures(`Before\n${PAGE}After`, LOSS);
+  expect(page).toMatch(/^Before\n.*## Method.*After$/s);
+  expect(withFigures(page, LOSS)).toBe(page);
+});
+
+it("refuses a page that has no place for figures", () => {
+  expect(() => withFigures("# Performance", LOSS)).toThrow(/marks/);
+});
+
+it("escapes text in the chart", () => {
+  expect(drawChart(LOSS)).toContain("A &lt;test> machine");
+});
