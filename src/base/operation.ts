@@ -1,0 +1,134 @@
+import { ignore } from "./errors.js";
+import type { Scheduler } from "./scheduler.js";
+
+export interface Abortable {
+  abort(reason: unknown): void;
+}
+
+/** One listener per signal, so that thousands of operations can share it cheaply and quietly. */
+const watchers = new WeakMap<AbortSignal, Set<Abortable>>();
+
+export function watchSignal(signal: AbortSignal, target: Abortable): void {
+  const known = watchers.get(signal);
+  if (known) {
+    known.add(target);
+    return;
+  }
+  const targets = new Set([target]);
+  watchers.set(signal, targets);
+  // Latest first: aborting an earlier operation could otherwise let a later one start.
+  const abortAll = (): void => [...targets].reverse().forEach((each) => each.abort(signal.reason));
+  signal.addEventListener("abort", abortAll, { once: true });
+}
+
+export function unwatchSignal(signal: AbortSignal, target: Abortable): void {
+  watchers.get(signal)?.delete(target);
+}
+
+/**
+ * A rejection that is no "unhandled rejection". A peer can cause it at any time, and must not be
+ * able to end a process that sends without awaiting.
+ */
+export function quietRejection<T>(reason: unknown): Promise<T> {
+  const promise = Promise.reject(reason);
+  promise.catch(ignore);
+  return promise;
+}
+
+/** Something that settles exactly once. One that is done on the spot makes no pending promise. */
+export class Operation<T> implements Abortable {
+  settled = false;
+  private failed = false;
+  private outcome: unknown = undefined;
+  private signal: AbortSignal | undefined = undefined;
+  private waiting: Promise<T> | undefined = undefined;
+  private onValue: ((value: never) => void) | undefined = undefined;
+  private onFailure: ((reason: unknown) => void) | undefined = undefined;
+
+  /** Call once, after starting the operation. */
+  promise(scheduler: Scheduler, signal?: AbortSignal): Promise<T> {
+    if (this.failed) return quietRejection(this.outcome);
+    if (this.settled) {
+      const value = this.outcome as T;
+      return scheduler.overdue(0) ? later(scheduler, value) : Promise.resolve(value);
+    }
+    return this.wait(signal);
+  }
+
+  resolve(value: T): void {
+    if (!this.settle()) return;
+    if (this.onValue) this.onValue(value as never);
+    else this.outcome = value;
+  }
+
+  reject(reason: unknown): void {
+    if (!this.settle()) return;
+    this.failed = true;
+    this.outcome = reason;
+    this.waiting?.catch(ignore);
+    this.onFailure?.(reason);
+  }
+
+  /** Overridden to let go of the caller's buffer first. */
+  abort(reason: unknown): void {
+    this.reject(reason);
+  }
+
+  private wait(signal: AbortSignal | undefined): Promise<T> {
+    this.waiting = new Promise((resolve, reject) => {
+      this.onValue = resolve;
+      this.onFailure = reject;
+    });
+    if (signal) {
+      this.signal = signal;
+      watchSignal(signal, this);
+    }
+    return this.waiting;
+  }
+
+  private settle(): boolean {
+    if (this.settled) return false;
+    this.settled = true;
+    if (this.signal) unwatchSignal(this.signal, this);
+    return true;
+  }
+}
+
+function later<T>(scheduler: Scheduler, value: T): Promise<T> {
+  return scheduler.nextTurn().then(() => value);
+}
+
+/** A promise with its controls. Its rejection is quiet, as `quietRejection`'s is. */
+export class Deferred<T> {
+  readonly promise: Promise<T>;
+  resolve: (value: T) => void = ignore;
+  reject: (reason: unknown) => void = ignore;
+
+  constructor() {
+    this.promise = new Promise((resolve, reject) => {
+      this.resolve = resolve;
+      this.reject = reject;
+    });
+    this.promise.catch(ignore);
+  }
+}
+
+/** `promise`, unless the signal aborts first; `onAbort` then stops the work behind it. */
+export function abortable<T>(
+  promise: Promise<T>,
+  signal: AbortSignal | undefined,
+  onAbort: () => void = ignore,
+): Promise<T> {
+  if (!signal) return promise;
+  const result = new Deferred<T>();
+  const target: Abortable = {
+    abort(reason) {
+      result.reject(reason);
+      onAbort();
+    },
+  };
+  if (signal.aborted) target.abort(signal.reason);
+  else watchSignal(signal, target);
+  void promise.finally(() => unwatchSignal(signal, target)).then(result.resolve, result.reject);
+  return result.promise;
+}

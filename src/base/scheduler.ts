@@ -1,0 +1,36 @@
+export type Cancel = () => void;
+
+export interface TurnTask {
+  endTurn(): void;
+}
+
+/**
+ * Time and the event loop, as the portable code sees them. A turn is one callback from the event
+ * loop, together with all the promise continuations that follow from it.
+ */
+export interface Scheduler {
+  /** Milliseconds on a clock that never goes back. */
+  now(): number;
+  /** A timer that keeps the thread alive. `Infinity` never fires. */
+  after(ms: number, callback: () => void): Cancel;
+  /** Runs the task once this turn's promise continuations are done. */
+  atTurnEnd(task: TurnTask): void;
+  /** Resolves after the event loop has served timers and I/O. */
+  nextTurn(): Promise<void>;
+  /** Accounts for one operation on so many bytes, and says whether it is time for `nextTurn`. */
+  overdue(bytes: number): boolean;
+}
+
+/** Fills a buffer with unguessable bytes. */
+export type RandomSource = (bytes: Uint8Array) => void;
+
+export function randomBigInt(random: RandomSource): bigint {
+  const bytes = new Uint8Array(8);
+  random(bytes);
+  return new DataView(bytes.buffer).getBigUint64(0, true);
+}
+
+/** A number from 2^51 to 2^52, which leaves room to count upwards exactly. */
+export function randomId(random: RandomSource): number {
+  return 2 ** 51 + Number(randomBigInt(random) >> 13n);
+}

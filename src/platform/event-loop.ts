@@ -1,0 +1,101 @@
+import { ignore } from "../base/errors.js";
+import type { Cancel, Scheduler, TurnTask } from "../base/scheduler.js";
+
+/** What a runtime provides for an `EventLoop`. */
+export interface LoopPrimitives {
+  /** Calls back once the promise continuations that are due have run. */
+  afterMicrotasks(callback: () => void): void;
+  /** Calls back once timers and I/O have had their turn. */
+  afterIo(callback: () => void): void;
+}
+
+/** The longest that ucxjs keeps the event loop to itself. */
+const SLICE_MS = 1;
+/** Reading the clock costs about as much as a small message, so it is read once per this much work. */
+const BYTES_PER_CLOCK_READ = 32 * 1024;
+const BYTES_PER_OPERATION = 512;
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** The scheduler of a real thread. */
+export class EventLoop implements Scheduler {
+  private tasks: TurnTask[] = [];
+  private spareTasks: TurnTask[] = [];
+  private turnEndDue = false;
+  private loopTurn: Promise<void> | undefined = undefined;
+  private sliceEnd = 0;
+  private work = 0;
+  private late = false;
+
+  constructor(private readonly primitives: LoopPrimitives) {}
+
+  now(): number {
+    return performance.now();
+  }
+
+  after(ms: number, callback: () => void): Cancel {
+    if (ms > MAX_TIMER_MS) return ignore;
+    const timer = setTimeout(callback, ms);
+    return () => clearTimeout(timer);
+  }
+
+  atTurnEnd(task: TurnTask): void {
+    this.tasks.push(task);
+    this.requestTurnEnd();
+  }
+
+  /** Also starts the slice: until this resolves, the event loop has not had a turn. */
+  nextTurn(): Promise<void> {
+    return (this.loopTurn ??= this.startSlice());
+  }
+
+  overdue(bytes: number): boolean {
+    this.work += BYTES_PER_OPERATION + bytes;
+    if (this.work >= BYTES_PER_CLOCK_READ) {
+      this.work = 0;
+      this.isLateAt(this.now());
+    }
+    return this.late;
+  }
+
+  protected isLateAt(now: number): boolean {
+    void this.nextTurn();
+    return (this.late = now > this.sliceEnd);
+  }
+
+  protected requestTurnEnd(): void {
+    if (this.turnEndDue) return;
+    this.turnEndDue = true;
+    this.primitives.afterMicrotasks(this.endTurn);
+  }
+
+  /** The turn has ended and left nothing to do. */
+  protected onIdle(): void {
+    // A loop that cannot poll just sleeps.
+  }
+
+  /** The tasks that wait for the end of this turn. */
+  protected dueTasks(): readonly TurnTask[] {
+    return this.tasks;
+  }
+
+  private startSlice(): Promise<void> {
+    this.sliceEnd = this.now() + SLICE_MS;
+    return new Promise((resolve) => {
+      this.primitives.afterIo(() => {
+        this.loopTurn = undefined;
+        this.late = false;
+        resolve();
+      });
+    });
+  }
+
+  private readonly endTurn = (): void => {
+    const { tasks } = this;
+    this.tasks = this.spareTasks;
+    this.spareTasks = tasks;
+    this.turnEndDue = false;
+    for (const task of tasks) task.endTurn();
+    while (tasks.pop());
+    if (this.tasks.length === 0) this.onIdle();
+  };
+}

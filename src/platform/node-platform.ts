@@ -1,0 +1,26 @@
+import { randomFillSync } from "node:crypto";
+import { channel } from "node:diagnostics_channel";
+import { setMemoryHooks } from "../base/bytes.js";
+import type { Platform } from "../worker/platform.js";
+import { createDuplex } from "./duplex.js";
+import { nodeMemory } from "./node-memory.js";
+import { PollingLoop } from "./polling-loop.js";
+
+let loop: PollingLoop | undefined;
+
+/** One for the thread, so that a worker that spins also serves the other workers' lanes. */
+export function threadLoop(): PollingLoop {
+  if (!loop) setMemoryHooks(nodeMemory);
+  return (loop ??= new PollingLoop());
+}
+
+/** Node's part of a platform: all but the transports. */
+export function nodeServices(): Omit<Platform, "transports"> {
+  return {
+    scheduler: threadLoop(),
+    random: randomFillSync,
+    tracer: { frames: channel("ucxjs:frame"), endpoints: channel("ucxjs:endpoint") },
+    warn: (problem) => process.emitWarning(problem instanceof Error ? problem : String(problem)),
+    createDuplex,
+  };
+}

@@ -1,0 +1,53 @@
+/** Every kind of frame. Up to 35 the numbers are UCX's; from 64 they pass only between ucxjs peers. */
+export const FrameId = {
+  Wireup: 1,
+  EagerOnly: 2,
+  EagerFirst: 3,
+  EagerMiddle: 4,
+  EagerSyncOnly: 6,
+  EagerSyncFirst: 7,
+  EagerSyncAck: 8,
+  RendezvousAnnounce: 9, // RTS
+  RendezvousDone: 10, // ATS
+  RendezvousReady: 11, // RTR
+  RendezvousData: 12,
+  StreamData: 15,
+  RendezvousWritten: 16, // ATP
+  Put: 17,
+  GetRequest: 18,
+  GetReply: 19,
+  AtomicRequest: 20,
+  AtomicReply: 21,
+  Completion: 22,
+  AmSingle: 23,
+  AmFirst: 24,
+  AmMiddle: 25,
+  AmSingleReply: 26,
+  AmFirstFailover: 27,
+  AmMiddleFailover: 28,
+  Connection: 32,
+  PutRequest: 33,
+  PutAck: 34,
+  Keepalive: 35,
+
+  Hello: 64,
+  Welcome: 65,
+  Refusal: 66,
+  Redirect: 67,
+  Crossed: 68,
+  Goodbye: 69,
+  Fault: 70,
+  Credit: 71,
+  Starved: 72,
+  Body: 73,
+  RendezvousLoan: 74,
+  RegionWritten: 75,
+} as const;
+
+export const FIRST_EXTENSION_ID = 64;
+
+const names = new Map<number, string>(Object.entries(FrameId).map(([name, id]) => [id, name]));
+
+export function frameName(id: number): string {
+  return names.get(id) ?? `unknown (${id})`;
+}

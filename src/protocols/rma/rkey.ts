@@ -1,0 +1,26 @@
+import { UcxError } from "../../base/errors.js";
+import { Reader } from "../../base/reader.js";
+
+export const HOST_MEMORY = 0;
+
+/**
+ * A packed key holds no address and no secret, only the memory domains that registered the region.
+ * Ours names none: that is the one form that every UCX version unpacks.
+ */
+export function packRkey(): Uint8Array {
+  return new Uint8Array(9);
+}
+
+/** Throws unless `bytes` is a well-formed key to host memory. */
+export function checkRkey(bytes: Uint8Array): void {
+  const key = new Reader(bytes);
+  const domains = key.bigint();
+  const memoryType = key.u8();
+  for (let rest = domains; rest !== 0n; rest &= rest - 1n) key.skip(key.u8());
+  if (memoryType !== HOST_MEMORY) {
+    throw new UcxError(
+      "UCS_ERR_UNSUPPORTED",
+      `the key is to memory of type ${memoryType}; only host memory is supported`,
+    );
+  }
+}

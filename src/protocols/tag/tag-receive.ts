@@ -1,0 +1,85 @@
+import { copy, copyOf, viewOf, type Buffers } from "../../base/bytes.js";
+import type { UcxError } from "../../base/errors.js";
+import type { Reader } from "../../base/reader.js";
+import { toBigInt, type U64 } from "../../base/u64.js";
+import type { Context } from "../context.js";
+import type { Peer } from "../peer/peer.js";
+import type { PendingOperation } from "../peer/pending.js";
+import { Receive } from "../transfer/receive.js";
+import type { Posted, TagQueues } from "./matcher.js";
+import type { TagArrival } from "./tag-arrival.js";
+
+/** Makes what the user gets for a message. */
+export type PresentTag<R> = (tag: U64, data: Uint8Array, from: Peer) => R;
+
+export class TagReceive<R> extends Receive<R> implements Posted {
+  previous: Posted | undefined = undefined;
+  next: Posted | undefined = undefined;
+  order = 0;
+  private queues: TagQueues | undefined = undefined;
+  private matchedTag: U64;
+
+  constructor(
+    readonly tag: U64,
+    readonly mask: bigint | undefined,
+    into: Buffers | undefined,
+    private readonly presentTag: PresentTag<R>,
+  ) {
+    super(into);
+    this.matchedTag = tag;
+  }
+
+  /** Takes the earliest waiting message from `peer`, or from anyone; or else waits for one. */
+  start(context: Context, peer: Peer | undefined): void {
+    const { tags } = context;
+    const queues = tags.queuesOf(peer);
+    const waiting = queues.unexpected.find(this);
+    if (waiting) {
+      waiting.dequeue();
+      this.takeArrival(waiting);
+    } else if (peer?.ended) this.reject(peer.refusal);
+    else {
+      tags.post(this, queues);
+      this.queues = queues;
+      tags.pullHeld();
+    }
+  }
+
+  takeFrame(tag: U64, { bytes, position, end }: Reader, from: Peer): true {
+    this.withdraw();
+    this.matchedTag = tag;
+    if (!this.accepts(end - position, from)) return true;
+    const { target } = this;
+    if (target) copy(target, 0, bytes, position, end);
+    this.complete(target ? viewOf(target, 0, end - position) : copyOf(bytes, position, end), from);
+    return true;
+  }
+
+  takeArrival(arrival: TagArrival): void {
+    this.withdraw();
+    this.matchedTag = arrival.tag;
+    arrival.receive(this);
+  }
+
+  cancel(reason: UcxError): void {
+    this.abort(reason);
+  }
+
+  override abort(reason: unknown): void {
+    this.withdraw();
+    super.abort(reason);
+  }
+
+  describe(): PendingOperation {
+    return { operation: "tagRecv", waitingFor: "a matching message", tag: toBigInt(this.tag) };
+  }
+
+  protected present(data: Uint8Array, from: Peer): R {
+    return this.presentTag(this.matchedTag, data, from);
+  }
+
+  private withdraw(): void {
+    this.queues?.withdraw(this);
+    this.queues = undefined;
+  }
+}

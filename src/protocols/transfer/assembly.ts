@@ -1,0 +1,96 @@
+import { allocate, copy, copyOf, EMPTY, viewOf } from "../../base/bytes.js";
+import { malformed } from "../../base/errors.js";
+
+/** Memory is taken in steps as bytes arrive, so an announced length alone commits little. */
+const FIRST_STEP_BYTES = 4 * 1024 * 1024;
+const GROWTH = 16;
+const MAX_EARLY_FRAGMENTS = 65536;
+
+/** The bytes of one incoming message, put together from its fragments. */
+export class Assembly {
+  /** How many bytes have arrived, from the start and without a gap. */
+  received = 0;
+  private buffer: Uint8Array | undefined = EMPTY;
+  /** Fragments that overtook an earlier one on another lane, by offset. */
+  private early: Map<number, Uint8Array> | undefined = undefined;
+  private earlyBytes = 0;
+
+  constructor(readonly length: number) {}
+
+  get complete(): boolean {
+    return this.received === this.length;
+  }
+
+  get data(): Uint8Array {
+    if (this.buffer === EMPTY) this.buffer = allocate(0);
+    return viewOf(this.buffer ?? EMPTY, 0, this.length);
+  }
+
+  /** Goes on in the caller's buffer, which is long enough. */
+  moveTo(target: Uint8Array): void {
+    if (this.buffer && this.received > 0) copy(target, 0, this.buffer, 0, this.received);
+    this.buffer = target;
+  }
+
+  /** From now on bytes are only counted. */
+  discard(): void {
+    this.buffer = undefined;
+  }
+
+  add(offset: number, bytes: Uint8Array, start: number, end: number): void {
+    const length = end - start;
+    this.checkRange(offset, length);
+    if (offset > this.received) {
+      if (length > 0) this.keepEarly(offset, copyOf(bytes, start, end));
+      return;
+    }
+    this.append(bytes, start, end);
+    for (let next; (next = this.early?.get(this.received));) {
+      this.early?.delete(this.received);
+      this.earlyBytes -= next.length;
+      this.append(next, 0, next.length);
+    }
+  }
+
+  checkRange(offset: number, length: number): void {
+    if (
+      offset < this.received ||
+      Math.max(offset, this.received + this.earlyBytes) + length > this.length
+    ) {
+      throw malformed(
+        `${length} bytes at offset ${offset} do not fit a message of ${this.length} that has ${this.received}`,
+      );
+    }
+  }
+
+  /** Where the next `length` bytes belong. The caller adds them to `received`. */
+  space(length: number): Uint8Array | undefined {
+    const buffer = this.reserve(length);
+    return buffer && viewOf(buffer, this.received, this.received + length);
+  }
+
+  private append(bytes: Uint8Array, start: number, end: number): void {
+    const buffer = this.reserve(end - start);
+    if (buffer) copy(buffer, this.received, bytes, start, end);
+    this.received += end - start;
+  }
+
+  private reserve(length: number): Uint8Array | undefined {
+    const needed = this.received + length;
+    if (this.buffer && needed > this.buffer.length) {
+      this.moveTo(
+        allocate(Math.min(this.length, Math.max(needed, FIRST_STEP_BYTES, this.received * GROWTH))),
+      );
+    }
+    return this.buffer;
+  }
+
+  private keepEarly(offset: number, fragment: Uint8Array): void {
+    this.early ??= new Map();
+    if (this.early.has(offset) || this.early.size >= MAX_EARLY_FRAGMENTS) {
+      throw malformed("fragments of a message repeat, or are too far out of order");
+    }
+    this.early.set(offset, fragment);
+    this.earlyBytes += fragment.length;
+  }
+}

@@ -1,0 +1,40 @@
+import type { Buffers } from "../../base/bytes.js";
+import type { Channel } from "../peer/flow.js";
+import { Send } from "../peer/outbox.js";
+import type { Peer } from "../peer/peer.js";
+import { Payload } from "./payload.js";
+
+/** A send that carries the caller's bytes. Aborted after it has started, it goes on from a copy. */
+export abstract class PayloadSend extends Send {
+  protected readonly payload: Payload;
+
+  constructor(peer: Peer, channel: Channel, data: Buffers) {
+    super(peer, channel);
+    this.payload = new Payload(data);
+  }
+
+  override abort(reason: unknown): void {
+    try {
+      if (this.started) this.payload.detach();
+    } catch (error) {
+      this.reject(reason);
+      this.peer.fail(error);
+    }
+    super.abort(reason);
+  }
+
+  /** How much of the payload fits in a frame with this many other bytes. */
+  protected fragmentLength(overhead: number): number {
+    return Math.min(
+      this.payload.remaining,
+      this.peer.context.settings.maxSendFrameBytes - overhead,
+    );
+  }
+
+  /** Finishes the send if nothing is left to write, and says whether it did. */
+  protected finishIfWritten(): boolean {
+    if (this.payload.remaining > 0) return false;
+    this.finish(undefined);
+    return true;
+  }
+}

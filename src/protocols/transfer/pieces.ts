@@ -1,0 +1,82 @@
+import { malformed } from "../../base/errors.js";
+import type { Reader } from "../../base/reader.js";
+import type { U64 } from "../../base/u64.js";
+import type { BodySink } from "../../transports/frame-parser.js";
+import type { Lane } from "../../transports/lane.js";
+import type { FrameHandlers } from "../dispatch.js";
+import { FrameId } from "../frame-ids.js";
+import type { Peer } from "../peer/peer.js";
+import type { Request } from "../peer/requests.js";
+import type { Assembly } from "./assembly.js";
+import type { Payload } from "./payload.js";
+
+// Data that the receiver asked for, by a rendezvous or a get, travels in pieces that name its request.
+
+const PIECE_HEADER_BYTES = 16;
+
+/** A request that is answered with data. */
+export interface Download extends Request {
+  readonly assembly: Assembly;
+  onPiece(): void;
+}
+
+/** Writes the next piece: a frame of kind `frameId`, or to a ucxjs peer a longer body. */
+export function writePiece(
+  peer: Peer,
+  lane: Lane,
+  frameId: number,
+  requestId: U64,
+  payload: Payload,
+): void {
+  const { offset, remaining } = payload;
+  const frameRoom = peer.context.settings.maxSendFrameBytes - PIECE_HEADER_BYTES;
+  const asBody = peer.extended && remaining > frameRoom;
+  const length = Math.min(remaining, asBody ? lane.pipe.pieceBytes : frameRoom);
+  if (asBody) lane.begin(FrameId.Body, 24).u64(requestId).u64(offset).u64(length);
+  else
+    lane
+      .begin(frameId, PIECE_HEADER_BYTES + length)
+      .u64(requestId)
+      .u64(offset);
+  payload.writeTo(lane, length);
+}
+
+function findDownload(source: Peer, frame: Reader): Download | undefined {
+  const request = source.context.requests.get(frame.u64(), source);
+  return request && "assembly" in request ? (request as Download) : undefined;
+}
+
+function onPieceFrame(source: Peer, frame: Reader): void {
+  const download = findDownload(source, frame);
+  const offset = frame.size();
+  if (!download) return;
+  download.peer.progress++;
+  download.assembly.add(offset, frame.bytes, frame.position, frame.end);
+  download.onPiece();
+}
+
+function sinkFor(download: Download | undefined): BodySink {
+  return {
+    space: (length) => download?.assembly.space(length),
+    filled(length) {
+      if (!download) return;
+      download.peer.progress++;
+      download.assembly.received += length;
+      download.onPiece();
+    },
+  };
+}
+
+export const downloadFrames: FrameHandlers = {
+  [FrameId.RendezvousData]: onPieceFrame,
+  [FrameId.GetReply]: onPieceFrame,
+  [FrameId.Body](source, frame, lane) {
+    const download = findDownload(source, frame);
+    const offset = frame.size();
+    const length = frame.size();
+    download?.assembly.checkRange(offset, length);
+    if (download && offset !== download.assembly.received)
+      throw malformed("a body is out of order");
+    lane.expectBody(length, sinkFor(download));
+  },
+};

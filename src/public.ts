@@ -1,0 +1,50 @@
+// What both entry points export.
+export type { Bytes, Data } from "./base/bytes.js";
+export { UcxError, type UcxErrorCode } from "./base/errors.js";
+export type { SocketAddress } from "./base/ip.js";
+export { escapeText } from "./base/text.js";
+export type { PendingOperation } from "./protocols/peer/pending.js";
+export type { AtomicOp } from "./protocols/rma/atomics.js";
+export type { ErrorMode, Keepalive, Limits, Timeouts } from "./protocols/settings.js";
+export type { EndpointEvent, FrameEvent, Traffic } from "./protocols/trace.js";
+export type { TransportName } from "./transports/pipe.js";
+export type { NetworkDevice } from "./transports/transport.js";
+export {
+  decodeAddress,
+  type DecodedAddress,
+  type DecodedAddressEntry,
+} from "./wireup/address/decode-address.js";
+export type { AbortOptions, IntoOptions, MaskOptions, Tag } from "./worker/arguments.js";
+export type {
+  AmSendOptions,
+  CloseOptions,
+  Endpoint,
+  LaneInfo,
+  LaneRole,
+  StreamRecvOptions,
+  TagSendOptions,
+} from "./worker/endpoint.js";
+export type { AcceptOptions, ConnectionRequest, Listener } from "./worker/listener.js";
+export type {
+  AtomicOptions,
+  MemoryRegion,
+  RegionDescriptor,
+  RemoteMemory,
+} from "./worker/memory.js";
+export type {
+  AmMessage,
+  CloseNotice,
+  DeferredAmMessage,
+  ProbedMessage,
+  TagMessage,
+} from "./worker/messages.js";
+export type { ShmSettings, TcpSettings, WorkerOptions, WorkerSettings } from "./worker/options.js";
+export type { WorkerStats } from "./worker/stats.js";
+export type { ProbeOptions, TagReceiver } from "./worker/tag-receiver.js";
+export type {
+  ConnectOptions,
+  ListenOptions,
+  MapOptions,
+  Worker,
+  WorkerInfo,
+} from "./worker/worker.js";

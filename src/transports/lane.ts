@@ -1,0 +1,275 @@
+import { viewOf } from "../base/bytes.js";
+import { malformed } from "../base/errors.js";
+import type { Reader } from "../base/reader.js";
+import type { Scheduler, TurnTask } from "../base/scheduler.js";
+import type { Writer } from "../base/writer.js";
+import { ByteBuffer } from "./byte-buffer.js";
+import {
+  FRAME_HEADER_BYTES,
+  FrameParser,
+  type BodySink,
+  type FrameHandler,
+} from "./frame-parser.js";
+import type { Pipe, PipeReceiver } from "./pipe.js";
+
+export interface LaneOwner {
+  onFrame(id: number, frame: Reader, lane: Lane): void;
+  readonly tracesFrames: boolean;
+  /** `head` is on loan, and holds the payload's start if not all of it. */
+  traceFrame(
+    direction: "send" | "receive",
+    id: number,
+    length: number,
+    head: Uint8Array,
+    lane: Lane,
+  ): void;
+  /** A read ended inside a frame or a body: something long is on its way. */
+  onPartialInput(lane: Lane): void;
+  onWritable(): void;
+  /** The peer has closed the lane, or it broke. All that arrived has been delivered. */
+  onLaneEnd(lane: Lane, error: Error | undefined): void;
+  /** The peer sent something that cannot be accepted. The owner must close the lane. */
+  onLaneFault(lane: Lane, error: unknown): void;
+}
+
+/**
+ * Frames over a pipe. To send, `begin` each frame and write its fields, then `commit` the message.
+ * The first message of a turn leaves at once; later ones share a write.
+ */
+export class Lane implements PipeReceiver, FrameHandler, TurnTask {
+  framesSent = 0;
+  framesReceived = 0;
+  bytesSent = 0;
+  bytesReceived = 0;
+  /** The pipe is full, or the lane is closed. Frames can still be written; they wait in memory. */
+  blocked = false;
+  closed = false;
+  private readonly output = new ByteBuffer();
+  private readonly parser: FrameParser;
+  private readonly batchBytes: number;
+  private readonly inPlaceBytes: number;
+  private turnEndDue = false;
+  private wroteThisTurn = false;
+  private receiving = false;
+  private answersDue = false;
+  /** The frame being written, if it is to be traced once its fields are there. */
+  private traced:
+    { readonly id: number; readonly length: number; readonly start: number } | undefined =
+    undefined;
+
+  constructor(
+    readonly pipe: Pipe,
+    public owner: LaneOwner,
+    private readonly scheduler: Scheduler,
+    maxFrameBytes: number,
+  ) {
+    this.parser = new FrameParser(this, maxFrameBytes);
+    this.batchBytes = pipe.tuning.batchBytes;
+    this.inPlaceBytes = pipe.tuning.inPlaceBytes;
+  }
+
+  /** Bytes that are written but not yet taken by the pipe. */
+  get backlog(): number {
+    return this.output.length;
+  }
+
+  /** Starts a frame. The caller then writes exactly `length` bytes. */
+  begin(id: number, length: number): Writer {
+    const { output } = this;
+    if (this.traced) this.traceSent();
+    if (output.length >= this.batchBytes) this.flush();
+    output.reserve(FRAME_HEADER_BYTES + length);
+    output.u8(id).u32(length);
+    this.framesSent++;
+    if (this.owner.tracesFrames) this.traced = { id, length, start: output.position };
+    return output;
+  }
+
+  /** Adds a payload or a body. A large one is copied only as far as the pipe cannot take it now. */
+  payload(bytes: Uint8Array, start: number, end: number): void {
+    if (this.traced) this.traceSent();
+    if (end - start >= this.inPlaceBytes && !this.blocked)
+      start += this.writeThrough(bytes, start, end);
+    this.output.append(bytes, start, end);
+  }
+
+  commit(): void {
+    if (this.wroteThisTurn) return;
+    this.wroteThisTurn = true;
+    this.flush();
+    this.requestTurnEnd();
+  }
+
+  /** Commits an acknowledgement. All that one read calls for share a write. */
+  commitAnswer(): void {
+    if (this.receiving) this.answersDue = true;
+    else this.commit();
+  }
+
+  /** Hands the batch to the pipe now. */
+  flush(): void {
+    const { output } = this;
+    if (this.traced) this.traceSent();
+    if (this.closed) output.consume(output.length);
+    if (output.position === 0 || this.blocked) return;
+    const taken = this.pipe.write(output.bytes, output.start, output.position);
+    this.bytesSent += taken;
+    this.blocked = taken < output.length;
+    output.consume(taken);
+  }
+
+  /** Writes nothing more, not even on close. */
+  abandonOutput(): void {
+    this.blocked = true;
+  }
+
+  /** Called while handling a frame: the next `length` bytes are its body. */
+  expectBody(length: number, sink: BodySink): void {
+    this.parser.expectBody(length, sink);
+  }
+
+  /** Called while handling a frame: keeps back the frames behind it until the turn ends. */
+  holdInput(): void {
+    this.parser.suspended = true;
+  }
+
+  /** Delivers held frames ahead of time, while they are of the given kinds. */
+  pullInput(ids: ReadonlySet<number>): void {
+    if (this.parser.suspended && !this.parser.running) this.resumeInput(ids);
+  }
+
+  /** Sends what the pipe takes at once, and closes it. The owner hears nothing more. */
+  close(): void {
+    if (this.closed) return;
+    this.flush();
+    this.closed = this.blocked = true;
+    this.parser.stop();
+    this.output.release();
+    this.pipe.close();
+  }
+
+  endTurn(): void {
+    this.turnEndDue = this.wroteThisTurn = false;
+    this.flush();
+    if (this.output.position === 0) this.output.release();
+    if (!this.parser.suspended) return;
+    this.receiving = true;
+    this.resumeInput(undefined);
+    this.finishInput();
+  }
+
+  onFrame(id: number, frame: Reader): void {
+    const { owner } = this;
+    this.framesReceived++;
+    if (owner.tracesFrames) {
+      owner.traceFrame(
+        "receive",
+        id,
+        frame.remaining,
+        viewOf(frame.bytes, frame.position, frame.end),
+        this,
+      );
+    }
+    owner.onFrame(id, frame, this);
+  }
+
+  onData(bytes: Uint8Array, view: DataView, start: number, end: number): void {
+    this.bytesReceived += end - start;
+    this.receiving = true;
+    try {
+      this.parser.feed(bytes, view, start, end);
+    } catch (error) {
+      this.fault(error);
+    }
+    this.finishInput();
+  }
+
+  destination(): Uint8Array | undefined {
+    try {
+      return this.parser.bodySpace();
+    } catch {
+      return undefined; // `onData` meets the same error, and reports it.
+    }
+  }
+
+  onFilled(length: number): void {
+    this.bytesReceived += length;
+    try {
+      this.parser.bodyFilled(length);
+    } catch (error) {
+      this.fault(error);
+    }
+    this.finishInput();
+  }
+
+  onWritable(): void {
+    this.blocked = false;
+    this.flush();
+    this.requestTurnEnd();
+    this.owner.onWritable();
+  }
+
+  onEnd(error: Error | undefined): void {
+    while (this.parser.suspended && !this.closed) this.resumeInput(undefined);
+    if (this.closed) return;
+    const cut = this.parser.unfinished;
+    this.blocked = true;
+    this.close();
+    this.owner.onLaneEnd(
+      this,
+      error ?? (cut ? malformed("the last frame is cut short") : undefined),
+    );
+  }
+
+  /** Writes the batch and then the payload, and gives how much of the payload went. */
+  private writeThrough(bytes: Uint8Array, start: number, end: number): number {
+    const { output } = this;
+    const batch = output.length;
+    const head = viewOf(output.bytes, output.start, output.position);
+    const taken = this.pipe.writeBoth(head, viewOf(bytes, start, end));
+    this.bytesSent += taken;
+    this.blocked = taken < batch + end - start;
+    output.consume(Math.min(taken, batch));
+    return Math.max(0, taken - batch);
+  }
+
+  private traceSent(): void {
+    const { traced, output } = this;
+    this.traced = undefined;
+    if (!traced) return;
+    const head = viewOf(output.bytes, traced.start, output.position);
+    this.owner.traceFrame("send", traced.id, traced.length, head, this);
+  }
+
+  private resumeInput(only: ReadonlySet<number> | undefined): void {
+    try {
+      this.parser.resume(only);
+    } catch (error) {
+      this.fault(error);
+    }
+  }
+
+  private finishInput(): void {
+    const { parser } = this;
+    if (!parser.unfinished) parser.suspended = false;
+    else if (parser.suspended) this.requestTurnEnd();
+    else if (!this.closed) this.owner.onPartialInput(this);
+    this.receiving = false;
+    if (!this.answersDue) return;
+    this.answersDue = false;
+    this.flush();
+    this.requestTurnEnd();
+  }
+
+  private fault(error: unknown): void {
+    this.parser.running = false;
+    this.parser.stop();
+    if (!this.closed) this.owner.onLaneFault(this, error);
+  }
+
+  private requestTurnEnd(): void {
+    if (this.turnEndDue || this.closed) return;
+    this.turnEndDue = true;
+    this.scheduler.atTurnEnd(this);
+  }
+}

@@ -1,0 +1,67 @@
+import type { UcxError } from "../base/errors.js";
+
+/** The ways in which two workers can be joined. */
+export type TransportName = "self" | "shm" | "tcp" | "ws";
+
+/** What a pipe reports. It never calls these from inside one of its own methods. */
+export interface PipeReceiver {
+  /** The bytes are on loan for the length of the call. */
+  onData(bytes: Uint8Array, view: DataView, start: number, end: number): void;
+  /** The final place of the next bytes, if it is known. A pipe may read straight into it. */
+  destination(): Uint8Array | undefined;
+  /** So many bytes were read into `destination()`. */
+  onFilled(length: number): void;
+  /** There is room again after a short write. */
+  onWritable(): void;
+  /** Everything that arrived has been delivered, and nothing more will come. */
+  onEnd(error: UcxError | undefined): void;
+}
+
+/** Carries objects, and so references to shared memory, to a peer in the same process. */
+export interface SideChannel {
+  post(note: object): void;
+  listen(onNote: (note: unknown) => void): void;
+  /** Delivers, now, every note that has been posted. */
+  drain(): void;
+}
+
+/** The sizes at which a transport works best. */
+export interface PipeTuning {
+  /** Small frames are gathered up to this before a write. */
+  readonly batchBytes: number;
+  /** A payload of this size is written from the caller's buffer, not copied into the batch. */
+  readonly inPlaceBytes: number;
+}
+
+/**
+ * A reliable, ordered byte stream: all that a transport has to provide. A pipe never keeps a buffer
+ * that it is given, which is why an operation can let go of its caller's memory at any moment.
+ */
+export interface Pipe {
+  readonly transport: TransportName;
+  readonly device: string;
+  readonly tuning: PipeTuning;
+  /** How much of a long body to write before other frames get a chance. */
+  readonly pieceBytes: number;
+  /** The transport reports a dead peer by itself, so silence means only that the peer is busy. */
+  readonly detectsDeath: boolean;
+  /** Whether the peer may reach mapped memory. */
+  readonly grantsMemory: boolean;
+  readonly sideChannel?: SideChannel;
+
+  /** Starts the flow of events, or redirects it. */
+  attach(receiver: PipeReceiver): void;
+  /** Takes what fits and gives the count. After a short count, wait for `onWritable`. */
+  write(bytes: Uint8Array, start: number, end: number): number;
+  /** As `write`, for two buffers in a row. */
+  writeBoth(head: Uint8Array, tail: Uint8Array): number;
+  setPaused(paused: boolean): void;
+  /** Closes both directions. No event follows. */
+  close(): void;
+}
+
+/** `writeBoth` for a transport that gains nothing from seeing both at once. */
+export function writeInTurn(pipe: Pipe, head: Uint8Array, tail: Uint8Array): number {
+  const taken = pipe.write(head, 0, head.length);
+  return taken < head.length ? taken : taken + pipe.write(tail, 0, tail.length);
+}

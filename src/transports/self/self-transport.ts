@@ -1,0 +1,124 @@
+import type { Scheduler } from "../../base/scheduler.js";
+import { ByteBuffer } from "../byte-buffer.js";
+import { writeInTurn, type Pipe, type PipeReceiver } from "../pipe.js";
+import type { LocalTransport } from "../transport.js";
+
+const CAPACITY = 320 * 1024;
+
+/** One end of a pipe within a thread. What is written arrives at the end of the turn. */
+class SelfPipe implements Pipe {
+  readonly transport = "self";
+  readonly device = "memory";
+  readonly tuning = { batchBytes: 32 * 1024, inPlaceBytes: 1024 };
+  readonly pieceBytes = 128 * 1024;
+  readonly detectsDeath = true;
+  readonly grantsMemory = true;
+  readonly other: SelfPipe;
+  private receiver: PipeReceiver | undefined = undefined;
+  private inbox = new ByteBuffer();
+  private delivering = new ByteBuffer();
+  private deliveryDue = false;
+  private awaitsRoom = false;
+  private paused = false;
+  private closed = false;
+
+  constructor(
+    private readonly scheduler: Scheduler,
+    other?: SelfPipe,
+  ) {
+    this.other = other ?? new SelfPipe(scheduler, this);
+  }
+
+  attach(receiver: PipeReceiver): void {
+    this.receiver = receiver;
+    this.requestDelivery();
+  }
+
+  write(bytes: Uint8Array, start: number, end: number): number {
+    const { other } = this;
+    if (other.closed) return end - start;
+    const taken = Math.min(end - start, CAPACITY - other.inbox.length);
+    other.inbox.append(bytes, start, start + taken);
+    other.requestDelivery();
+    this.awaitsRoom = taken < end - start;
+    return taken;
+  }
+
+  writeBoth(head: Uint8Array, tail: Uint8Array): number {
+    return writeInTurn(this, head, tail);
+  }
+
+  setPaused(paused: boolean): void {
+    this.paused = paused;
+    this.requestDelivery();
+  }
+
+  close(): void {
+    this.closed = true;
+    this.receiver = undefined;
+    this.inbox.release();
+    this.other.requestDelivery();
+  }
+
+  endTurn(): void {
+    if (this.scheduler.overdue(this.inbox.length))
+      void this.scheduler.nextTurn().then(() => this.deliver());
+    else this.deliver();
+  }
+
+  private requestDelivery(): void {
+    if (this.deliveryDue) return;
+    this.deliveryDue = true;
+    this.scheduler.atTurnEnd(this);
+  }
+
+  private deliver(): void {
+    const { other, receiver, inbox } = this;
+    this.deliveryDue = false;
+    if (!receiver || this.paused) return;
+    if (inbox.length === 0) {
+      if (other.closed) receiver.onEnd(undefined);
+      return;
+    }
+    // A handler may write to this end while it reads from it.
+    [this.inbox, this.delivering] = [this.delivering, inbox];
+    receiver.onData(inbox.bytes, inbox.view, inbox.start, inbox.position);
+    inbox.release();
+    if (other.closed) this.requestDelivery();
+    if (!other.awaitsRoom) return;
+    other.awaitsRoom = false;
+    other.receiver?.onWritable();
+  }
+}
+
+/** Joins a worker to itself. */
+export class SelfTransport implements LocalTransport {
+  readonly name = "self";
+  readonly locator = new Uint8Array(1);
+  private onPipe: ((pipe: Pipe) => void) | undefined = undefined;
+
+  constructor(
+    private readonly uuid: bigint,
+    private readonly scheduler: Scheduler,
+  ) {}
+
+  obstacle(uuid: bigint): string | undefined {
+    return uuid === this.uuid ? undefined : "the peer is another worker";
+  }
+
+  listen(onPipe: (pipe: Pipe) => void): Promise<void> {
+    this.onPipe = onPipe;
+    return Promise.resolve();
+  }
+
+  connect(): Promise<Pipe> {
+    const pipe = new SelfPipe(this.scheduler);
+    if (this.onPipe) this.onPipe(pipe.other);
+    else pipe.other.close();
+    return Promise.resolve(pipe);
+  }
+
+  close(): void {
+    this.onPipe = undefined;
+  }
+}

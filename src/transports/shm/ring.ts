@@ -1,0 +1,110 @@
+import { copy, dataViewOf } from "../../base/bytes.js";
+
+/** Each word has a cache line to itself, since the two threads write different ones. */
+const WORDS_PER_LINE = 32;
+const WRITTEN = 0;
+const READ = WORDS_PER_LINE;
+const READER_ASLEEP = 2 * WORDS_PER_LINE;
+const WRITER_ASLEEP = 3 * WORDS_PER_LINE;
+const HEADER_BYTES = 4 * WORDS_PER_LINE * 4;
+
+/**
+ * Bytes from one thread to another, without locks. Each side advances a counter of its own, which
+ * wraps at 32 bits, so only differences between counters mean anything.
+ *
+ * To sleep, a side raises its flag and then looks at the other's counter once more; the other side
+ * moves its counter and then looks at the flag. One of the two always sees the other.
+ */
+class Ring {
+  readonly bytes: Uint8Array;
+  readonly capacity: number;
+  protected readonly words: Int32Array;
+
+  constructor(memory: SharedArrayBuffer) {
+    this.words = new Int32Array(memory, 0, HEADER_BYTES / 4);
+    this.bytes = new Uint8Array(memory, HEADER_BYTES);
+    this.capacity = this.bytes.length;
+  }
+
+  /** Lowers the other side's flag, and gives whether it was up and so needs waking. */
+  protected claimWake(flag: number): boolean {
+    return Atomics.load(this.words, flag) === 1 && Atomics.exchange(this.words, flag, 0) === 1;
+  }
+}
+
+/** `capacity` is a power of two. The counters start just short of their wrap, so it is never rare. */
+export function createRingMemory(capacity: number): SharedArrayBuffer {
+  const memory = new SharedArrayBuffer(HEADER_BYTES + capacity);
+  const words = new Int32Array(memory);
+  words[WRITTEN] = words[READ] = 2 ** 31 - capacity;
+  words[READER_ASLEEP] = 1;
+  return memory;
+}
+
+export class RingWriter extends Ring {
+  private written = Atomics.load(this.words, WRITTEN);
+  /** The reader's counter when last seen. It is read again only when that leaves too little room. */
+  private read = Atomics.load(this.words, READ);
+
+  room(wanted: number): number {
+    if (this.capacity - ((this.written - this.read) | 0) < wanted)
+      this.read = Atomics.load(this.words, READ);
+    return this.capacity - ((this.written - this.read) | 0);
+  }
+
+  /** Copies in what fits before the ring's end, and gives the count. `publish` makes it visible. */
+  put(source: Uint8Array, start: number, end: number): number {
+    const at = this.written & (this.capacity - 1);
+    const length = Math.min(end - start, this.room(end - start), this.capacity - at);
+    copy(this.bytes, at, source, start, start + length);
+    this.written = (this.written + length) | 0;
+    return length;
+  }
+
+  /** Gives whether the reader must be woken. */
+  publish(): boolean {
+    Atomics.store(this.words, WRITTEN, this.written);
+    return this.claimWake(READER_ASLEEP);
+  }
+
+  /** Gives false if there is room after all. */
+  sleep(wanted: number): boolean {
+    Atomics.store(this.words, WRITER_ASLEEP, 1);
+    return this.room(wanted) < wanted;
+  }
+}
+
+export class RingReader extends Ring {
+  readonly view = dataViewOf(this.bytes);
+  private read = Atomics.load(this.words, READ);
+
+  /** Where the unread bytes start. */
+  get position(): number {
+    return this.read & (this.capacity - 1);
+  }
+
+  /** How many can be read from `position` on, before the ring's end. */
+  available(): number {
+    return Math.min(
+      (Atomics.load(this.words, WRITTEN) - this.read) | 0,
+      this.capacity - this.position,
+    );
+  }
+
+  /** Gives whether the writer must be woken. */
+  consume(length: number): boolean {
+    this.read = (this.read + length) | 0;
+    Atomics.store(this.words, READ, this.read);
+    return this.claimWake(WRITER_ASLEEP);
+  }
+
+  wake(): void {
+    Atomics.store(this.words, READER_ASLEEP, 0);
+  }
+
+  /** Gives false if there is something to read after all. */
+  sleep(): boolean {
+    Atomics.store(this.words, READER_ASLEEP, 1);
+    return this.available() === 0;
+  }
+}

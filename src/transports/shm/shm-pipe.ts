@@ -1,0 +1,144 @@
+import type { Socket } from "node:net";
+import { ignore } from "../../base/errors.js";
+import type { Scheduler } from "../../base/scheduler.js";
+import { writeInTurn, type Pipe, type PipeReceiver } from "../pipe.js";
+import type { Pollable, Poller } from "../polling.js";
+import { Mailbox } from "./mailbox.js";
+import { RingReader, RingWriter } from "./ring.js";
+
+export interface ShmEnvironment {
+  readonly loop: Scheduler & Poller;
+  readonly spinUs: number;
+}
+
+const TUNING = { batchBytes: 2048, inPlaceBytes: 512 };
+/** Both sides move in strides, so that one copies out while the other copies in. */
+const STRIDE_BYTES = 32 * 1024;
+const RING = Uint8Array.of(1);
+
+/**
+ * Two rings, and a local socket beside them. The socket carries no data: a byte on it wakes a
+ * sleeping peer, and its closing shows that the peer's thread has ended, which shared memory cannot.
+ */
+export class ShmPipe implements Pipe, Pollable {
+  readonly transport = "shm";
+  readonly device = "memory";
+  readonly tuning = TUNING;
+  readonly detectsDeath = true;
+  readonly grantsMemory = true;
+  readonly costly = false;
+  readonly spinUs: number;
+  readonly sideChannel: Mailbox;
+  private readonly loop: Scheduler & Poller;
+  private readonly input: RingReader;
+  private readonly output: RingWriter;
+  /** A blocked writer resumes at this much room, not at the first free byte. */
+  private readonly resumeBytes: number;
+  private receiver: PipeReceiver | undefined = undefined;
+  private paused = false;
+  private awaitsRoom = false;
+  private peerGone = false;
+
+  constructor(
+    private readonly doorbell: Socket,
+    name: string,
+    rings: { readonly input: SharedArrayBuffer; readonly output: SharedArrayBuffer },
+    { loop, spinUs }: ShmEnvironment,
+  ) {
+    this.loop = loop;
+    this.spinUs = spinUs;
+    this.input = new RingReader(rings.input);
+    this.output = new RingWriter(rings.output);
+    this.resumeBytes = Math.min(STRIDE_BYTES, this.output.capacity / 2);
+    this.sideChannel = new Mailbox(name);
+    doorbell.on("data", () => this.wake());
+    doorbell.on("error", ignore);
+    doorbell.on("close", () => {
+      this.peerGone = true;
+      this.wake();
+    });
+    doorbell.resume();
+  }
+
+  /** What fits now, so that little is left over to be copied aside. */
+  get pieceBytes(): number {
+    return Math.max(this.output.room(this.output.capacity) - 64, this.resumeBytes / 2);
+  }
+
+  attach(receiver: PipeReceiver): void {
+    this.receiver = receiver;
+    this.wake();
+  }
+
+  write(bytes: Uint8Array, start: number, end: number): number {
+    const { output } = this;
+    let position = start;
+    while (position < end) {
+      const length = output.put(bytes, position, Math.min(end, position + STRIDE_BYTES));
+      if (length === 0) break;
+      position += length;
+      if (output.publish()) this.ring();
+    }
+    this.awaitsRoom = position < end;
+    if (this.receiver) this.loop.watch(this);
+    return position - start;
+  }
+
+  writeBoth(head: Uint8Array, tail: Uint8Array): number {
+    return writeInTurn(this, head, tail);
+  }
+
+  setPaused(paused: boolean): void {
+    this.paused = paused;
+    this.wake();
+  }
+
+  close(): void {
+    this.receiver = undefined;
+    this.loop.forget(this);
+    this.sideChannel.close();
+    this.doorbell.destroy();
+  }
+
+  poll(): boolean {
+    const { input, receiver } = this;
+    if (!receiver) return false;
+    const writable = this.awaitsRoom && this.output.room(this.resumeBytes) >= this.resumeBytes;
+    if (writable) {
+      this.awaitsRoom = false;
+      receiver.onWritable();
+    }
+    const length = this.reading ? Math.min(input.available(), STRIDE_BYTES) : 0;
+    if (length > 0) {
+      const { position } = input;
+      receiver.onData(input.bytes, input.view, position, position + length);
+      if (input.consume(length)) this.ring();
+    } else if (this.peerGone && this.receiver) {
+      this.close();
+      receiver.onEnd(undefined);
+    }
+    return writable || length > 0;
+  }
+
+  sleep(): boolean {
+    return (
+      !this.peerGone &&
+      (!this.reading || this.input.sleep()) &&
+      (!this.awaitsRoom || this.output.sleep(this.resumeBytes))
+    );
+  }
+
+  private get reading(): boolean {
+    return !this.paused || this.peerGone;
+  }
+
+  private wake(): void {
+    if (!this.receiver) return;
+    this.input.wake();
+    this.loop.watch(this);
+  }
+
+  private ring(): void {
+    if (this.doorbell.writable) this.doorbell.write(RING);
+  }
+}

@@ -1,0 +1,166 @@
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { connect, createServer, type Server, type Socket } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { ignore } from "../../base/errors.js";
+import type { Pipe } from "../pipe.js";
+import { socketError } from "../socket-error.js";
+import type { LocalTransport } from "../transport.js";
+import { Mailbox } from "./mailbox.js";
+import { isSameProcess, processLocator } from "./process-identity.js";
+import { createRingMemory } from "./ring.js";
+import { ShmPipe, type ShmEnvironment } from "./shm-pipe.js";
+
+export interface ShmOptions extends ShmEnvironment {
+  readonly ringBytes: number;
+}
+
+/** The dialler posts this to the other worker's mailbox, and then sends the secret on the socket. */
+interface Invitation {
+  readonly secret: string;
+  readonly toAcceptor: SharedArrayBuffer;
+  readonly toDialler: SharedArrayBuffer;
+}
+
+const SECRET_BYTES = randomUUID().length;
+/** A socket that shows no secret is dropped after this. */
+const CLAIM_MS = 30_000;
+
+function nameOf(uuid: bigint): string {
+  return `ucxjs-${uuid.toString(16)}`;
+}
+
+function doorbellPath(uuid: bigint): string {
+  if (process.platform === "linux") return `\0${nameOf(uuid)}`;
+  return process.platform === "win32"
+    ? `\\\\.\\pipe\\${nameOf(uuid)}`
+    : join(tmpdir(), nameOf(uuid));
+}
+
+/** Joins workers on any two threads of a process. */
+export class ShmTransport implements LocalTransport {
+  readonly name = "shm";
+  readonly locator = processLocator();
+  private acceptor: Acceptor | undefined = undefined;
+  private closed = false;
+
+  constructor(
+    private readonly uuid: bigint,
+    private readonly options: ShmOptions,
+  ) {}
+
+  obstacle(_uuid: bigint, locator: Uint8Array): string | undefined {
+    return isSameProcess(this.locator, locator) ? undefined : "the peer is in another process";
+  }
+
+  async listen(onPipe: (pipe: Pipe) => void): Promise<void> {
+    if (this.closed) return;
+    const acceptor = (this.acceptor ??= new Acceptor(this.uuid, this.options, onPipe));
+    try {
+      await acceptor.listening;
+    } catch (error) {
+      acceptor.close();
+      this.acceptor = undefined;
+      throw socketError("open the shm transport's socket", error);
+    }
+  }
+
+  async connect(uuid: bigint, signal: AbortSignal): Promise<Pipe> {
+    signal.throwIfAborted();
+    const socket = connect(doorbellPath(uuid));
+    try {
+      await once(socket, "connect", { signal });
+    } catch (error) {
+      socket.on("error", ignore).destroy();
+      signal.throwIfAborted();
+      throw socketError("reach the peer's thread", error);
+    }
+    const { ringBytes } = this.options;
+    const invitation: Invitation = {
+      secret: randomUUID(),
+      toAcceptor: createRingMemory(ringBytes),
+      toDialler: createRingMemory(ringBytes),
+    };
+    const pipe = new ShmPipe(
+      socket,
+      invitation.secret,
+      { input: invitation.toDialler, output: invitation.toAcceptor },
+      this.options,
+    );
+    const mailbox = new Mailbox(nameOf(uuid));
+    mailbox.post(invitation);
+    mailbox.close();
+    socket.write(invitation.secret);
+    return pipe;
+  }
+
+  close(): void {
+    this.closed = true;
+    this.acceptor?.close();
+  }
+}
+
+/** Another process can reach the socket, but cannot post the invitation that makes it a lane. */
+class Acceptor {
+  readonly listening: Promise<unknown>;
+  private readonly server: Server;
+  private readonly mailbox: Mailbox;
+  private readonly invitations = new Map<string, Invitation>();
+  private readonly unclaimed = new Set<Socket>();
+
+  constructor(
+    uuid: bigint,
+    private readonly environment: ShmEnvironment,
+    private readonly onPipe: (pipe: Pipe) => void,
+  ) {
+    this.mailbox = new Mailbox(nameOf(uuid));
+    this.mailbox.listen((note) =>
+      this.invitations.set((note as Invitation).secret, note as Invitation),
+    );
+    this.server = createServer((socket) => this.awaitSecret(socket)).on("error", ignore);
+    this.listening = once(
+      this.server.listen({ path: doorbellPath(uuid), exclusive: true, backlog: 4096 }),
+      "listening",
+    );
+  }
+
+  close(): void {
+    this.server.close();
+    this.mailbox.close();
+    for (const socket of this.unclaimed) socket.destroy();
+  }
+
+  private awaitSecret(socket: Socket): void {
+    const cancel = this.environment.loop.after(CLAIM_MS, () => socket.destroy());
+    const settle = (): void => {
+      cancel();
+      this.unclaimed.delete(socket);
+      socket.off("readable", onReadable).off("close", settle);
+    };
+    const onReadable = (): void => {
+      const secret = socket.read(SECRET_BYTES) as Buffer | null;
+      if (!secret) return;
+      settle();
+      this.claim(socket, secret.toString());
+    };
+    this.unclaimed.add(socket);
+    socket.on("error", ignore).on("readable", onReadable).on("close", settle);
+  }
+
+  private claim(socket: Socket, secret: string): void {
+    this.mailbox.drain();
+    const invitation = this.invitations.get(secret);
+    this.invitations.delete(secret);
+    if (!invitation) socket.destroy();
+    else
+      this.onPipe(
+        new ShmPipe(
+          socket,
+          secret,
+          { input: invitation.toAcceptor, output: invitation.toDialler },
+          this.environment,
+        ),
+      );
+  }
+}

@@ -1,0 +1,24 @@
+import { UcxError, type UcxErrorCode } from "../base/errors.js";
+
+const CODES_BY_ERRNO: Partial<Record<string, UcxErrorCode>> = {
+  EADDRINUSE: "UCS_ERR_BUSY",
+  EADDRNOTAVAIL: "UCS_ERR_INVALID_ADDR",
+  ECONNREFUSED: "UCS_ERR_NOT_CONNECTED",
+  ENOENT: "UCS_ERR_NOT_CONNECTED",
+  ECONNRESET: "UCS_ERR_CONNECTION_RESET",
+  EHOSTUNREACH: "UCS_ERR_UNREACHABLE",
+  ENETUNREACH: "UCS_ERR_UNREACHABLE",
+  ENOTFOUND: "UCS_ERR_INVALID_ADDR",
+  EAI_AGAIN: "UCS_ERR_INVALID_ADDR",
+  ETIMEDOUT: "UCS_ERR_TIMED_OUT",
+  EMFILE: "UCS_ERR_NO_RESOURCE",
+  ENFILE: "UCS_ERR_NO_RESOURCE",
+};
+
+/** A system error as a `UcxError`. `action` finishes "cannot ...". */
+export function socketError(action: string, cause: unknown): UcxError {
+  const { code = "unknown error" } = cause as { code?: string };
+  const ucxCode = CODES_BY_ERRNO[code] ?? "UCS_ERR_IO_ERROR";
+  const remedy = ucxCode === "UCS_ERR_NO_RESOURCE" ? "; raise the limit on open files" : "";
+  return new UcxError(ucxCode, `cannot ${action}: ${code}${remedy}`, { cause });
+}

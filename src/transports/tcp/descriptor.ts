@@ -1,0 +1,56 @@
+import { readSync, writeSync, writevSync } from "node:fs";
+import type { Socket } from "node:net";
+
+/**
+ * Non-blocking reads and writes on a socket's descriptor. They say exactly how much the kernel
+ * took, and let a pipe poll. All of this rests on the undocumented `_handle`, which has no
+ * descriptor on Windows, so every use has a fallback.
+ */
+
+/** The count that stands for "try again later". */
+export const WOULD_BLOCK = -1;
+
+export interface HasHandle {
+  _handle?: { fd?: number } | null;
+}
+
+export function descriptorOf(socket: Socket): number | undefined {
+  const fd = (socket as HasHandle)._handle?.fd;
+  return fd !== undefined && fd >= 0 ? fd : undefined;
+}
+
+/** Node reports EAGAIN by throwing, and most of that cost is the stack trace. */
+const canSkipStack = Object.getOwnPropertyDescriptor(Error, "stackTraceLimit")?.writable === true;
+
+function wouldBlock(error: unknown): number {
+  if ((error as NodeJS.ErrnoException).code === "EAGAIN") return WOULD_BLOCK;
+  throw error;
+}
+
+export function readNow(fd: number, bytes: Uint8Array): number {
+  const { stackTraceLimit } = Error;
+  if (canSkipStack) Error.stackTraceLimit = 0;
+  try {
+    return readSync(fd, bytes, 0, bytes.length, null);
+  } catch (error) {
+    return wouldBlock(error);
+  } finally {
+    if (canSkipStack) Error.stackTraceLimit = stackTraceLimit;
+  }
+}
+
+export function writeNow(fd: number, bytes: Uint8Array, start: number, end: number): number {
+  try {
+    return writeSync(fd, bytes, start, end - start);
+  } catch (error) {
+    return wouldBlock(error);
+  }
+}
+
+export function writeBothNow(fd: number, head: Uint8Array, tail: Uint8Array): number {
+  try {
+    return writevSync(fd, [head, tail]);
+  } catch (error) {
+    return wouldBlock(error);
+  }
+}

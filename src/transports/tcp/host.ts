@@ -1,0 +1,49 @@
+import { createHash } from "node:crypto";
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { hostname, networkInterfaces } from "node:os";
+import type { HostIdentity, NetworkDevice } from "../transport.js";
+
+/** What the operating system says of this machine. */
+export interface Host {
+  identity(): HostIdentity;
+  devices(): NetworkDevice[];
+}
+
+/** The inode that Linux gives its initial network namespace, as UCX has it. */
+const DEFAULT_NAMESPACE = 0xf0000080n;
+
+/** UCX folds the boot id's 16 bytes into 8, reading the first four groups as numbers. */
+export function hostIdFromBootId(bootId: string): bigint {
+  const groups = bootId
+    .trim()
+    .split("-")
+    .map((group) => Buffer.from(group, "hex"));
+  const bytes = Buffer.concat(groups.map((group, index) => (index < 4 ? group.reverse() : group)));
+  return BigInt.asUintN(63, bytes.readBigUInt64LE(0) ^ bytes.readBigUInt64LE(8));
+}
+
+export function readHostIdentity(procRoot = "/proc"): HostIdentity {
+  try {
+    const id = hostIdFromBootId(readFileSync(`${procRoot}/sys/kernel/random/boot_id`, "ascii"));
+    const inode = statSync(`${procRoot}/self/ns/net`, { bigint: true, throwIfNoEntry: false })?.ino;
+    return { id, namespace: inode === undefined || inode === DEFAULT_NAMESPACE ? 0n : inode };
+  } catch {
+    // Without /proc there is no native UCX either, so only ucxjs workers have to agree.
+    const digest = createHash("sha256").update(hostname()).digest();
+    return { id: BigInt.asUintN(63, digest.readBigUInt64LE()), namespace: 0n };
+  }
+}
+
+function listDevices(): NetworkDevice[] {
+  return Object.entries(networkInterfaces()).flatMap(([name, addresses = []]) => {
+    const bridge = existsSync(`/sys/class/net/${name}/bridge`);
+    return addresses.map(({ address, cidr }) => ({
+      name,
+      host: address,
+      prefixLength: Number(cidr?.split("/")[1] ?? 128),
+      bridge,
+    }));
+  });
+}
+
+export const thisHost: Host = { identity: readHostIdentity, devices: listDevices };

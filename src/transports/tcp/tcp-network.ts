@@ -1,0 +1,121 @@
+import { once } from "node:events";
+import {
+  connect,
+  createServer,
+  Socket,
+  type AddressInfo,
+  type SocketConstructorOpts,
+} from "node:net";
+import { ignore } from "../../base/errors.js";
+import { formatSocketAddress, isLoopback, unmapped, type SocketAddress } from "../../base/ip.js";
+import { socketError } from "../socket-error.js";
+import type { HostIdentity, Network, NetworkDevice, Server, SocketPipe } from "../transport.js";
+import { descriptorOf, type HasHandle } from "./descriptor.js";
+import type { Host } from "./host.js";
+import { TcpPipe, type TcpPipeEnvironment } from "./tcp-pipe.js";
+
+export interface TcpNetworkOptions extends TcpPipeEnvironment {
+  readonly host: Host;
+  readonly noDelay: boolean;
+  readonly keepIdleMs: number;
+}
+
+const BACKLOG = 4096;
+/** Listing interfaces costs more than a connection does, so a burst of connections shares a list. */
+const DEVICE_CACHE_MS = 1000;
+
+export class TcpNetwork implements Network {
+  readonly identity: HostIdentity;
+  private listed: NetworkDevice[] = [];
+  private listedAt = -Infinity;
+
+  constructor(private readonly options: TcpNetworkOptions) {
+    this.identity = options.host.identity();
+  }
+
+  devices(): NetworkDevice[] {
+    const now = this.options.loop.now();
+    if (now - this.listedAt > DEVICE_CACHE_MS) {
+      try {
+        this.listed = this.options.host.devices();
+        this.listedAt = now;
+      } catch (error) {
+        // Listing needs a descriptor. With none to spare, the last list will do.
+        if (this.listed.length === 0) throw socketError("list the network interfaces", error);
+      }
+    }
+    return this.listed;
+  }
+
+  async listen(address: SocketAddress, onPipe: (pipe: SocketPipe) => void): Promise<Server> {
+    this.devices();
+    const server = createServer({ pauseOnConnect: true, allowHalfOpen: true }, (socket) => {
+      const pipe = this.adopt(socket);
+      if (pipe) onPipe(pipe);
+    });
+    try {
+      await once(server.listen({ ...address, backlog: BACKLOG, exclusive: true }), "listening");
+    } catch (error) {
+      throw socketError(`listen on ${formatSocketAddress(address)}`, error);
+    }
+    server.on("error", ignore); // A failed accept costs that one client, who is told by a reset.
+    const bound = server.address() as AddressInfo;
+    return { host: bound.address, port: bound.port, close: () => server.close() };
+  }
+
+  async connect(address: SocketAddress, signal: AbortSignal): Promise<SocketPipe> {
+    signal.throwIfAborted();
+    this.devices();
+    const onread = this.options.useDescriptors ? TcpPipe.readInto(() => pipe) : undefined;
+    const socket = connect({ ...address, onread, allowHalfOpen: true, autoSelectFamily: true });
+    socket.pause();
+    let pipe: TcpPipe | undefined;
+    try {
+      await once(socket, "connect", { signal });
+      pipe = this.wrap(socket);
+    } catch (error) {
+      socket.on("error", ignore).destroy();
+      signal.throwIfAborted();
+      throw socketError(`connect to ${formatSocketAddress(address)}`, error);
+    }
+    if (!pipe)
+      throw socketError(`connect to ${formatSocketAddress(address)}`, { code: "ECONNRESET" });
+    return pipe;
+  }
+
+  /** A server has no `onread` option, so the handle moves to a socket that has. */
+  private adopt(accepted: Socket): TcpPipe | undefined {
+    if (!this.options.useDescriptors || descriptorOf(accepted) === undefined)
+      return this.wrap(accepted);
+    const donor = accepted as HasHandle;
+    const options = {
+      handle: donor._handle,
+      onread: TcpPipe.readInto(() => pipe),
+      allowHalfOpen: true,
+      pauseOnCreate: true,
+    };
+    const socket = new Socket(options as SocketConstructorOpts);
+    donor._handle = null;
+    accepted.destroy();
+    const pipe: TcpPipe | undefined = this.wrap(socket);
+    return pipe;
+  }
+
+  /** Undefined if the peer has reset the connection already. */
+  private wrap(socket: Socket): TcpPipe | undefined {
+    const { localAddress, localPort, remoteAddress, remotePort } = socket;
+    if (!localAddress || !localPort || !remoteAddress || !remotePort) {
+      socket.destroy();
+      return undefined;
+    }
+    const { noDelay, keepIdleMs } = this.options;
+    socket.setNoDelay(noDelay);
+    if (Number.isFinite(keepIdleMs)) socket.setKeepAlive(true, keepIdleMs);
+    const local = { host: unmapped(localAddress), port: localPort };
+    const remote = { host: unmapped(remoteAddress), port: remotePort };
+    const device = this.devices().find(
+      ({ host }) => host === local.host || (isLoopback(host) && isLoopback(local.host)),
+    );
+    return new TcpPipe(socket, device?.name ?? local.host, local, remote, this.options);
+  }
+}

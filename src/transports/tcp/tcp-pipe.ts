@@ -1,0 +1,221 @@
+import type { OnReadOpts, Socket } from "node:net";
+import { dataViewOf } from "../../base/bytes.js";
+import { UcxError } from "../../base/errors.js";
+import type { SocketAddress } from "../../base/ip.js";
+import type { Scheduler } from "../../base/scheduler.js";
+import { writeInTurn, type PipeReceiver } from "../pipe.js";
+import type { Pollable, Poller } from "../polling.js";
+import type { SocketPipe } from "../transport.js";
+import { descriptorOf, readNow, WOULD_BLOCK, writeBothNow, writeNow } from "./descriptor.js";
+
+export interface TcpPipeEnvironment {
+  readonly loop: Scheduler & Poller;
+  readonly spinUs: number;
+  /** False keeps to Node's documented socket API. */
+  readonly useDescriptors: boolean;
+}
+
+/** Every socket of the thread reads into this, since a read is consumed before the next one. */
+const scratch = new Uint8Array(256 * 1024);
+const scratchView = dataViewOf(scratch);
+/** After a body comes the next one's header: read little, so that its bytes can go in place too. */
+const scratchForHeader = scratch.subarray(0, 4096);
+/** How much is copied for the stream to write, when the kernel is full or there is no descriptor. */
+const STREAM_WRITE_BYTES = 64 * 1024;
+const TUNING = { batchBytes: 64 * 1024, inPlaceBytes: 32 * 1024 };
+
+export class TcpPipe implements SocketPipe, Pollable {
+  readonly transport = "tcp";
+  readonly tuning = TUNING;
+  readonly pieceBytes = 1024 * 1024;
+  readonly detectsDeath = false;
+  readonly grantsMemory = true;
+  readonly costly = true;
+  readonly spinUs: number;
+  private readonly loop: Scheduler & Poller;
+  private fd: number | undefined;
+  private receiver: PipeReceiver | undefined = undefined;
+  private paused = false;
+  private yielding = false;
+  private afterBody = false;
+  private streamBusy = false;
+  private awaitsRoom = false;
+  private failure: Error | undefined = undefined;
+  private ended = false;
+
+  /** The option that makes a socket read into the shared buffer. */
+  static readInto(pipeOf: () => TcpPipe | undefined): OnReadOpts {
+    return {
+      buffer: scratch,
+      callback(length) {
+        pipeOf()?.onRead(scratch, scratchView, length);
+        return true;
+      },
+    };
+  }
+
+  /** `socket` is connected and paused. */
+  constructor(
+    private readonly socket: Socket,
+    readonly device: string,
+    readonly local: SocketAddress,
+    readonly remote: SocketAddress,
+    environment: TcpPipeEnvironment,
+  ) {
+    this.loop = environment.loop;
+    this.spinUs = environment.spinUs;
+    this.fd = environment.useDescriptors ? descriptorOf(socket) : undefined;
+    socket.on("data", (chunk: Buffer) => this.onRead(chunk, dataViewOf(chunk), chunk.length));
+    socket.on("end", () => this.finish());
+    socket.on("close", () => this.finish());
+    socket.on("error", (error) => (this.failure ??= error));
+    // Node destroys a socket whose write fails, and with it what had arrived but was not yet read.
+    const destroy = socket._destroy.bind(socket);
+    socket._destroy = (error, callback) => {
+      this.failure ??= error ?? undefined;
+      while (this.read());
+      this.fd = undefined;
+      destroy(error, callback);
+    };
+  }
+
+  attach(receiver: PipeReceiver): void {
+    this.receiver = receiver;
+    this.updateFlow();
+  }
+
+  write(bytes: Uint8Array, start: number, end: number): number {
+    let position = start;
+    if (this.canWriteNow(this.fd)) {
+      try {
+        position += Math.max(0, writeNow(this.fd, bytes, start, end));
+      } catch (error) {
+        this.onWriteFailure(error);
+      }
+      this.loop.watch(this);
+    }
+    return this.writeThroughStream(bytes, position, end) - start;
+  }
+
+  writeBoth(head: Uint8Array, tail: Uint8Array): number {
+    if (!this.canWriteNow(this.fd)) return writeInTurn(this, head, tail);
+    let taken = 0;
+    try {
+      taken = Math.max(0, writeBothNow(this.fd, head, tail));
+    } catch (error) {
+      this.onWriteFailure(error);
+    }
+    this.loop.watch(this);
+    if (taken < head.length) taken = this.writeThroughStream(head, taken, head.length);
+    if (taken < head.length) return taken;
+    return head.length + this.writeThroughStream(tail, taken - head.length, tail.length);
+  }
+
+  setPaused(paused: boolean): void {
+    this.paused = paused;
+    this.updateFlow();
+  }
+
+  shutdown(): void {
+    this.socket.end();
+  }
+
+  close(): void {
+    this.receiver = this.fd = undefined;
+    this.loop.forget(this);
+    this.socket.destroy();
+  }
+
+  poll(): boolean {
+    return !this.paused && this.read();
+  }
+
+  sleep(): boolean {
+    return true;
+  }
+
+  private canWriteNow(fd: number | undefined): fd is number {
+    return fd !== undefined && !this.streamBusy && !this.failure;
+  }
+
+  /**
+   * Gives the stream copies until it has to wait; its callback is then our sign of room.
+   * Returns the position reached.
+   */
+  private writeThroughStream(bytes: Uint8Array, start: number, end: number): number {
+    while (start < end && !this.streamBusy && !this.failure && this.socket.writable) {
+      const stop = Math.min(end, start + STREAM_WRITE_BYTES);
+      this.socket.write(Buffer.from(bytes.subarray(start, stop)), this.onStreamWritten);
+      this.streamBusy = this.socket.writableLength > 0;
+      start = stop;
+    }
+    if (start < end) this.awaitsRoom = true;
+    return start;
+  }
+
+  private readonly onStreamWritten = (): void => {
+    if (this.socket.writableLength > 0) return;
+    this.streamBusy = false;
+    if (!this.awaitsRoom || this.failure) return;
+    this.awaitsRoom = false;
+    this.receiver?.onWritable();
+  };
+
+  /** The connection is gone, but what has arrived is still to be read, paused or not. */
+  private onWriteFailure(error: unknown): void {
+    this.failure ??= error as Error;
+    this.updateFlow();
+  }
+
+  private onRead(bytes: Uint8Array, view: DataView, length: number): void {
+    this.afterBody = false;
+    this.receiver?.onData(bytes, view, 0, length);
+    while (this.receiver?.destination() && this.poll());
+    if (this.fd !== undefined) this.loop.watch(this);
+    // Node would read up to 32 more times before serving a timer.
+    if (length === scratch.length && this.loop.overdue(length)) this.yieldToLoop();
+  }
+
+  private yieldToLoop(): void {
+    this.yielding = true;
+    this.updateFlow();
+    void this.loop.nextTurn().then(() => {
+      this.yielding = false;
+      this.updateFlow();
+    });
+  }
+
+  /** One read on the descriptor. The end of the stream is left for the event loop to report. */
+  private read(): boolean {
+    const { fd, receiver } = this;
+    if (fd === undefined || !receiver) return false;
+    const destination = receiver.destination();
+    let length = WOULD_BLOCK;
+    try {
+      length = readNow(fd, destination ?? (this.afterBody ? scratchForHeader : scratch));
+    } catch (error) {
+      this.failure ??= error as Error;
+    }
+    if (length <= 0) return false;
+    this.afterBody = destination !== undefined;
+    if (destination) receiver.onFilled(length);
+    else receiver.onData(scratch, scratchView, 0, length);
+    return true;
+  }
+
+  private updateFlow(): void {
+    if (!this.receiver) return;
+    if ((this.paused && !this.failure) || this.yielding) this.socket.pause();
+    else this.socket.resume();
+  }
+
+  private finish(): void {
+    if (this.ended) return;
+    this.ended = true;
+    this.loop.forget(this);
+    const cause = this.failure;
+    this.receiver?.onEnd(
+      cause && new UcxError("UCS_ERR_CONNECTION_RESET", cause.message, { cause }),
+    );
+  }
+}

@@ -1,0 +1,61 @@
+import type { SocketAddress } from "../base/ip.js";
+import type { Pipe } from "./pipe.js";
+
+export interface SocketPipe extends Pipe {
+  readonly local: SocketAddress;
+  readonly remote: SocketAddress;
+  /** Sends a FIN and goes on reading. */
+  shutdown(): void;
+}
+
+/** One address of a network interface. */
+export interface NetworkDevice {
+  /** The interface, such as `"lo"` or `"eth0"`. */
+  readonly name: string;
+  /** Its IP address. */
+  readonly host: string;
+  /** The length of its subnet's prefix, in bits. */
+  readonly prefixLength: number;
+  /** Whether it is a bridge, such as Docker's, which other hosts can rarely reach. */
+  readonly bridge: boolean;
+}
+
+/** What makes two loopback interfaces the same one. */
+export interface HostIdentity {
+  /** 63 bits that differ between hosts and between boots. */
+  readonly id: bigint;
+  /** The network namespace, or 0 for the host's own. */
+  readonly namespace: bigint;
+}
+
+export interface Server extends SocketAddress {
+  close(): void;
+}
+
+/** TCP, as wireup needs it. */
+export interface Network {
+  readonly identity: HostIdentity;
+  devices(): NetworkDevice[];
+  /** Rejects with `UCS_ERR_BUSY` if the port is taken. */
+  listen(address: SocketAddress, onPipe: (pipe: SocketPipe) => void): Promise<Server>;
+  connect(address: SocketAddress, signal: AbortSignal): Promise<SocketPipe>;
+}
+
+/** A transport to workers in this process, which are found by uuid. */
+export interface LocalTransport {
+  readonly name: "self" | "shm";
+  /** Tells peers where this worker is. It travels in the worker's address. */
+  readonly locator: Uint8Array;
+  /** Why the worker with this uuid and locator is out of reach, or undefined if it is not. */
+  obstacle(uuid: bigint, locator: Uint8Array): string | undefined;
+  /** Starts to accept, if it has not yet. */
+  listen(onPipe: (pipe: Pipe) => void): Promise<void>;
+  connect(uuid: bigint, signal: AbortSignal): Promise<Pipe>;
+  close(): void;
+}
+
+/** A transport that is reached by URL. Its options are the entry point's business. */
+export interface WebTransport {
+  connect(url: string, options: object, signal: AbortSignal): Promise<Pipe>;
+  listen(options: object, onPipe: (pipe: Pipe, client: SocketAddress) => void): Promise<Server>;
+}

@@ -1,0 +1,144 @@
+import { ignore, statusOf, UcxError } from "../../base/errors.js";
+import { formatSocketAddress, type SocketAddress } from "../../base/ip.js";
+import { Deferred } from "../../base/operation.js";
+import { randomId } from "../../base/scheduler.js";
+import { hex } from "../../base/text.js";
+import { FrameId } from "../../protocols/frame-ids.js";
+import type { Peer } from "../../protocols/peer/peer.js";
+import { ownEntries } from "../address/own-entries.js";
+import type { Attempt } from "../attempts.js";
+import type { Handshake } from "../handshake.js";
+import type { IncomingRequest } from "../incoming-request.js";
+import { selectLanes, type Selection } from "../selection.js";
+import type { Station } from "../station.js";
+import { ExtendedLink } from "./extended-link.js";
+import { encodeAnswer, encodeFailure, type Hello } from "./greeting.js";
+
+function refuse(handshake: Handshake, status: number, text: string): void {
+  handshake.write(encodeFailure(FrameId.Refusal, status, text));
+  handshake.close();
+}
+
+function chosenByPeer(handshake: Handshake): string[] {
+  return [`${handshake.pipe.transport}: the best lane that the peer found to this worker`];
+}
+
+/** Answers a greeting at a data port or an in-process transport. */
+export function answerGreeting(station: Station, handshake: Handshake, hello: Hello): void {
+  const expectant = station.expected.get(hello.ticket);
+  if (expectant) {
+    expectant(handshake);
+    return;
+  }
+  if (hello.ticket !== 0 || hello.targetUuid !== station.uuid || !station.published) {
+    refuse(handshake, statusOf("UCS_ERR_UNREACHABLE"), "the worker with that address has gone");
+    return;
+  }
+  const uuid = hello.address.uuid ?? 0n;
+  const paired = station.pairings.find(uuid, hello.serial)?.link;
+  const refusal = station.refusal();
+  if (paired instanceof ExtendedLink) answerPaired(station, paired, handshake, hello);
+  else if (refusal) refuse(handshake, refusal.status, refusal.message);
+  else {
+    const link = ExtendedLink.create(station.context, `peer ${hex(uuid)}`, hello.errorMode);
+    station.pairings.add(uuid, hello.serial, link.peer);
+    link.welcome(handshake, hello.limits, chosenByPeer(handshake), () =>
+      station.events.onInbound(link.peer),
+    );
+  }
+}
+
+/** Both sides have dialled. The lane from the lower uuid is kept. */
+function answerPaired(
+  station: Station,
+  link: ExtendedLink,
+  handshake: Handshake,
+  hello: Hello,
+): void {
+  const { peer } = link;
+  if (peer.route || (hello.address.uuid ?? 0n) > station.uuid) {
+    handshake.write(encodeAnswer({ type: "crossed" }));
+    handshake.close();
+    return;
+  }
+  link.welcome(handshake, hello.limits, chosenByPeer(handshake));
+  if (!peer.loopback)
+    link.attempt.abort(new UcxError("UCS_ERR_CANCELED", "the peer's lane is used instead"));
+}
+
+/** A ucxjs client at a listener. */
+export function extendedRequest(
+  handshake: Handshake,
+  hello: Hello,
+  clientAddress: SocketAddress,
+): IncomingRequest {
+  return {
+    handshake,
+    clientAddress,
+    clientId: hello.address.clientId,
+    errorMode: hello.errorMode,
+    accept: (station) =>
+      acceptClient(station, handshake, hello, `peer ${formatSocketAddress(clientAddress)}`),
+    reject: (reason) => refuse(handshake, statusOf("UCS_ERR_REJECTED"), reason),
+  };
+}
+
+function acceptClient(station: Station, handshake: Handshake, hello: Hello, name: string): Peer {
+  const link = ExtendedLink.create(station.context, name, hello.errorMode);
+  const { transport } = handshake.pipe;
+  // Someone who dials a URL means that server, and no shortcut around it.
+  const transports = transport === "tcp" ? station.locals : [];
+  const faster = selectLanes({ transports, tcp: undefined }, hello.address);
+  const reasons = [
+    ...faster.reasons.filter((reason) => !reason.startsWith("tcp")),
+    `${transport}: the connection to the listener`,
+  ];
+  if (faster.candidates.length === 0) {
+    link.welcome(handshake, hello.limits, reasons);
+    return link.peer;
+  }
+  const work = async (attempt: Attempt): Promise<void> => {
+    link.welcome(await redirect(station, handshake, faster, attempt), hello.limits, reasons);
+  };
+  station.outgoing
+    .run(work, undefined, link.attempt)
+    .catch((error: unknown) => link.peer.fail(error))
+    .finally(() => handshake.close())
+    .catch(ignore);
+  return link.peer;
+}
+
+/**
+ * Moves a client to an in-process lane, and gives the pipe on which it has come back: the new one,
+ * or the first if it could not. Neither side sends before that, so nothing can be lost or reordered.
+ */
+async function redirect(
+  station: Station,
+  first: Handshake,
+  faster: Selection,
+  attempt: Attempt,
+): Promise<Handshake> {
+  const transports = faster.candidates.flatMap((candidate) =>
+    candidate.kind === "local" ? candidate.transport : [],
+  );
+  await Promise.allSettled(
+    transports.map((transport) => transport.listen(station.events.onLocalPipe)),
+  );
+  const ticket = randomId(station.context.surroundings.random);
+  const back = new Deferred<Handshake>();
+  station.expected.set(ticket, back.resolve);
+  attempt.stage = "waiting for the client to move to a faster lane";
+  first.write(
+    encodeAnswer({
+      type: "redirect",
+      ticket,
+      address: { uuid: station.uuid, entries: ownEntries(transports) },
+    }),
+  );
+  first.readFrame(attempt.signal).then(() => back.resolve(first), back.reject);
+  try {
+    return await back.promise;
+  } finally {
+    station.expected.delete(ticket);
+  }
+}

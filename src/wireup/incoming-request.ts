@@ -1,0 +1,16 @@
+import type { SocketAddress } from "../base/ip.js";
+import type { Peer } from "../protocols/peer/peer.js";
+import type { ErrorMode } from "../protocols/settings.js";
+import type { Handshake } from "./handshake.js";
+import type { Station } from "./station.js";
+
+/** A client at a listener, native or ucxjs, that waits for an answer. */
+export interface IncomingRequest {
+  readonly handshake: Handshake;
+  readonly clientAddress: SocketAddress;
+  readonly clientId: bigint | undefined;
+  readonly errorMode: ErrorMode;
+  /** The peer is usable at once; its wireup goes on behind it. */
+  accept(station: Station): Peer;
+  reject(reason: string): void;
+}

@@ -1,0 +1,128 @@
+import { EMPTY } from "../base/bytes.js";
+import { codeOf, statusOf, UcxError } from "../base/errors.js";
+import { formatSocketAddress, type SocketAddress } from "../base/ip.js";
+import { Peer } from "../protocols/peer/peer.js";
+import type { SocketPipe } from "../transports/transport.js";
+import type { Attempt } from "./attempts.js";
+import { extendedRequest } from "./extended/answering.js";
+import { requestAcceptance, type ClientOptions } from "./extended/dialing.js";
+import { readHello } from "./extended/greeting.js";
+import { guarded, Handshake } from "./handshake.js";
+import type { IncomingRequest } from "./incoming-request.js";
+import { LaneOffer, ListenerLink } from "./native/listener-link.js";
+import {
+  decodeOffer,
+  encodeListenerMessage,
+  encodeOffer,
+  readListenerMessage,
+  type Offer,
+} from "./native/listener-message.js";
+import type { Station } from "./station.js";
+
+// Both ends of a connection to a listener's port. The client opens as native would, with a mark that
+// only ucxjs sees; if the listener returns the mark, that one socket becomes the lane.
+
+/** Lane 0 is the socket to the listener. */
+const FIRST_DATA_LANE = 1;
+
+export async function connectToListener(
+  station: Station,
+  address: SocketAddress,
+  options: ClientOptions,
+  attempt: Attempt,
+): Promise<Peer> {
+  const { signal } = attempt;
+  const name = `peer ${formatSocketAddress(address)}`;
+  const control = new Handshake(await station.requireNetwork().connect(address, signal));
+  return guarded(control, async () => {
+    const laneOffer = new LaneOffer(station, await station.leasePort(control.pipe.local.host));
+    const endpointId = station.context.nextEndpointId();
+    const ours = laneOffer.toOffer({
+      ...options,
+      version: 1,
+      endpointId,
+      laneIndex: FIRST_DATA_LANE,
+    });
+    let theirs: Offer | undefined;
+    try {
+      theirs = await exchangeOffers(station, control, ours, attempt);
+    } finally {
+      if (!theirs) laneOffer.release();
+    }
+    if (!theirs) return requestAcceptance(station, control, name, options, attempt);
+    const peer = new Peer(
+      station.context,
+      `native ${name}`,
+      options.errorMode,
+      (created) => new ListenerLink(created, station, control),
+      endpointId,
+    );
+    try {
+      await (peer.link as ListenerLink).join(laneOffer, ours, theirs, attempt);
+    } catch (error) {
+      peer.fail(error);
+      throw error;
+    }
+    return peer;
+  });
+}
+
+/** The listener's offer, or undefined if it turns out to be ucxjs. */
+async function exchangeOffers(
+  station: Station,
+  control: Handshake,
+  ours: Offer,
+  attempt: Attempt,
+): Promise<Offer | undefined> {
+  const mark = station.settings.extensions ? "offer" : undefined;
+  control.write(encodeListenerMessage({ status: 0, mark, data: encodeOffer(ours) }));
+  attempt.stage = "waiting to be accepted";
+  const answer = await readListenerMessage(control, attempt.signal).catch((error: unknown) => {
+    if (attempt.signal.aborted || (error as UcxError).code !== "UCS_ERR_NOT_CONNECTED") throw error;
+    const causes = `it is not UCX, has no tcp on this interface, or does not take errorMode "${ours.errorMode}"`;
+    throw new UcxError(
+      "UCS_ERR_NOT_CONNECTED",
+      `the listener closed the connection without an answer: perhaps ${causes}`,
+    );
+  });
+  if (answer.status !== 0)
+    throw new UcxError(codeOf(answer.status), "the peer refused the connection");
+  return answer.mark === "answer" ? undefined : decodeOffer(answer.data);
+}
+
+/** Reads a client's request at our listener. Throws if there is none to show the user. */
+export async function readRequest(
+  station: Station,
+  control: Handshake<SocketPipe>,
+  signal: AbortSignal,
+): Promise<IncomingRequest> {
+  const clientAddress = control.pipe.remote;
+  const { mark, data } = await readListenerMessage(control, signal);
+  if (mark === "offer" && station.settings.extensions) {
+    control.write(encodeListenerMessage({ status: 0, mark: "answer", data: EMPTY }));
+    const { id, frame } = await control.readFrame(signal);
+    return extendedRequest(control, readHello(id, frame), clientAddress);
+  }
+  const offer = decodeOffer(data);
+  const name = `native peer ${formatSocketAddress(clientAddress)}`;
+  return {
+    handshake: control,
+    clientAddress,
+    clientId: offer.clientId,
+    errorMode: offer.errorMode,
+    accept(acceptor) {
+      const peer = new Peer(
+        acceptor.context,
+        name,
+        offer.errorMode,
+        (created) => new ListenerLink(created, acceptor, control),
+      );
+      (peer.link as ListenerLink).accept(offer);
+      return peer;
+    },
+    reject() {
+      control.write(encodeListenerMessage({ status: statusOf("UCS_ERR_REJECTED"), data: EMPTY }));
+      control.close();
+    },
+  };
+}

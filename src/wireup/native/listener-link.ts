@@ -1,0 +1,201 @@
+import { EMPTY } from "../../base/bytes.js";
+import { malformed, UcxError } from "../../base/errors.js";
+import { compareSocketAddresses, formatSocketAddress } from "../../base/ip.js";
+import { abortable, Deferred } from "../../base/operation.js";
+import type { Reader } from "../../base/reader.js";
+import { randomId } from "../../base/scheduler.js";
+import { FrameId, frameName } from "../../protocols/frame-ids.js";
+import type { Link, Peer } from "../../protocols/peer/peer.js";
+import type { Lane } from "../../transports/lane.js";
+import type { SocketPipe } from "../../transports/transport.js";
+import { tcpEntry } from "../address/tcp-entry.js";
+import { Attempt } from "../attempts.js";
+import { canonicalHost, type Lease } from "../data-ports.js";
+import { guarded, Handshake } from "../handshake.js";
+import type { Station } from "../station.js";
+import { encodeConnectionRequest } from "./connection-packet.js";
+import { afterAnswersAreRead, confirmDeparture } from "./departure.js";
+import {
+  encodeListenerMessage,
+  encodeOffer,
+  offerEntry,
+  readListenerMessage,
+  type Offer,
+} from "./listener-message.js";
+import {
+  checkErrorMode,
+  NO_SERIAL,
+  readWireupMessage,
+  sendWireupMessage,
+  WireupType,
+} from "./wireup-message.js";
+
+const REASONS = ["tcp: the listener's network, in UCX's own handshake"];
+
+/** Our half of a listener connection in native's manner: a data port, and a key for the lane to it. */
+export class LaneOffer {
+  readonly key: number;
+  private readonly inbound = new Deferred<Handshake>();
+  private arrived: Handshake | undefined = undefined;
+
+  /** The peer's dial can overtake its answer, so the lane is expected from the start. */
+  constructor(
+    private readonly station: Station,
+    readonly lease: Lease,
+  ) {
+    // Even, where native's keys are odd.
+    this.key = randomId(station.context.surroundings.random) * 2;
+    station.expected.set(this.key, (handshake) => {
+      station.expected.delete(this.key);
+      this.inbound.resolve((this.arrived = handshake));
+    });
+  }
+
+  toOffer(fields: Omit<Offer, "port" | "laneKey">): Offer {
+    return { ...fields, port: this.lease.address.port, laneKey: this.key };
+  }
+
+  /** Of the two data ports the lower one dials, whether it is the client's or the server's. */
+  async open(peerHost: string, theirs: Offer, attempt: Attempt): Promise<Handshake> {
+    const ours = this.lease.address;
+    const remote = { host: canonicalHost(peerHost), port: theirs.port };
+    if (compareSocketAddresses({ ...ours, host: canonicalHost(ours.host) }, remote) > 0) {
+      attempt.stage = `waiting for the peer to reach our data port ${formatSocketAddress(ours)}`;
+      return abortable(this.inbound.promise, attempt.signal);
+    }
+    attempt.stage = `connecting to the peer's data port ${formatSocketAddress(remote)}`;
+    try {
+      const lane = new Handshake(
+        await this.station.requireNetwork().connect(remote, attempt.signal),
+      );
+      lane.write(encodeConnectionRequest({ toEndpoint: true, key: theirs.laneKey, sender: ours }));
+      return lane;
+    } catch (error) {
+      attempt.signal.throwIfAborted();
+      const message = `a native peer needs its data port reached too: ${(error as Error).message}`;
+      throw new UcxError("UCS_ERR_UNREACHABLE", message, { cause: error });
+    }
+  }
+
+  release(): void {
+    this.station.expected.delete(this.key);
+    this.arrived?.close();
+    this.lease.release();
+  }
+}
+
+/**
+ * A listener connection with a native peer: the socket to the listener, whose end of file is the
+ * disconnect, and one lane. Native would go on to select lanes again over all its devices. A
+ * wireup reply in place of that keeps the first lane, which is known to work.
+ */
+export class ListenerLink implements Link {
+  private attempt = new Attempt();
+  private laneOffer: LaneOffer | undefined = undefined;
+  private ours: Offer | undefined = undefined;
+  private leaving = false;
+
+  constructor(
+    private readonly peer: Peer,
+    private readonly station: Station,
+    private readonly control: Handshake<SocketPipe>,
+  ) {}
+
+  /** As the client, once the server has accepted. */
+  async join(laneOffer: LaneOffer, ours: Offer, theirs: Offer, attempt: Attempt): Promise<void> {
+    this.attempt = attempt;
+    const lane = await this.openLane(laneOffer, ours, theirs);
+    this.control.write(encodeListenerMessage({ status: 0, data: EMPTY }));
+    lane.handOver(this.peer, (opened) => this.start(opened));
+  }
+
+  /** As the server. A failure ends the peer. */
+  accept(theirs: Offer): void {
+    const { peer, station, control } = this;
+    const work = async ({ signal }: Attempt): Promise<void> => {
+      const laneOffer = new LaneOffer(station, await station.leasePort(control.pipe.local.host));
+      const ours = laneOffer.toOffer({ ...theirs, endpointId: peer.id, clientId: undefined });
+      control.write(encodeListenerMessage({ status: 0, data: encodeOffer(ours) }));
+      const lane = await this.openLane(laneOffer, ours, theirs);
+      this.attempt.stage = "waiting for the client to confirm the connection";
+      await guarded(lane, () => readListenerMessage(control, signal));
+      lane.handOver(peer, (opened) => {
+        this.send(opened, WireupType.Reply);
+        this.start(opened);
+      });
+    };
+    station.outgoing.run(work, undefined, this.attempt).catch((error: unknown) => peer.fail(error));
+  }
+
+  onFrame(id: number, frame: Reader, lane: Lane): void {
+    if (id === FrameId.Connection) return;
+    if (id !== FrameId.Wireup) throw malformed(`an unexpected ${frameName(id)} frame`);
+    const { type, errorMode } = readWireupMessage(frame);
+    if (type === WireupType.EndpointRemoved) this.peer.end(this.peer.lost(undefined));
+    else if (type === WireupType.PreRequest || type === WireupType.Request) {
+      checkErrorMode(this.peer.errorMode, errorMode);
+      this.send(lane, WireupType.Reply);
+    } else if (type === WireupType.Reply || type === WireupType.ReplyReconfigured)
+      this.send(lane, WireupType.Ack);
+  }
+
+  onLaneEnd(_lane: Lane, error: Error | undefined): void {
+    this.peer.end(this.leaving ? undefined : this.peer.lost(error));
+  }
+
+  requestRemoteId(): void {
+    // It came with the offer.
+  }
+
+  /** The lane stays up until the peer drops it, since its own close may still flush. */
+  disconnect(): void {
+    this.leaving = true;
+    afterAnswersAreRead(this.peer, () => this.control.pipe.shutdown());
+  }
+
+  release(error: UcxError | undefined): void {
+    this.attempt.abort(error ?? this.peer.closedHere());
+    this.laneOffer?.release();
+    this.control.close();
+  }
+
+  private async openLane(laneOffer: LaneOffer, ours: Offer, theirs: Offer): Promise<Handshake> {
+    const { peer, control, attempt } = this;
+    this.laneOffer = laneOffer;
+    this.ours = ours;
+    peer.remoteId = theirs.endpointId;
+    if (peer.ended) laneOffer.release();
+    const opening = laneOffer.open(control.pipe.remote.host, theirs, attempt);
+    control.onGone = () =>
+      attempt.abort(
+        new UcxError("UCS_ERR_UNREACHABLE", `the peer gave up while we were ${attempt.stage}`),
+      );
+    if (control.ended) control.onGone();
+    return opening;
+  }
+
+  private start(lane: Lane): void {
+    const { peer, control } = this;
+    peer.establish(lane, REASONS);
+    control.onGone = () => {
+      if (!this.leaving) confirmDeparture(peer);
+    };
+    if (control.ended) control.onGone();
+  }
+
+  private send(lane: Lane, type: number): void {
+    const { peer, station, ours, laneOffer } = this;
+    if (!ours || !laneOffer) return;
+    const { device } = tcpEntry(laneOffer.lease.address, station.requireNetwork().identity);
+    const entries = type === WireupType.Reply ? [offerEntry(ours, device)] : [];
+    const { errorMode, id: sourceId, remoteId: destinationId } = peer;
+    sendWireupMessage(lane, {
+      type,
+      errorMode,
+      serial: NO_SERIAL,
+      sourceId,
+      destinationId,
+      address: { uuid: station.uuid, entries },
+    });
+  }
+}

@@ -1,0 +1,165 @@
+import { UcxError } from "../base/errors.js";
+import { randomBigInt } from "../base/scheduler.js";
+import type { Context } from "../protocols/context.js";
+import type { Peer } from "../protocols/peer/peer.js";
+import type { Pipe } from "../transports/pipe.js";
+import type {
+  LocalTransport,
+  Network,
+  NetworkDevice,
+  SocketPipe,
+  WebTransport,
+} from "../transports/transport.js";
+import type { PackedAddress } from "./address/packed-address.js";
+import { Attempts } from "./attempts.js";
+import { canonicalHost, DataPorts, type DataPortOptions, type Lease } from "./data-ports.js";
+import { allowedDevices, type DeviceFilter } from "./devices.js";
+import type { Handshake } from "./handshake.js";
+import { Pairings } from "./pairings.js";
+import { selectLanes, type Selection } from "./selection.js";
+
+export interface WireupSettings extends DataPortOptions {
+  readonly deviceFilter: DeviceFilter;
+  /** False makes the worker behave as a native one, even towards ucxjs peers. */
+  readonly extensions: boolean;
+}
+
+/** The transports that are turned on. */
+export interface Transports {
+  readonly network: Network | undefined;
+  readonly web: WebTransport | undefined;
+  createLocal(uuid: bigint): LocalTransport[];
+}
+
+export interface StationEvents {
+  readonly onDataPipe: (pipe: SocketPipe) => void;
+  readonly onLocalPipe: (pipe: Pipe) => void;
+  /** A peer has connected by address. */
+  readonly onInbound: (peer: Peer) => void;
+}
+
+/** What every kind of wireup shares: who this worker is, what it can use, and who it expects. */
+export class Station {
+  readonly uuid: bigint;
+  readonly network: Network | undefined;
+  readonly web: WebTransport | undefined;
+  readonly locals: readonly LocalTransport[];
+  readonly pairings = new Pairings();
+  readonly outgoing: Attempts;
+  readonly incoming: Attempts;
+  /** Lanes that a peer has been told to open, by their unguessable key. */
+  readonly expected = new Map<unknown, (handshake: Handshake) => void>();
+  /** The data ports in this worker's address, once that has been asked for. */
+  published: readonly Lease[] | undefined = undefined;
+  closed = false;
+  private readonly dataPorts: DataPorts | undefined;
+
+  constructor(
+    readonly context: Context,
+    readonly settings: WireupSettings,
+    transports: Transports,
+    readonly events: StationEvents,
+  ) {
+    const { scheduler, surroundings } = context;
+    const { timeouts } = context.settings;
+    this.uuid = randomBigInt(surroundings.random);
+    this.network = transports.network;
+    this.web = transports.web;
+    this.locals = settings.extensions ? transports.createLocal(this.uuid) : [];
+    this.dataPorts = this.network && new DataPorts(this.network, settings, events.onDataPipe);
+    this.outgoing = new Attempts(scheduler, { ms: timeouts.connectMs, name: "timeouts.connectMs" });
+    this.incoming = this.createGate();
+  }
+
+  /** Bounds the handshakes at one port, in time and in number. */
+  createGate(): Attempts {
+    const { timeouts, limits } = this.context.settings;
+    const deadline = { ms: timeouts.handshakeMs, name: "timeouts.handshakeMs" };
+    return new Attempts(this.context.scheduler, deadline, limits.maxPendingRequests);
+  }
+
+  requireNetwork(): Network {
+    if (this.network) return this.network;
+    throw new UcxError(
+      "UCS_ERR_UNSUPPORTED",
+      'this needs the "tcp" transport, which is turned off (transports, UCX_TLS)',
+    );
+  }
+
+  devices(): NetworkDevice[] {
+    return allowedDevices(this.network?.devices() ?? [], this.settings.deviceFilter);
+  }
+
+  select(remote: PackedAddress): Selection {
+    const { network, locals } = this;
+    return selectLanes(
+      {
+        transports: locals,
+        tcp: network && { devices: this.devices(), identity: network.identity },
+      },
+      remote,
+    );
+  }
+
+  /** Opens the data port on a local address, if the device filter allows that. */
+  async leasePort(host: string): Promise<Lease> {
+    const allowed = this.devices().some(
+      (device) => canonicalHost(device.host) === canonicalHost(host),
+    );
+    if (allowed && this.dataPorts) return this.dataPorts.lease(host);
+    throw new UcxError(
+      "UCS_ERR_UNREACHABLE",
+      `the connection uses ${host}, which is not on an allowed device (devices, UCX_NET_DEVICES)`,
+    );
+  }
+
+  /** Why no new peer can be taken on, if that is so. */
+  refusal(): UcxError | undefined {
+    if (this.closed) return workerClosed();
+    if (this.context.departedBytes <= this.context.settings.limits.maxDepartedBytes)
+      return undefined;
+    return new UcxError(
+      "UCS_ERR_EXCEEDS_LIMIT",
+      "the unread messages of departed peers are over limits.maxDepartedBytes",
+    );
+  }
+
+  /** Takes on no new peer. Those that are still wiring up may finish. */
+  stopAdmitting(): void {
+    this.closed = true;
+  }
+
+  close(): void {
+    this.closed = true;
+    this.outgoing.close(workerClosed());
+    this.incoming.close(workerClosed());
+    this.dataPorts?.close();
+    for (const transport of this.locals) transport.close();
+  }
+}
+
+export function workerClosed(): UcxError {
+  return new UcxError("UCS_ERR_CANCELED", "the worker is closed");
+}
+
+export function unreachable({ reasons }: Selection): UcxError {
+  return new UcxError("UCS_ERR_UNREACHABLE", `no lane reaches the peer (${reasons.join("; ")})`);
+}
+
+/** The result for the first candidate that works, or else the best one's error. */
+export async function firstThatWorks<C, T>(
+  candidates: readonly C[],
+  signal: AbortSignal,
+  attempt: (candidate: C) => Promise<T>,
+): Promise<T> {
+  const errors: unknown[] = [];
+  for (const candidate of candidates) {
+    try {
+      return await attempt(candidate);
+    } catch (error) {
+      signal.throwIfAborted();
+      errors.push(error);
+    }
+  }
+  throw errors[0];
+}

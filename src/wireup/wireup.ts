@@ -1,0 +1,222 @@
+import { ignore, malformed, UcxError, withContext } from "../base/errors.js";
+import { formatSocketAddress, type SocketAddress } from "../base/ip.js";
+import { encode } from "../base/writer.js";
+import type { Context } from "../protocols/context.js";
+import { FrameId } from "../protocols/frame-ids.js";
+import type { Peer } from "../protocols/peer/peer.js";
+import type { ErrorMode } from "../protocols/settings.js";
+import type { Pipe } from "../transports/pipe.js";
+import type { Server, WebTransport } from "../transports/transport.js";
+import { parseWorkerAddress } from "./address/decode-address.js";
+import { ownEntries, protocolVersionOf } from "./address/own-entries.js";
+import { WORKER_FORM, writeAddress } from "./address/packed-address.js";
+import { tcpEntry } from "./address/tcp-entry.js";
+import type { Attempt, Attempts } from "./attempts.js";
+import { advertisedDevices } from "./devices.js";
+import { answerGreeting, extendedRequest } from "./extended/answering.js";
+import { dialAddress, requestAcceptance, type ClientOptions } from "./extended/dialing.js";
+import { readHello } from "./extended/greeting.js";
+import { guarded, Handshake } from "./handshake.js";
+import type { IncomingRequest } from "./incoming-request.js";
+import { connectToListener, readRequest } from "./listener-port.js";
+import { AddressLinks } from "./native/address-links.js";
+import { MAGIC, readConnectionRequest } from "./native/connection-packet.js";
+import {
+  Station,
+  unreachable,
+  workerClosed,
+  type Transports,
+  type WireupSettings,
+} from "./station.js";
+
+/** Every way in which a worker gains a peer. */
+export class Wireup {
+  readonly station: Station;
+  private readonly nativeLinks: AddressLinks;
+  private address: Promise<Uint8Array> | undefined = undefined;
+
+  constructor(
+    context: Context,
+    settings: WireupSettings,
+    transports: Transports,
+    onInbound: (peer: Peer) => void,
+  ) {
+    this.station = new Station(context, settings, transports, {
+      onDataPipe: (pipe) =>
+        admit(this.station.incoming, pipe, (handshake, signal) =>
+          this.onDataPort(handshake, signal),
+        ),
+      onLocalPipe: (pipe) =>
+        admit(this.station.incoming, pipe, (handshake, signal) =>
+          this.onFirstFrame(handshake, signal),
+        ),
+      onInbound,
+    });
+    this.nativeLinks = new AddressLinks(this.station);
+  }
+
+  /** The first call opens the data ports. */
+  async getAddress(): Promise<Uint8Array> {
+    this.address ??= this.publish().catch((error: unknown) => {
+      this.address = undefined;
+      throw error;
+    });
+    return (await this.address).slice();
+  }
+
+  connectToAddress(bytes: unknown, errorMode: ErrorMode): Peer {
+    const { station } = this;
+    const address = parseWorkerAddress(bytes);
+    const selection = station.select(address);
+    if (selection.candidates.length === 0) throw unreachable(selection);
+    const serial = station.pairings.takeSerial(address.uuid);
+    const paired = station.pairings.find(address.uuid, serial);
+    if (paired) return paired;
+    return station.settings.extensions && protocolVersionOf(address) !== undefined
+      ? dialAddress(station, address, selection, serial, errorMode)
+      : this.nativeLinks.connect(address, selection, serial, errorMode);
+  }
+
+  connectToListener(
+    address: SocketAddress,
+    options: ClientOptions,
+    signal: AbortSignal | undefined,
+  ): Promise<Peer> {
+    return this.connect(`peer ${formatSocketAddress(address)}`, signal, (attempt) =>
+      connectToListener(this.station, address, options, attempt),
+    );
+  }
+
+  /** `webOptions` are passed to the ws transport as they are. */
+  connectToUrl(
+    url: URL,
+    options: ClientOptions,
+    webOptions: object,
+    signal: AbortSignal | undefined,
+  ): Promise<Peer> {
+    // Credentials and the query may be secret, and a name ends up in logs.
+    const name = `peer ${url.origin}${url.pathname}`;
+    return this.connect(name, signal, async (attempt) => {
+      const handshake = new Handshake(
+        await this.requireWeb().connect(url.href, webOptions, attempt.signal),
+      );
+      return guarded(handshake, () =>
+        requestAcceptance(this.station, handshake, name, options, attempt),
+      );
+    });
+  }
+
+  async listen(
+    address: SocketAddress,
+    onRequest: (request: IncomingRequest) => void,
+  ): Promise<Server> {
+    const { station } = this;
+    const gate = station.createGate();
+    const server = await station.requireNetwork().listen(address, (pipe) => {
+      admit(gate, pipe, async (handshake, signal) =>
+        onRequest(await readRequest(station, handshake, signal)),
+      );
+    });
+    return withGate(server, gate);
+  }
+
+  async listenOnWeb(
+    webOptions: object,
+    onRequest: (request: IncomingRequest) => void,
+  ): Promise<Server> {
+    const gate = this.station.createGate();
+    const server = await this.requireWeb().listen(webOptions, (pipe, client) => {
+      admit(gate, pipe, async (handshake, signal) => {
+        const { id, frame } = await handshake.readFrame(signal);
+        onRequest(extendedRequest(handshake, readHello(id, frame), client));
+      });
+    });
+    return withGate(server, gate);
+  }
+
+  private async connect(
+    name: string,
+    signal: AbortSignal | undefined,
+    work: (attempt: Attempt) => Promise<Peer>,
+  ): Promise<Peer> {
+    const { station } = this;
+    let peer: Peer;
+    try {
+      peer = await station.outgoing.run(work, signal);
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw withContext(name, error);
+    }
+    if (!station.closed) return peer;
+    peer.end();
+    throw workerClosed();
+  }
+
+  private requireWeb(): WebTransport {
+    if (this.station.web) return this.station.web;
+    throw new UcxError(
+      "UCS_ERR_UNSUPPORTED",
+      'this needs the "ws" transport, which is turned off (transports)',
+    );
+  }
+
+  private async publish(): Promise<Uint8Array> {
+    const { station } = this;
+    const { network, locals, settings, uuid } = station;
+    const devices = advertisedDevices(network?.devices() ?? [], settings.deviceFilter);
+    await Promise.all(locals.map((transport) => transport.listen(station.events.onLocalPipe)));
+    const opened = await Promise.allSettled(devices.map(({ host }) => station.leasePort(host)));
+    const leases = opened.flatMap((result) => (result.status === "fulfilled" ? result.value : []));
+    const failure = opened.find((result) => result.status === "rejected");
+    if (failure) {
+      for (const lease of leases) lease.release();
+      throw failure.reason;
+    }
+    station.published = leases;
+    const tcp = network ? leases.map(({ address }) => tcpEntry(address, network.identity)) : [];
+    const entries = [...tcp, ...(settings.extensions ? ownEntries(locals) : [])];
+    return encode((out) => writeAddress(out, { uuid, entries }, WORKER_FORM));
+  }
+
+  private async onDataPort(handshake: Handshake, signal: AbortSignal): Promise<void> {
+    if ((await handshake.read(8, signal)).bigint() !== MAGIC) throw malformed("not a UCX lane");
+    await this.onFirstFrame(handshake, signal);
+  }
+
+  private async onFirstFrame(handshake: Handshake, signal: AbortSignal): Promise<void> {
+    const { station, nativeLinks } = this;
+    const { id, frame } = await handshake.readFrame(signal);
+    if (id !== FrameId.Connection) {
+      answerGreeting(station, handshake, readHello(id, frame));
+      return;
+    }
+    const { toEndpoint, key, sender } = readConnectionRequest(frame);
+    const expectant = toEndpoint ? station.expected.get(key) : undefined;
+    // A port that is open only for a listener connection is no way in for strangers.
+    const invited = nativeLinks.expects(sender) || (station.published && !station.refusal());
+    if (expectant) expectant(handshake);
+    else if (!toEndpoint && invited) nativeLinks.acceptLane(handshake, sender);
+    else handshake.close();
+  }
+}
+
+/** Runs an incoming handshake. One that fails is dropped, since strays are everyday traffic. */
+function admit<P extends Pipe>(
+  gate: Attempts,
+  pipe: P,
+  work: (handshake: Handshake<P>, signal: AbortSignal) => Promise<void>,
+): void {
+  const handshake = new Handshake(pipe);
+  gate.run(({ signal }) => guarded(handshake, () => work(handshake, signal))).catch(ignore);
+}
+
+function withGate(server: Server, gate: Attempts): Server {
+  return {
+    host: server.host,
+    port: server.port,
+    close() {
+      server.close();
+      gate.close(new UcxError("UCS_ERR_CANCELED", "the listener is closed"));
+    },
+  };
+}

@@ -1,0 +1,80 @@
+import { Context } from "../protocols/context.js";
+import type { Peer } from "../protocols/peer/peer.js";
+import type { PresentTag } from "../protocols/tag/tag-receive.js";
+import { workerClosed } from "../wireup/station.js";
+import { Wireup } from "../wireup/wireup.js";
+import { Endpoint } from "./endpoint.js";
+import { tagPresenter, type TagMessage } from "./messages.js";
+import type { WorkerOptions, WorkerSettings } from "./options.js";
+import type { Platform } from "./platform.js";
+
+/** The inside of a worker, which its endpoints and listeners share. */
+export class Core {
+  readonly context: Context;
+  readonly wireup: Wireup;
+  readonly presentTag: PresentTag<TagMessage> = tagPresenter((peer) => this.senderOf(peer));
+  closed = false;
+  private readonly endpointHandlers = new Set<(endpoint: Endpoint) => unknown>();
+  /** Peers that connected by address before there was a handler to tell. */
+  private readonly unannounced = new Set<Peer>();
+
+  constructor(
+    readonly platform: Platform,
+    readonly settings: WorkerSettings,
+    { onError, onWarning }: WorkerOptions,
+  ) {
+    const { scheduler, random, tracer, transports, warn } = platform;
+    const { tcp, devices, extensions } = settings;
+    const guard =
+      <T>(handler: (problem: T) => void = warn) =>
+      (problem: T): void => {
+        try {
+          handler(problem);
+        } catch (error) {
+          warn(error);
+        }
+      };
+    this.context = new Context(
+      { ...settings, ...tcp },
+      { scheduler, random, tracer, onHandlerError: guard(onError), onWarning: guard(onWarning) },
+    );
+    const deviceFilter = { names: devices, families: tcp.families, bridges: tcp.bridges };
+    this.wireup = new Wireup(
+      this.context,
+      { ...tcp, deviceFilter, extensions },
+      transports,
+      (peer) => this.announce(peer),
+    );
+  }
+
+  assertOpen(): void {
+    if (this.closed) throw workerClosed();
+  }
+
+  endpointOf(peer: Peer): Endpoint {
+    return (peer.endpoint ??= new Endpoint(this, peer)) as Endpoint;
+  }
+
+  senderOf(peer: Peer): Endpoint | undefined {
+    return peer.anonymous ? undefined : this.endpointOf(peer);
+  }
+
+  onEndpoint(handler: (endpoint: Endpoint) => unknown): () => void {
+    // A wrapper of its own, so that one function can be registered twice.
+    const entry = (endpoint: Endpoint): unknown => handler(endpoint);
+    this.endpointHandlers.add(entry);
+    void Promise.resolve().then(() => {
+      for (const peer of [...this.unannounced])
+        if (this.unannounced.delete(peer)) this.announce(peer);
+    });
+    return () => void this.endpointHandlers.delete(entry);
+  }
+
+  private announce(peer: Peer): void {
+    for (const handler of this.endpointHandlers)
+      void this.context.call(handler, this.endpointOf(peer));
+    if (this.endpointHandlers.size > 0) return;
+    this.unannounced.add(peer);
+    void peer.closed.promise.then(() => this.unannounced.delete(peer));
+  }
+}

@@ -1,0 +1,250 @@
+import type { Duplex } from "node:stream";
+import { EMPTY, lengthOf, toBuffers, toBytes, type Bytes, type Data } from "../base/bytes.js";
+import { invalid, UcxError } from "../base/errors.js";
+import { abortable } from "../base/operation.js";
+import { maxAmHeaderBytes, sendAm } from "../protocols/am/am-frames.js";
+import { closeForcibly, closeGracefully } from "../protocols/peer/closing.js";
+import { Channel } from "../protocols/peer/flow.js";
+import type { Peer } from "../protocols/peer/peer.js";
+import { Fence } from "../protocols/rma/get.js";
+import type { ErrorMode } from "../protocols/settings.js";
+import { sendStream } from "../protocols/stream/stream-frames.js";
+import { sendTag } from "../protocols/tag/tag-frames.js";
+import type { TransportName } from "../transports/pipe.js";
+import { MAX_AM_ID } from "./active-messages.js";
+import {
+  choiceArgument,
+  integerArgument,
+  intoArgument,
+  signalArgument,
+  u64Argument,
+  type AbortOptions,
+  type IntoOptions,
+  type Tag,
+} from "./arguments.js";
+import type { Core } from "./core.js";
+import { explain } from "./explain.js";
+import { RemoteMemory, type RegionDescriptor } from "./memory.js";
+import type { CloseNotice } from "./messages.js";
+import { TagReceiver } from "./tag-receiver.js";
+
+/** What a lane is used for. */
+export type LaneRole = "tag" | "am" | "stream" | "rendezvous" | "rma" | "atomic" | "keepalive";
+
+/** A path to the peer. */
+export interface LaneInfo {
+  /** Its transport. */
+  readonly transport: TransportName;
+  /** The network interface, or `"memory"`. */
+  readonly device: string;
+  /** What it carries. */
+  readonly roles: readonly LaneRole[];
+}
+
+/** Options for `tagSend`. */
+export interface TagSendOptions extends AbortOptions {
+  /** Resolves only once a receive has matched the message. */
+  readonly sync?: boolean;
+}
+
+/** Options for `amSend`. */
+export interface AmSendOptions extends AbortOptions {
+  /** Bytes that reach the handler before the data does; at most 32 KiB. */
+  readonly header?: Bytes;
+  /** Whether a native handler is given an endpoint to reply on. Default: true. */
+  readonly reply?: boolean;
+  /** Overrides the choice by size. */
+  readonly protocol?: "eager" | "rendezvous";
+}
+
+/** Options for `streamRecv`. */
+export interface StreamRecvOptions extends IntoOptions {
+  /** How many bytes to wait for. Default: as many as `into` holds; with neither, what is there. */
+  readonly length?: number;
+}
+
+/** Options for `close`. */
+export interface CloseOptions extends AbortOptions {
+  /** Closes at once, without flushing. Aborting a default close does the same. */
+  readonly force?: boolean;
+}
+
+const DATA_ROLES: readonly LaneRole[] = ["tag", "am", "stream", "rendezvous", "rma", "atomic"];
+const AM_PROTOCOLS = [undefined, "eager", "rendezvous"] as const;
+
+/**
+ * A connection to one peer. A send resolves when its buffer is free again, which is not to say that
+ * it has arrived: `flush()` says that.
+ */
+export class Endpoint extends TagReceiver implements AsyncDisposable {
+  private readonly peer: Peer;
+  private stream: Duplex | undefined = undefined;
+
+  /** @internal */
+  constructor(core: Core, peer: Peer) {
+    super(core, peer);
+    this.peer = peer;
+  }
+
+  /** Resolves when wireup is done, and rejects if it fails. Sends need not wait for it. */
+  get ready(): Promise<void> {
+    return this.peer.ready.promise;
+  }
+
+  /** Resolves when the endpoint has ended, for whatever reason. Never rejects. */
+  get closed(): Promise<CloseNotice> {
+    return this.peer.closed.promise;
+  }
+
+  /** How error messages and statistics name the peer. */
+  get name(): string {
+    return this.peer.name;
+  }
+
+  /** The error mode, which on the accepting side is the client's. */
+  get errorMode(): ErrorMode {
+    return this.peer.errorMode;
+  }
+
+  /** The lanes in use: none before `ready`, and final after it. */
+  get lanes(): LaneInfo[] {
+    const { route, errorMode } = this.peer;
+    if (!route) return [];
+    return [
+      {
+        ...route.pipe,
+        roles: errorMode === "peer" ? [...DATA_ROLES, "keepalive"] : [...DATA_ROLES],
+      },
+    ];
+  }
+
+  /** Says why those lanes were chosen, and which protocol each size of message takes. */
+  explain(): string {
+    return explain(this.peer);
+  }
+
+  /** Sends a tag message. From `rendezvousThreshold` on, it waits for a receive to match it. */
+  tagSend(tag: Tag, data: Data, options?: TagSendOptions): Promise<void> {
+    try {
+      return sendTag(
+        this.peer,
+        u64Argument(tag, "tag"),
+        toBuffers(data, "data"),
+        options?.sync === true,
+        signalArgument(options),
+      );
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** Sends an active message to the peer's handler for `id`, which is from 0 to 65535. */
+  amSend(id: number, data: Data, options?: AmSendOptions): Promise<void> {
+    try {
+      const envelope = {
+        id: integerArgument(id, "id", 0, MAX_AM_ID),
+        header: options?.header === undefined ? EMPTY : this.headerArgument(options.header),
+        reply: options?.reply !== false,
+        protocol:
+          options?.protocol === undefined
+            ? undefined
+            : choiceArgument(options.protocol, "protocol", AM_PROTOCOLS),
+      };
+      return sendAm(this.peer, envelope, toBuffers(data, "data"), signalArgument(options));
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** Appends to this endpoint's byte stream. */
+  streamSend(data: Data, options?: AbortOptions): Promise<void> {
+    try {
+      return sendStream(this.peer, toBuffers(data, "data"), signalArgument(options));
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /**
+   * Reads from the peer's byte stream; gives null at its end. A read that fails or is aborted
+   * consumes nothing.
+   */
+  streamRecv(options?: StreamRecvOptions): Promise<Uint8Array | null> {
+    try {
+      const into = intoArgument(options);
+      const room = into && lengthOf(into);
+      const length =
+        options?.length === undefined ? room : integerArgument(options.length, "length", 0, room);
+      const { maxMessageBytes } = this.core.settings.limits;
+      if (!into && length !== undefined && length > maxMessageBytes) {
+        throw new UcxError(
+          "UCS_ERR_EXCEEDS_LIMIT",
+          `a read of ${length} bytes is over limits.maxMessageBytes (${maxMessageBytes})`,
+        );
+      }
+      return this.peer.stream.read(length, into, signalArgument(options));
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /**
+   * The byte stream as a Node `Duplex`. The wire has no half-close, so `end()` only flushes; the
+   * peer sees the end when the endpoint closes.
+   */
+  duplex(): Duplex {
+    const { createDuplex } = this.core.platform;
+    if (!createDuplex)
+      throw new UcxError(
+        "UCS_ERR_UNSUPPORTED",
+        "duplex() needs Node; use streamSend and streamRecv",
+      );
+    if (!this.stream || this.stream.destroyed) this.stream = createDuplex(this);
+    return this.stream;
+  }
+
+  /** A handle on a region that the peer has mapped. */
+  remoteMemory(descriptor: RegionDescriptor): RemoteMemory {
+    return new RemoteMemory(this.peer, descriptor);
+  }
+
+  /** Makes every earlier put, get and atomic take effect before any later one. */
+  fence(): void {
+    const { peer } = this;
+    if (!peer.refusal) peer.outbox.enqueue(new Fence(peer, Channel.Rma));
+  }
+
+  /** Resolves when the peer's worker has everything sent before, and remote writes are applied. */
+  async flush(options?: AbortOptions): Promise<void> {
+    await this.peer.flusher.flush(signalArgument(options));
+  }
+
+  /**
+   * Flushes and closes. Rejects if something that was sent may not have arrived; the endpoint is
+   * closed either way. Closing again is harmless.
+   */
+  async close(options?: CloseOptions): Promise<void> {
+    const { peer } = this;
+    const force = (): void => closeForcibly(peer);
+    if (options?.force) force();
+    else
+      await abortable(
+        closeGracefully(peer, { refusal: peer.closedHere(), awaitMatches: true }),
+        options?.signal,
+        force,
+      );
+  }
+
+  /** The same as `close()`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  private headerArgument(value: Bytes): Uint8Array {
+    const header = toBytes(value, "header");
+    const most = maxAmHeaderBytes(this.peer);
+    if (header.length > most)
+      throw invalid(`header has ${header.length} bytes; the most is ${most}`);
+    return header;
+  }
+}

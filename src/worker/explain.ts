@@ -1,0 +1,43 @@
+import type { Peer } from "../protocols/peer/peer.js";
+
+const EAGER_HEADER_BYTES = 8;
+
+/** The lane that was chosen and why, and the protocol for each size of message. */
+export function explain(peer: Peer): string {
+  const { route } = peer;
+  const kind = peer.extended ? "ucxjs" : "UCX's own protocol";
+  const lane = route
+    ? `lane: ${route.pipe.transport} on ${route.pipe.device}, for every role`
+    : "lane: none, wireup has not finished";
+  const indent = (line: string): string => `  ${line}`;
+  return [
+    `${peer.name} (${kind}, error mode "${peer.errorMode}")`,
+    lane,
+    ...(route?.reasons ?? []).map(indent),
+    "tag and active messages:",
+    ...sizeRanges(peer).map(indent),
+    "streams: eager at every size",
+    `put, get and atomics: ${peer.loans ? "direct on a SharedArrayBuffer region, otherwise emulated" : "emulated by the peer's worker"}`,
+  ].join("\n");
+}
+
+function sizeRanges(peer: Peer): string[] {
+  const { maxSendFrameBytes, rendezvousThreshold } = peer.context.settings;
+  const rendezvousFrom = Math.min(rendezvousThreshold, peer.outbox.allowances[0].windowBytes + 1);
+  const fragmentsFrom = Math.min(maxSendFrameBytes - EAGER_HEADER_BYTES + 1, rendezvousFrom);
+  const ranges = [
+    { from: 0, below: fragmentsFrom, protocol: "eager, in one frame" },
+    { from: fragmentsFrom, below: rendezvousFrom, protocol: "eager, in fragments" },
+    {
+      from: rendezvousFrom,
+      below: Infinity,
+      protocol: "rendezvous: the data moves once a receive has matched",
+    },
+  ];
+  return ranges
+    .filter(({ from, below }) => from < below)
+    .map(
+      ({ from, below, protocol }) =>
+        `${from}${below === Infinity ? " bytes and more" : ` to ${below - 1} bytes`}: ${protocol}`,
+    );
+}

@@ -1,0 +1,192 @@
+import { invalid, UcxError } from "../base/errors.js";
+import type { SocketAddress } from "../base/ip.js";
+import { Operation } from "../base/operation.js";
+import type { ErrorMode } from "../protocols/settings.js";
+import type { Server } from "../transports/transport.js";
+import type { IncomingRequest } from "../wireup/incoming-request.js";
+import { signalArgument, type AbortOptions } from "./arguments.js";
+import type { Core } from "./core.js";
+import type { Endpoint } from "./endpoint.js";
+import type { Worker } from "./worker.js";
+
+/** Options for accepting a client. */
+export interface AcceptOptions {
+  /** Another worker of this thread, which then owns the endpoint. */
+  readonly worker?: Worker;
+}
+
+/** A client that waits to be accepted or rejected. Either can come later, and in any order. */
+export class ConnectionRequest {
+  /** The client's end of its connection to the listener. */
+  readonly clientAddress: SocketAddress;
+  /** The id that the client gave, or 0n. */
+  readonly clientId: bigint;
+  /** The client's error mode, which the endpoint takes. */
+  readonly errorMode: ErrorMode;
+  private readonly core: Core;
+  private incoming: IncomingRequest | undefined;
+  private readonly onAnswered: () => void;
+
+  /** @internal */
+  constructor(core: Core, incoming: IncomingRequest, onAnswered: () => void) {
+    this.clientAddress = incoming.clientAddress;
+    this.clientId = incoming.clientId ?? 0n;
+    this.errorMode = incoming.errorMode;
+    this.core = core;
+    this.incoming = incoming;
+    this.onAnswered = onAnswered;
+  }
+
+  /** Gives the endpoint at once. If the client has left meanwhile, that endpoint fails. */
+  accept(options?: AcceptOptions): Endpoint {
+    const core =
+      options?.worker === undefined ? this.core : (options.worker as Partial<Worker>).core;
+    if (!core) throw invalid("worker must be a Worker of this thread");
+    core.assertOpen();
+    return core.endpointOf(this.answer().accept(core.wireup.station));
+  }
+
+  /** The client's `connect` rejects with `UCS_ERR_REJECTED`. */
+  reject(): void {
+    this.answer().reject("the listener rejected it");
+  }
+
+  private answer(): IncomingRequest {
+    const { incoming } = this;
+    if (!incoming) throw invalid("this connection request has been accepted or rejected already");
+    this.incoming = undefined;
+    incoming.handshake.onGone = undefined;
+    this.onAnswered();
+    return incoming;
+  }
+}
+
+class Wait extends Operation<ConnectionRequest | undefined> {
+  constructor(private readonly waits: Set<Wait>) {
+    super();
+  }
+
+  override abort(reason: unknown): void {
+    this.waits.delete(this);
+    this.reject(reason);
+  }
+}
+
+/** The clients of one listener, from their request to its answer. */
+export class RequestQueue {
+  closed = false;
+  /** Every request without an answer, whether or not the user has seen it. */
+  private readonly unanswered = new Set<IncomingRequest>();
+  private readonly unseen = new Map<IncomingRequest, ConnectionRequest>();
+  private readonly waits = new Set<Wait>();
+
+  constructor(
+    private readonly core: Core,
+    /** Called once the queue is closed and holds nothing. */
+    private readonly onSpent: () => void,
+  ) {}
+
+  get size(): number {
+    return this.unanswered.size;
+  }
+
+  add(incoming: IncomingRequest): void {
+    const refusal = this.refusal();
+    if (refusal !== undefined || incoming.handshake.ended) {
+      incoming.reject(refusal ?? "");
+      return;
+    }
+    const request = new ConnectionRequest(this.core, incoming, () => this.forget(incoming));
+    this.unanswered.add(incoming);
+    incoming.handshake.onGone = () => {
+      incoming.handshake.close();
+      this.forget(incoming);
+    };
+    const [wait] = this.waits;
+    if (wait && this.waits.delete(wait)) wait.resolve(request);
+    else this.unseen.set(incoming, request);
+  }
+
+  /** The next request, or undefined once the queue is closed. */
+  next(signal: AbortSignal | undefined): Promise<ConnectionRequest | undefined> {
+    const wait = new Wait(this.waits);
+    const [first] = this.unseen;
+    if (first) this.unseen.delete(first[0]);
+    if (first || this.closed) wait.resolve(first?.[1]);
+    else this.waits.add(wait);
+    return wait.promise(this.core.context.scheduler, signal);
+  }
+
+  /** Requests that the user has seen stay open for an answer, unless `all` is set. */
+  close(all: boolean): void {
+    this.closed = true;
+    for (const incoming of [...(all ? this.unanswered : this.unseen.keys())]) {
+      incoming.reject("the listener is closed");
+      this.forget(incoming);
+    }
+    for (const wait of this.waits) wait.resolve(undefined);
+    this.waits.clear();
+    if (this.size === 0) this.onSpent();
+  }
+
+  private forget(incoming: IncomingRequest): void {
+    this.unanswered.delete(incoming);
+    this.unseen.delete(incoming);
+    if (this.closed && this.size === 0) this.onSpent();
+  }
+
+  private refusal(): string | undefined {
+    if (this.closed) return "the listener is closed";
+    if (this.size >= this.core.settings.limits.maxPendingRequests)
+      return "the listener has limits.maxPendingRequests waiting";
+    return this.core.wireup.station.refusal()?.message;
+  }
+}
+
+/** Takes connections. Iterate over it for each client's request; leaving the loop leaves it open. */
+export class Listener implements AsyncIterable<ConnectionRequest>, AsyncDisposable {
+  /** The address that it is bound to. */
+  readonly host: string;
+  /** Its port, which the system has picked if 0 was asked for. */
+  readonly port: number;
+  private readonly server: Server;
+  /** @internal */
+  readonly queue: RequestQueue;
+
+  /** @internal */
+  constructor(server: Server, queue: RequestQueue) {
+    this.host = server.host;
+    this.port = server.port;
+    this.server = server;
+    this.queue = queue;
+  }
+
+  /** Accepts the next client. Rejects if the listener closes first. */
+  async accept(options?: AcceptOptions & AbortOptions): Promise<Endpoint> {
+    const request = await this.queue.next(signalArgument(options));
+    if (!request) throw new UcxError("UCS_ERR_CANCELED", "the listener is closed");
+    return request.accept(options);
+  }
+
+  /** Yields each client's request until the listener closes. */
+  async *requests(options?: AbortOptions): AsyncGenerator<ConnectionRequest, void, undefined> {
+    for (let request; (request = await this.queue.next(signalArgument(options)));) yield request;
+  }
+
+  /** The same as `requests()`. */
+  [Symbol.asyncIterator](): AsyncGenerator<ConnectionRequest, void, undefined> {
+    return this.requests();
+  }
+
+  /** Stops listening, and rejects the requests not yet yielded. Endpoints stay open. */
+  close(): Promise<void> {
+    if (!this.queue.closed) this.server.close();
+    this.queue.close(false);
+    return Promise.resolve();
+  }
+
+  /** The same as `close()`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}

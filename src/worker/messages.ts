@@ -1,0 +1,58 @@
+import type { UcxError } from "../base/errors.js";
+import { toBigInt, type U64 } from "../base/u64.js";
+import type { Peer } from "../protocols/peer/peer.js";
+import type { Endpoint } from "./endpoint.js";
+import type { IntoOptions } from "./arguments.js";
+
+/** A received tag message. */
+export interface TagMessage {
+  /** The tag that it was sent with. */
+  readonly tag: bigint;
+  /** Its bytes: a view of `into` when that was one buffer. */
+  readonly data: Uint8Array;
+  /** The length of `data`. */
+  readonly length: number;
+  /** Its sender. Undefined only for a native one that cannot be identified. */
+  readonly endpoint: Endpoint | undefined;
+}
+
+/** A tag message that `tagProbe` has found. */
+export interface ProbedMessage extends Omit<TagMessage, "data"> {
+  /** Receives this very message. Unless it was claimed, another receive can get it first. */
+  readonly receive: (options?: IntoOptions) => Promise<TagMessage>;
+}
+
+/** A received active message. */
+export interface AmMessage extends Omit<TagMessage, "tag"> {
+  /** The id that it was sent to. */
+  readonly id: number;
+  /** The user header; empty if there was none. */
+  readonly header: Uint8Array;
+}
+
+/** An active message whose data has yet to be asked for. Call `receive` or `drop`, once. */
+export interface DeferredAmMessage extends Omit<AmMessage, "data"> {
+  /** Fetches the data. */
+  readonly receive: (options?: IntoOptions) => Promise<AmMessage>;
+  /** Discards the data. The sender finishes as usual. */
+  readonly drop: () => void;
+}
+
+/** How an endpoint ended. */
+export interface CloseNotice {
+  /** Absent after a clean close by either side. */
+  readonly error?: UcxError;
+}
+
+export type EndpointOf = (peer: Peer) => Endpoint | undefined;
+
+export function tagPresenter(
+  endpointOf: EndpointOf,
+): (tag: U64, data: Uint8Array, from: Peer) => TagMessage {
+  return (tag, data, from) => ({
+    tag: toBigInt(tag),
+    data,
+    length: data.length,
+    endpoint: endpointOf(from),
+  });
+}
