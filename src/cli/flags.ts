@@ -1,0 +1,95 @@
+import { parseArgs } from "node:util";
+import { messageOf, UsageError } from "./command.js";
+
+/** One flag: its spelling, its line in the help, and its effect on the settings. */
+export interface Flag<Settings> {
+  /** One letter for `-x`, or a word for `--word`. */
+  readonly name: string;
+  /** What the help calls its value. Without this it takes none. */
+  readonly value?: string;
+  /** Without this it is left out of the help. */
+  readonly help?: string;
+  /** Throws a UsageError to refuse; the flag and its value are put before the message. */
+  readonly read: (text: string) => Partial<Settings>;
+}
+
+export interface ParsedFlags<Settings> {
+  /** What the flags set. The last of a repeated flag wins. */
+  readonly changes: Partial<Settings>;
+  /** Each value given, in order, by flag name. */
+  readonly values: (name: string) => string[];
+  readonly positionals: readonly string[];
+}
+
+export function parseFlags<Settings>(
+  args: readonly string[],
+  flags: readonly Flag<Settings>[],
+): ParsedFlags<Settings> {
+  const options = Object.fromEntries(
+    flags.map(({ name, value }) => [name, { type: value ? "string" : "boolean" } as const]),
+  );
+  // Strict mode would check the same things, but explains them at length and in its own terms.
+  const { tokens, positionals } = parseArgs({
+    args: [...args],
+    options,
+    strict: false,
+    tokens: true,
+  });
+  const given = tokens.filter((token) => token.kind === "option");
+
+  const changes: Partial<Settings> = {};
+  for (const { name, rawName, value } of given) {
+    const flag = flags.find((candidate) => candidate.name === name);
+    if (!flag) throw new UsageError(`unknown option ${rawName}; see --help`);
+    if (flag.value && value === undefined) {
+      throw new UsageError(`${rawName} needs a value: ${rawName} ${flag.value}`);
+    }
+    if (!flag.value && value !== undefined) throw new UsageError(`${rawName} takes no value`);
+    const asTyped = value === undefined ? rawName : `${rawName} ${value}`;
+    Object.assign(
+      changes,
+      within(asTyped, () => flag.read(value ?? "")),
+    );
+  }
+  const values = (name: string): string[] =>
+    given.flatMap((token) => (token.name === name ? (token.value ?? []) : []));
+  return { changes, values, positionals };
+}
+
+/** Makes whatever `action` throws a UsageError that begins with `place`. */
+export function within<T>(place: string, action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    throw new UsageError(`${place}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+export function describeFlags(flags: readonly Flag<unknown>[]): string[] {
+  return flags.flatMap(({ name, value = "", help }) => {
+    const spelling = `${name.length === 1 ? "-" : "--"}${name} ${value}`;
+    return help ? `  ${spelling.padEnd(22)}${help}` : [];
+  });
+}
+
+export function readInteger(text: string, max = Number.MAX_SAFE_INTEGER): number {
+  if (!/^\d+$/.test(text)) throw new UsageError("expected a whole number, in digits only");
+  if (Number(text) > max) throw new UsageError(`expected at most ${max}`);
+  return Number(text);
+}
+
+export function readDecimal(text: string, max: number): number {
+  if (!/^(\d+\.?\d*|\.\d+)$/.test(text) || Number(text) > max) {
+    throw new UsageError(`expected a number from 0 to ${max}`);
+  }
+  return Number(text);
+}
+
+export function readChoice<Choice extends string>(
+  text: string,
+  choices: readonly Choice[],
+): Choice {
+  const choice = choices.find((candidate) => candidate === text);
+  if (choice === undefined) throw new UsageError(`expected ${choices.join(" or ")}`);
+  return choice;
+}

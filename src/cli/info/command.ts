@@ -1,0 +1,100 @@
+import { createWorker, decodeAddress, type ErrorMode, type SocketAddress } from "../../index.js";
+import { type Command, UsageError } from "../command.js";
+import { describeFlags, type Flag, parseFlags, readChoice, readInteger } from "../flags.js";
+import { describeAddress, describeWorker, toJson } from "./describe.js";
+
+interface Options {
+  readonly json: boolean;
+  readonly listener: SocketAddress;
+  readonly errorMode: ErrorMode;
+  readonly address: Uint8Array;
+}
+
+/** One answer in both forms. */
+interface Report {
+  readonly text: string;
+  readonly data: unknown;
+}
+
+/** Someone is waiting at a terminal, where the library's default allows for a busy peer. */
+const CONNECT_TIMEOUT_MS = 10_000;
+
+// prettier-ignore
+const FLAGS: readonly Flag<Options>[] = [
+  { name: "connect", value: "HOST:PORT", help: "connect to a listener, and show the lanes and protocols chosen",
+    read: (text) => ({ listener: readHostAndPort(text) }) },
+  { name: "error-mode", value: "MODE", help: "with --connect: peer or none (peer)",
+    read: (text) => ({ errorMode: readChoice<ErrorMode>(text, ["peer", "none"]) }) },
+  { name: "address", value: "HEX", help: "decode a packed worker address",
+    read: (text) => ({ address: readHex(text) }) },
+  { name: "json", help: "print JSON",
+    read: () => ({ json: true }) },
+];
+
+export const info: Command = {
+  summary: "show transports, devices and settings; explain a connection; decode an address",
+  help: [
+    "Usage: ucxjs info [options]",
+    "",
+    "Without options, shows the transports, devices, limits and settings that a worker",
+    "gets here, with the UCX_* variables applied.",
+    "",
+    ...describeFlags(FLAGS),
+  ].join("\n"),
+
+  async run(args, terminal) {
+    const { changes, positionals } = parseFlags(args, FLAGS);
+    const { json, listener, errorMode, address } = changes;
+    const [stray] = positionals;
+    if (stray !== undefined) throw new UsageError(`unexpected argument "${stray}"; see --help`);
+    if (listener && address) throw new UsageError("give only one of --connect and --address");
+    if (errorMode && !listener) throw new UsageError("--error-mode goes with --connect");
+
+    const { text, data } = address
+      ? reportAddress(address)
+      : await (listener ? reportConnection(listener, errorMode) : reportWorker());
+    terminal.print(json ? toJson(data) : text);
+  },
+};
+
+function reportAddress(bytes: Uint8Array): Report {
+  const address = decodeAddress(bytes);
+  return { text: describeAddress(address), data: address };
+}
+
+async function reportWorker(): Promise<Report> {
+  const worker = await createWorker();
+  const { devices, settings } = worker.info();
+  await worker.close();
+  const data = { transports: settings.transports, devices, settings };
+  return { text: describeWorker(devices, settings), data };
+}
+
+async function reportConnection(listener: SocketAddress, errorMode?: ErrorMode): Promise<Report> {
+  const worker = await createWorker({ timeouts: { connectMs: CONNECT_TIMEOUT_MS } });
+  try {
+    const endpoint = await worker.connect({ ...listener, errorMode });
+    await endpoint.ready;
+    const explanation = endpoint.explain();
+    return { text: explanation, data: { peer: endpoint.name, lanes: endpoint.lanes, explanation } };
+  } finally {
+    await worker.close();
+  }
+}
+
+function readHostAndPort(text: string): SocketAddress {
+  const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]+)):([1-9]\d*)$/.exec(text) ?? [];
+  const host = bracketed ?? plain;
+  if (host === undefined || port === undefined) {
+    throw new UsageError("expected HOST:PORT, such as node7:13337 or [::1]:13337");
+  }
+  return { host, port: readInteger(port, 65_535) };
+}
+
+/** Takes hex as debuggers and dumps print it, with 0x and separators. */
+function readHex(text: string): Uint8Array {
+  const digits = text.replace(/\b0x|[\s:,]/gi, "");
+  if (!/^([\da-f]{2})+$/i.test(digits))
+    throw new UsageError("expected two hex digits for each byte");
+  return Buffer.from(digits, "hex");
+}

@@ -1,0 +1,50 @@
+import { decodeAddress } from "../../index.js";
+import { messageOf, type Terminal } from "../command.js";
+import { type Batch, type PlannedTest, planTests, soleTest } from "./batch.js";
+import type { Control } from "./control.js";
+import { decodeRecord } from "./record.js";
+import { banner, BANNER_RULE } from "./report.js";
+import { decodeRequest, type Request } from "./request.js";
+import { runTest, type Side } from "./session.js";
+import { releaseAmong } from "./versions.js";
+
+/** Runs whatever one client asks for. */
+export async function serve(
+  control: Control,
+  batches: readonly Batch[],
+  { threads, print }: { threads: boolean } & Pick<Terminal, "print">,
+): Promise<void> {
+  const request = await control.read(decodeRequest);
+  const plan = planFor(request, batches);
+  const sole = soleTest(plan);
+  print([...(sole ? banner(sole) : []), BANNER_RULE].join("\n"));
+
+  const side: Side = {
+    role: "server",
+    control,
+    threads,
+    async meet(record) {
+      const peer = decodeRecord(await control.exchange(record));
+      return { peer, release: clientRelease(request, decodeAddress(peer.workerAddress).release) };
+    },
+  };
+  for (const { params } of plan) await runTest(side, params);
+}
+
+/** Where the address names no release, those of its layout behave alike, or it is a newer one. */
+export function clientRelease(request: Request, addressRelease: number | undefined): number {
+  const { layout, declaredRelease } = request;
+  return declaredRelease ?? releaseAmong(layout, addressRelease) ?? layout.releases[1];
+}
+
+function planFor({ params }: Request, batches: readonly Batch[]): PlannedTest[] {
+  if (!params.test && batches.length === 0) {
+    throw new Error("the client takes its tests from a batch file; give the server the same -b");
+  }
+  try {
+    return planTests(params, batches);
+  } catch (cause) {
+    // The mistake is the client's, so it is no usage error of this command line.
+    throw new Error(messageOf(cause), { cause });
+  }
+}

@@ -1,0 +1,147 @@
+// One test on one side, from the exchange of addresses to the last barrier.
+import { createWorker, type Endpoint, type Worker, type WorkerOptions } from "../../index.js";
+import { allocateBuffers } from "./buffers.js";
+import type { Control } from "./control.js";
+import { Meter, type Result } from "./meter.js";
+import { messageSize, type TestParams, type WaitMode } from "./params.js";
+import type { Role, Workload } from "./patterns.js";
+import { encodeRecord, type PeerRecord } from "./record.js";
+import { usesRemoteMemory } from "./tests.js";
+import { type Dialect, dialectOf } from "./versions.js";
+import { createWorkload } from "./workload.js";
+
+/** What stays the same for all tests of a run. */
+export interface Side {
+  readonly role: Role;
+  readonly control: Control;
+  /** The peer is another thread of this process. */
+  readonly threads: boolean;
+  /** Sends this side's record, and gives the peer's with the release that both then speak. */
+  meet(record: Uint8Array): Promise<{ peer: PeerRecord; release: number }>;
+  /** The peer has confirmed that it understood the test and has set it up. */
+  onConnected?(): void;
+}
+
+interface Session {
+  readonly control: Control;
+  readonly params: TestParams;
+  readonly worker: Worker;
+  readonly endpoint: Endpoint;
+  readonly dialect: Dialect;
+  readonly workload: Workload;
+}
+
+type ProgressListener = (result: Result) => void;
+
+/** Five times native's, because a compiler takes longer to warm up than caches do. */
+const WARMUP_MS = 500;
+
+const WAITING: Readonly<Record<WaitMode, WorkerOptions>> = {
+  default: {},
+  poll: { spinUs: 100_000 },
+  sleep: { spinUs: 0 },
+};
+
+export async function runTest(
+  side: Side,
+  params: TestParams,
+  onProgress?: ProgressListener,
+): Promise<Result> {
+  const { control, threads } = side;
+  const worker = await createWorker({
+    ...WAITING[params.waitMode],
+    ...(threads && { transports: ["shm"] }),
+    onError: control.fail,
+  });
+  control.otherActivity = () => {
+    const { bytesSent, bytesReceived } = worker.stats();
+    return bytesSent + bytesReceived;
+  };
+
+  async function conduct(): Promise<Result> {
+    const session = await connect(side, params, worker);
+    await warmUp(session);
+    const result = await run(session, params.iterations, onProgress);
+    await control.barrier();
+    await session.endpoint.close();
+    return result;
+  }
+
+  try {
+    const result = await control.guard(conduct());
+    // Not guarded: once past this barrier the peer is free to leave.
+    await control.barrier();
+    return result;
+  } finally {
+    await worker.close({ force: true });
+  }
+}
+
+async function connect(side: Side, params: TestParams, worker: Worker): Promise<Session> {
+  const { role, control, threads } = side;
+  const buffers = allocateBuffers(params, { shared: threads });
+  const mapped = usesRemoteMemory(params.test.operation);
+  const region = mapped ? worker.mapMemory(buffers.receive.bytes) : undefined;
+  const { peer, release } = await side.meet(
+    encodeRecord({
+      workerAddress: await worker.getAddress(),
+      rkey: region?.rkey ?? new Uint8Array(),
+      bufferAddress: region?.address ?? 0n,
+    }),
+  );
+
+  const errorMode = params.peerErrorMode ? "peer" : "none";
+  const endpoint = await worker.connect({ address: peer.workerAddress, errorMode });
+  const { fail, signal } = control;
+  void endpoint.closed.then(({ error }) => error && fail(error));
+
+  // A worker that talks to itself has nobody to tell that a run is over.
+  const dialect = {
+    ...dialectOf(release),
+    ...(role === "loopback" && { acknowledgesRuns: false }),
+  };
+  const context = { worker, endpoint, params, dialect, buffers, fail, signal };
+  const workload = createWorkload(context, role, region, peer);
+  await control.exchangeStatus(false);
+  side.onConnected?.();
+  await endpoint.ready;
+  return { control, params, worker, endpoint, dialect, workload };
+}
+
+async function warmUp(session: Session): Promise<void> {
+  const { warmupIterations, iterations } = session.params;
+  if (!session.dialect.warmsUpInRounds) {
+    const tenth = iterations === Infinity ? 0 : Math.ceil(iterations / 10);
+    if (warmupIterations > 0) await run(session, Math.min(warmupIterations, tenth));
+    return;
+  }
+  const deadline = performance.now() + WARMUP_MS;
+  for (let done = 0, round = 1; done < warmupIterations; done += round, round *= 2) {
+    await run(session, round);
+    const wantsMore = performance.now() < deadline;
+    const peerWantsMore = await session.control.exchangeStatus(wantsMore);
+    if (!wantsMore && !peerWantsMore) return;
+  }
+}
+
+async function run(
+  { control, params, worker, workload }: Session,
+  iterations: number,
+  onProgress?: ProgressListener,
+): Promise<Result> {
+  workload.reset();
+  await control.barrier();
+  const meter = new Meter({
+    iterations,
+    messagesPerIteration: params.test.pingPong ? 2 : 1,
+    messageSize: messageSize(params),
+    percentile: params.percentile,
+    onProgress,
+  });
+  await workload.run(iterations, meter);
+  await worker.flush();
+  const result = meter.result();
+  await control.barrier();
+  await control.barrier();
+  return result;
+}

@@ -1,0 +1,96 @@
+// The flags that describe a test, on the command line and in batch files alike.
+import { UsageError } from "../command.js";
+import { type Flag, readChoice, readDecimal, readInteger } from "../flags.js";
+import { MAX_PIECES, type Params } from "./params.js";
+import { type Test, TESTS, UCT_TEST_NAMES } from "./tests.js";
+
+const UCT_ONLY = "only for UCT tests, and ucxjs runs the UCP tests";
+const GPU_ONLY = "ucxjs works on host memory only, without accelerators";
+const REGISTRATION = "ucxjs registers no memory with a device";
+
+/** A flag of native's that ucxjs cannot honour. It says so, and never runs some other test. */
+export function refused(name: string, reason: string, value?: "value"): Flag<unknown> {
+  return { name, value, read: () => refuse(reason) };
+}
+
+function refuse(reason: string): never {
+  throw new UsageError(`not supported: ${reason}`);
+}
+
+// prettier-ignore
+export const TEST_FLAGS: readonly Flag<Params>[] = [
+  { name: "t", value: "TEST", help: "the test to run",
+    read: (text) => ({ test: readTest(text) }) },
+  { name: "s", value: "SIZES", help: "message size in bytes (8); in pieces: 16,48,8192 or SIZE:COUNT",
+    read: (text) => ({ sizes: readSizes(text) }) },
+  { name: "n", value: "COUNT", help: "iterations (1000000); 0 runs until interrupted",
+    read: (text) => ({ iterations: readInteger(text) || Infinity }) },
+  { name: "w", value: "COUNT", help: "most warm-up iterations (10000)",
+    read: (text) => ({ warmupIterations: readInteger(text) }) },
+  { name: "O", value: "COUNT", help: "most unfinished operations (1 or 32, by test)",
+    read: (text) => ({ window: readInteger(text) }) },
+  { name: "D", value: "SEND[,RECV]", help: "contig, or iov to gather and scatter the pieces (contig)",
+    read: readDatatypes },
+  { name: "i", value: "BYTES", help: "distance between the starts of the pieces (packed)",
+    read: (text) => ({ stride: readInteger(text) }) },
+  { name: "C", help: "tag tests: receive with a wildcard",
+    read: () => ({ wildcardTag: true }) },
+  { name: "U", help: "tag tests: probe first, so that every message is unexpected",
+    read: () => ({ probeFirst: true }) },
+  { name: "r", value: "MODE", help: "stream tests: recv fills a buffer, recv_data takes what came (recv)",
+    read: (text) => ({ streamInPlace: readChoice(text, ["recv", "recv_data"]) === "recv_data" }) },
+  { name: "H", value: "BYTES", help: "active message tests: header size, on top of -s (0)",
+    read: (text) => ({ amHeaderSize: readInteger(text) }) },
+  { name: "y", help: "active message tests: copy even small messages to the receive buffer",
+    read: () => ({ copyAmData: true }) },
+  { name: "E", value: "MODE", help: "how to wait: poll or sleep (poll briefly, then sleep)",
+    read: (text) => ({ waitMode: readChoice(text, ["poll", "sleep"]) }) },
+  { name: "e", help: "use endpoints in peer error mode",
+    read: () => ({ peerErrorMode: true }) },
+  { name: "R", value: "RANK", help: "the percentile to report (50.0)",
+    read: (text) => ({ percentile: readDecimal(text, 100) }) },
+
+  { name: "m", value: "value",
+    read: (text) => (/^host(,host)?$/.test(text) ? {} : refuse(GPU_ONLY)) },
+  { name: "T", value: "value",
+    read: (text) => (text === "1" ? {} : refuse("each side runs on one thread")) },
+  refused("d", `${UCT_ONLY}; set UCX_NET_DEVICES`, "value"),
+  refused("x", `${UCT_ONLY}; set UCX_TLS`, "value"),
+  ...["W", "A"].map((name) => refused(name, UCT_ONLY, "value")),
+  ...["a", "L", "F", "Y"].map((name) => refused(name, GPU_ONLY, "value")),
+  ...["B", "z"].map((name) => refused(name, REGISTRATION)),
+  refused("M", "a worker belongs to one thread", "value"),
+  refused("I", "a worker can always be woken; see -E"),
+  refused("o", "a worker always serves its peers"),
+  refused("q", "errors are always printed, to standard error"),
+];
+
+function readTest(name: string): Test {
+  const test = TESTS.find((candidate) => candidate.name === name);
+  if (test) return test;
+  if (UCT_TEST_NAMES.includes(name)) refuse("this is a UCT test, and ucxjs runs the UCP tests");
+  throw new UsageError(`no such test; choose from ${TESTS.map((known) => known.name).join(", ")}`);
+}
+
+function readSizes(text: string): number[] {
+  const [, size, count] = /^(.*):(.*)$/.exec(text) ?? [];
+  const sizes =
+    size === undefined || count === undefined
+      ? text.split(",").map((piece) => readInteger(piece))
+      : new Array<number>(readInteger(count, MAX_PIECES)).fill(readInteger(size));
+  if (sizes.length === 0 || sizes.length > MAX_PIECES) {
+    throw new UsageError(`expected 1 to ${MAX_PIECES} pieces`);
+  }
+  return sizes;
+}
+
+/** As in native, a single name leaves the receiver's datatype as it was. */
+function readDatatypes(text: string): Partial<Params> {
+  if (["short", "shortiov", "bcopy", "zcopy"].includes(text)) refuse(UCT_ONLY);
+  const [send = "", ...receive] = text.split(",");
+  const datatypes = ["contig", "iov"] as const;
+  return {
+    sendDatatype: readChoice(send, datatypes),
+    ...(receive.length > 0 && { receiveDatatype: readChoice(receive.join(), datatypes) }),
+  };
+}

@@ -1,0 +1,108 @@
+// Whatever the peer does, perftest ends with exit code 1 and one line that names the cause.
+import { once } from "node:events";
+import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { afterEach, describe, expect, onTestFinished, test } from "vitest";
+import { freePort, start, stopAll } from "../interop/support/processes.js";
+import {
+  compileCommand,
+  type Finished,
+  runHere,
+  serveHere,
+  temporaryFile,
+  words,
+} from "./support.js";
+
+const [node, main] = compileCommand();
+const perftest = (line: string) => start(node!, [main!, "perftest", ...words(line)]);
+afterEach(stopAll);
+
+function expectFailure({ code, stderr }: Finished, cause: RegExp): void {
+  expect(stderr).toMatch(cause);
+  expect(stderr).toMatch(/^ucxjs perftest: .*\n$/);
+  expect(code).toBe(1);
+}
+
+async function mockServer(onClient: (socket: Socket) => void): Promise<number> {
+  const server = createServer((socket) => onClient(socket.on("error", () => {}).resume()));
+  onTestFinished(() => void server.close());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return (server.address() as AddressInfo).port;
+}
+
+describe("a client", () => {
+  const client = (port: number, options = "") =>
+    runHere(`perftest 127.0.0.1 -p ${port} -t tag_lat --ucx-version 1.18 ${options}`);
+
+  test("with no server", async () => {
+    expectFailure(await client(await freePort()), /cannot connect .* start the server first/);
+  });
+
+  test("whose server stays silent suspects the version", async () => {
+    const port = await mockServer(() => {});
+    expectFailure(
+      await client(port, "--timeout 0.2"),
+      /silent for 0.2 s.*not UCX 1\.18.*--ucx-version/,
+    );
+  });
+
+  test.each<[string, (socket: Socket) => void, RegExp]>([
+    ["hangs up", (socket) => socket.end(), /has gone/],
+    ["speaks another protocol", (socket) => socket.write("SSH-2.0-OpenSSH\r\n"), /out of step/],
+    [
+      "sends a status for an address",
+      (socket) => socket.write(Buffer.from("0100000000000000fb", "hex")),
+      /not an address/,
+    ],
+  ])("whose server %s", async (_what, behave, cause) => {
+    expectFailure(await client(await mockServer(behave)), cause);
+  });
+});
+
+describe("a server", () => {
+  test("whose port is taken", async () => {
+    const first = await serveHere();
+    expectFailure(await runHere(`perftest -p ${first.port}`), /cannot listen on port/);
+    connect(first.port, "127.0.0.1").end();
+    expectFailure(await first.finished, /the client has gone/);
+  });
+
+  test.each([
+    [
+      "speaks another protocol",
+      "GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n",
+      /not a test request/,
+    ],
+    ["stops half-way", "\x01\0\0\0", /silent for 0.2 s/],
+  ])("whose client %s", async (_what, text, cause) => {
+    const { port, finished } = await serveHere("--timeout 0.2");
+    connect(port, "127.0.0.1")
+      .on("error", () => {})
+      .resume()
+      .write(text);
+    expectFailure(await finished, cause);
+  });
+
+  test("that lacks its client's batch file", async () => {
+    const { port, finished } = await serveHere();
+    const batch = temporaryFile("tests", "one -t tag_lat");
+    expectFailure(await runHere(`perftest 127.0.0.1 -p ${port} -b ${batch}`), /same -b/);
+    expectFailure(await finished, /same -b/);
+  });
+});
+
+describe.each(["server", "client"] as const)("in the middle of a test, the %s", (victim) => {
+  test.each([
+    ["is killed", "SIGKILL", "tag_lat", /has gone|connection/],
+    ["is killed", "SIGKILL", "ucp_put_bw", /has gone|connection/],
+    ["freezes", "SIGSTOP", "ucp_am_bw", /silent for 1 s/],
+  ] as const)("%s (%s, %s)", async (_what, signal, name, cause) => {
+    const server = perftest("-p 0 --timeout 1");
+    const [, port] = await server.waitForOutput(/on port (\d+)/);
+    const client = perftest(`127.0.0.1 -p ${port} -t ${name} -n 0 -w 0 --timeout 1`);
+    await client.waitForOutput(/\[thread 0\]/);
+
+    const [target, survivor] = victim === "server" ? [server, client] : [client, server];
+    target.kill(signal);
+    expectFailure(await survivor.exited, cause);
+  });
+});
