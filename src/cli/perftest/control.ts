@@ -24,7 +24,7 @@ export class Control {
   private wakeReader: (() => void) | undefined;
   private readonly failure = new AbortController();
   private readonly stopWatching: () => void;
-  readonly signal = this.failure.signal;
+  readonly signal: AbortSignal = this.failure.signal;
 
   constructor(
     private readonly stream: Duplex,
