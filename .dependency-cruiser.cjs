@@ -27,7 +27,7 @@ module.exports = {
       name: "portable-code-needs-no-node",
       severity: "error",
       from: { path: portable },
-      to: { dependencyTypes: ["core"] },
+      to: { dependencyTypes: ["core"], dependencyTypesNot: ["type-only"] },
     },
     {
       name: "no-cycles-at-run-time",

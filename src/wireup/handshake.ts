@@ -46,11 +46,13 @@ export class Handshake<P extends Pipe = Pipe> implements PipeReceiver {
 
   async peek(length: number, signal: AbortSignal): Promise<Reader> {
     if (length > MAX_MESSAGE_BYTES) throw malformed(`a handshake message of ${length} bytes`);
-    for (signal.throwIfAborted(); this.input.length < length; signal.throwIfAborted()) {
+    signal.throwIfAborted();
+    while (this.input.length < length) {
       if (this.ended) throw this.endError();
       this.pipe.setPaused(false);
       this.news = new Deferred();
       await abortable(this.news.promise, signal);
+      signal.throwIfAborted();
     }
     return new Reader(this.input.subarray(0, length));
   }

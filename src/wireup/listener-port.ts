@@ -58,7 +58,7 @@ export async function connectToListener(
       endpointId,
     );
     try {
-      await (peer.link as ListenerLink).join(laneOffer, ours, theirs, attempt);
+      await peer.link.join(laneOffer, ours, theirs, attempt);
     } catch (error) {
       peer.fail(error);
       throw error;
@@ -117,7 +117,7 @@ export async function readRequest(
         offer.errorMode,
         (created) => new ListenerLink(created, acceptor, control),
       );
-      (peer.link as ListenerLink).accept(offer);
+      peer.link.accept(offer);
       return peer;
     },
     reject() {

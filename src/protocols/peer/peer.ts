@@ -33,8 +33,8 @@ export interface Link {
 }
 
 /** The protocol state behind one endpoint, and the one path by which it ends. */
-export class Peer implements LaneOwner {
-  readonly link: Link;
+export class Peer<L extends Link = Link> implements LaneOwner {
+  readonly link: L;
   readonly outbox: Outbox = new Outbox(this);
   readonly flusher: Flusher = new Flusher(this);
   readonly inflow: Inflow;
@@ -86,7 +86,7 @@ export class Peer implements LaneOwner {
     readonly context: Context,
     public name: string,
     public errorMode: ErrorMode,
-    createLink: (peer: Peer) => Link,
+    createLink: (peer: Peer) => L,
     readonly id = context.nextEndpointId(),
   ) {
     this.inflow = new Inflow(this);

@@ -1,11 +1,5 @@
 import { once } from "node:events";
-import {
-  connect,
-  createServer,
-  Socket,
-  type AddressInfo,
-  type SocketConstructorOpts,
-} from "node:net";
+import { connect, createServer, Socket, type AddressInfo } from "node:net";
 import { ignore } from "../../base/errors.js";
 import { formatSocketAddress, isLoopback, unmapped, type SocketAddress } from "../../base/ip.js";
 import { socketError } from "../socket-error.js";
@@ -94,7 +88,7 @@ export class TcpNetwork implements Network {
       allowHalfOpen: true,
       pauseOnCreate: true,
     };
-    const socket = new Socket(options as SocketConstructorOpts);
+    const socket = new Socket(options);
     donor._handle = null;
     accepted.destroy();
     const pipe: TcpPipe | undefined = this.wrap(socket);

@@ -22,8 +22,7 @@ export class ExtendedLink implements Link {
   private heardGoodbye = false;
 
   static create(context: Context, name: string, errorMode: ErrorMode): ExtendedLink {
-    return new Peer(context, name, errorMode, (peer) => new ExtendedLink(peer))
-      .link as ExtendedLink;
+    return new Peer(context, name, errorMode, (peer) => new ExtendedLink(peer)).link;
   }
 
   private constructor(readonly peer: Peer) {

@@ -143,7 +143,7 @@ export class AddressLinks implements AddressLinkHost {
       (created) => new AddressLink(created, this),
     );
     peer.anonymous = true;
-    return peer.link as AddressLink;
+    return peer.link;
   }
 
   private identify(link: AddressLink, address: PackedAddress, serial: number): void {
