@@ -1,0 +1,93 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, onTestFinished } from "vitest";
+import { createWorker } from "../../src/index.js";
+
+/** A real worker that is closed when the test ends. */
+export async function testWorker(options = {}) {
+  const worker = await createWorker(options);
+  onTestFinished(() => worker.close({ force: true }));
+  return worker;
+}
+
+export async function joinByListener(client, server, connectOptions = {}) {
+  const listener = await server.listen();
+  const endpoints = await Promise.all([
+    client.connect({ port: listener.port, ...connectOptions }),
+    listener.accept(),
+  ]);
+  await listener.close();
+  return endpoints;
+}
+
+export async function joinByAddress(client, server, connectOptions = {}) {
+  const [clientAddress, serverAddress] = [await client.getAddress(), await server.getAddress()];
+  return Promise.all([
+    client.connect({ address: serverAddress, ...connectOptions }),
+    server.connect({ address: clientAddress, ...connectOptions }),
+  ]);
+}
+
+function realWorld() {
+  return { createWorker: testWorker, sleep };
+}
+
+const tcpOnly = { transports: ["tcp"] };
+
+/**
+ * Every way of joining two workers that the behaviour suite runs over. `native` lanes speak only
+ * UCX's own protocol, so they have no credits and no words for a fault.
+ */
+const LANES = [
+  { name: "self", transport: "self", oneWorker: true },
+  { name: "shm", transport: "shm" },
+  {
+    name: "shm by address, tiny rings",
+    transport: "shm",
+    options: { shm: { ringBytes: 1024 } },
+    join: joinByAddress,
+  },
+  { name: "tcp", transport: "tcp", options: tcpOnly },
+  {
+    name: "tcp by address, through Node's streams",
+    transport: "tcp",
+    options: { ...tcpOnly, spinUs: 0, tcp: { useDescriptors: false } },
+    join: joinByAddress,
+  },
+  {
+    name: "tcp in UCX's own handshake",
+    transport: "tcp",
+    options: { extensions: false },
+    native: true,
+  },
+];
+
+/** Declares the same tests for each lane. They get `connect`, which joins workers `a` and `b`. */
+export function describeLanes(title, declare, only: (lane) => boolean = () => true) {
+  for (const lane of LANES.filter(only)) {
+    const connect = async (options = {}, connectOptions = {}) => {
+      const world = (lane.world ?? realWorld)();
+      const join = lane.join ?? joinByListener;
+      const create = () =>
+        world.createWorker({
+          ...lane.options,
+          ...options,
+          tcp: { ...lane.options?.tcp, ...options.tcp },
+        });
+      const b = await create();
+      /** One more client of `b`. */
+      const addClient = async () => {
+        const worker = lane.oneWorker ? b : await create();
+        const [toB, fromB] = await join(worker, b, connectOptions);
+        await Promise.all([toB.ready, fromB.ready]);
+        return { worker, toB, fromB };
+      };
+      const { worker: a, toB, fromB: toA } = await addClient();
+      /** Waits for a state that has no promise of its own. */
+      const until = async (condition) => {
+        while (!condition()) await world.sleep(1);
+      };
+      return { a, b, toB, toA, addClient, sleep: world.sleep, until };
+    };
+    describe(`${title} over ${lane.name}`, () => declare({ ...lane, connect }));
+  }
+}
