@@ -12,6 +12,8 @@ export interface AddressEntry {
   readonly iface: Uint8Array;
   /** For lanes that connect endpoint to endpoint, as those of a listener connection do. */
   readonly endpoints: readonly { readonly lane: number; readonly address: Uint8Array }[];
+  /** In an entry of ours: whether to advertise the transport's own put. */
+  readonly takesPuts?: boolean;
 }
 
 export interface PackedAddress {
@@ -147,8 +149,11 @@ function readField(input: Reader, byte: number, mask: number, version: 1 | 2): n
  */
 const TWO_WAY_RESOURCE_INDEX = LAST | HAS_ENDPOINTS | 3;
 
-/** Active messages by copy, pending queue, connect to iface, callbacks and receive events. No put. */
+/** Active messages by copy, pending queue, connect to iface, callbacks and receive events. */
 const CAPABILITIES = 0x00230300;
+const PUT_CAPABILITY = 0x1000;
+/** Up to 1.18 native puts only to a memory domain with this flag; later releases mask it off. */
+const REGISTERS_MEMORY = 0x20;
 const OVERHEAD_SECONDS = 50e-6;
 const BYTES_PER_SECOND = 2.2e9;
 const LATENCY_SECONDS = 10e-6;
@@ -163,9 +168,9 @@ export function writeAddress(
   if (uuid !== undefined) out.u64(uuid);
   if (clientId !== undefined) out.u64(clientId);
   if (entries.length === 0) out.u8(NO_DEVICES);
-  entries.forEach(({ checksum, device, iface, endpoints }, index) => {
+  entries.forEach(({ checksum, device, iface, endpoints, takesPuts }, index) => {
     out
-      .u8(0)
+      .u8(takesPuts ? REGISTERS_MEMORY : 0)
       .u8((index === entries.length - 1 ? LAST : 0) | device.length)
       .raw(device);
     out
@@ -173,7 +178,7 @@ export function writeAddress(
       .f32(OVERHEAD_SECONDS)
       .f32(BYTES_PER_SECOND)
       .f32(LATENCY_SECONDS)
-      .u32(CAPABILITIES);
+      .u32(CAPABILITIES | (takesPuts ? PUT_CAPABILITY : 0));
     if (form.resourceIndex) out.u8(TWO_WAY_RESOURCE_INDEX);
     out.u8(LAST | (endpoints.length > 0 ? HAS_ENDPOINTS : 0) | iface.length).raw(iface);
     endpoints.forEach(({ lane, address }, position) => {

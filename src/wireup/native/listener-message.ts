@@ -84,10 +84,20 @@ const V1_ADDRESS_MODE = 2;
 const V2_MARK = 1 << 5;
 const V2_FAILOVER = 2;
 
+/**
+ * It advertises put because a native client assumes that until it hears from us. A rendezvous that
+ * it has queued meanwhile holds a key for puts, and 1.13 aborts if there is then no lane for them.
+ */
 export function offerEntry({ port, laneKey, laneIndex }: Offer, device: Uint8Array): AddressEntry {
   const iface = encode((out) => writePort(out, port));
   const address = encode((out) => writePort(out, port).u64(laneKey));
-  return { checksum: TCP, device, iface, endpoints: [{ lane: laneIndex, address }] };
+  return {
+    checksum: TCP,
+    device,
+    iface,
+    endpoints: [{ lane: laneIndex, address }],
+    takesPuts: true,
+  };
 }
 
 export function encodeOffer(offer: Offer): Uint8Array {
