@@ -1,0 +1,90 @@
+// ucxjs perftest against the unmodified ucx_perftest. `npm run interop` runs the full matrix.
+import { describe, expect, test, type TestContext } from "vitest";
+import { TESTS } from "../../src/cli/perftest/tests.js";
+import { temporaryFile } from "../cli/support.js";
+import { type PairOptions, runPair, startPair } from "./perftest-pair.js";
+import { describeEachUcx } from "./support/describe-ucx.js";
+import { hostsFor } from "./support/network.js";
+
+const NAMES = TESTS.map(({ name }) => name);
+const TAG_TESTS = NAMES.filter((name) => name.startsWith("tag_"));
+const SIZES = [8, 4096, 65_536, 1_048_576];
+
+const CASES = [
+  ...TAG_TESTS.flatMap((name) =>
+    SIZES.flatMap((size) => [`-t ${name} -s ${size}`, `-t ${name} -s ${size} -e`]),
+  ),
+  ...NAMES.filter((name) => !TAG_TESTS.includes(name)).map((name) => `-t ${name}`),
+];
+
+/** No line ends in a flag without a value, after which native misreads the next line. */
+const FLAGS_BATCH = `
+  wildcard   -t tag_bw -C -O 4
+  unexpected -U -t tag_lat
+  pieces     -t tag_bw -s 16,48,8192 -i 8192 -D iov,iov
+  empty      -t tag_lat -s 0
+  sleeping   -t tag_lat -E sleep
+  in_place   -t stream_bw -r recv_data
+  header     -t ucp_am_bw -H 100 -s 300000
+  narrow     -t ucp_swap -s 4
+  cold       -t ucp_put_lat -s 70000 -w 0
+  warm       -t tag_bw -w 10000`;
+
+describeEachUcx(
+  "ucx_perftest",
+  (ucx) => {
+    describe.each(["client", "server"] as const)("with ucxjs as %s", (role) => {
+      const pair = (
+        context: TestContext,
+        clientOptions: string,
+        serverOptions = "",
+      ): PairOptions => ({
+        ucx,
+        hosts: hostsFor(ucx, context),
+        role,
+        clientOptions,
+        serverOptions,
+      });
+
+      test.for(CASES)("%s", async (options, context) => {
+        const { passed, transcript } = await runPair(pair(context, options));
+        expect(passed, transcript).toBe(true);
+      });
+
+      test("a batch file with the other flags", async (context) => {
+        const batch = `-b ${temporaryFile("flags", FLAGS_BATCH)}`;
+        const { passed, transcript, client } = await runPair(pair(context, batch, batch));
+        expect(passed, transcript).toBe(true);
+        expect(client.stdout.match(/^\w+(?=, +\d)/gm)).toEqual(FLAGS_BATCH.match(/(?<=^ +)\w+/gm));
+      });
+
+      test("the native side is killed in the middle of a test", async (context) => {
+        const { client, server } = await startPair(pair(context, "-t tag_bw -n 0"));
+        await client.waitForOutput(/\d+,\d+\.\d+,/);
+        const [ours, native] = role === "client" ? [client, server] : [server, client];
+        native.kill();
+        expect(await ours.exited).toMatchObject({
+          code: 1,
+          stderr: expect.stringMatching(/has gone|connection/),
+        });
+      });
+    });
+
+    test.for(["1.12", "1.16", "1.19", "1.22"].filter((version) => version !== ucx.version))(
+      "a client that is told %s either finds the true version or names the option",
+      async (version, context) => {
+        const clientOptions = `-t tag_sync_bw --ucx-version ${version} --timeout 1`;
+        const { client } = await startPair({
+          ucx,
+          hosts: hostsFor(ucx, context),
+          role: "client",
+          clientOptions,
+        });
+        const { code, stderr } = await client.exited;
+        const recovered = new RegExp(`^0 ($|.*going on as ${ucx.version})`);
+        expect(`${code} ${stderr}`).toMatch(code === 0 ? recovered : /^1 .*--ucx-version/);
+      },
+    );
+  },
+  { loopback: false },
+);
