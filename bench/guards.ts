@@ -37,6 +37,7 @@ function underLoad(id: string, loadName: string, workload: Workload): Guard {
       const lateness = (fraction: number) => quantile(seen.latenessMs, fraction);
       return [
         { what: "10 ms timer late by, median", value: lateness(0.5), unit: "ms" },
+        { what: "10 ms timer late by, p99", value: lateness(0.99), unit: "ms" },
         { what: "10 ms timer late by, worst", value: lateness(1), unit: "ms", atMost: 5 },
         {
           what: "growth of retained memory",
