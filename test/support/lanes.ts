@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, onTestFinished } from "vitest";
 import { createWorker } from "../../src/index.js";
+import { createSimulation } from "./simulation/simulation.js";
 
 /** A real worker that is closed when the test ends. */
 export async function testWorker(options = {}) {
@@ -31,6 +32,12 @@ function realWorld() {
   return { createWorker: testWorker, sleep };
 }
 
+function simulatedWorld() {
+  const simulation = createSimulation();
+  onTestFinished(simulation.stop);
+  return simulation;
+}
+
 const tcpOnly = { transports: ["tcp"] };
 
 /**
@@ -59,6 +66,7 @@ const LANES = [
     options: { extensions: false },
     native: true,
   },
+  { name: "the simulated link", transport: "tcp", options: tcpOnly, world: simulatedWorld },
 ];
 
 /** Declares the same tests for each lane. They get `connect`, which joins workers `a` and `b`. */

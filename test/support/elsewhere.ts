@@ -1,0 +1,67 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync } from "node:fs";
+import { createInterface } from "node:readline";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { Worker as Thread } from "node:worker_threads";
+import { buildSync } from "esbuild";
+import { onTestFinished } from "vitest";
+
+// Runs a function on another thread or in another process. It travels as text, so it can use only
+// its arguments: the library, and the data that it is given.
+
+let libraryUrl;
+
+/** The library as one JavaScript file, which starts far sooner than a TypeScript loader does. */
+export function bundledLibrary() {
+  if (libraryUrl) return libraryUrl;
+  const folder = fileURLToPath(new URL("../../node_modules/.cache/ucxjs-test/", import.meta.url));
+  const outfile = `${folder}library.mjs`;
+  mkdirSync(folder, { recursive: true });
+  const entry = fileURLToPath(new URL("../../src/index.ts", import.meta.url));
+  buildSync({
+    entryPoints: [entry],
+    outfile,
+    bundle: true,
+    format: "esm",
+    platform: "node",
+    packages: "external",
+  });
+  return (libraryUrl = pathToFileURL(outfile).href);
+}
+
+/** `body(ucx, data, { tell, threads })` runs on a new thread; `heard()` gives what it tells, in order. */
+export function inThread(body, data = {}) {
+  const source = `
+    const threads = require("node:worker_threads");
+    const tell = (value) => threads.parentPort.postMessage(value);
+    import(${JSON.stringify(bundledLibrary())}).then((ucx) => (${body})(ucx, threads.workerData, { tell, threads }));`;
+  const thread = new Thread(source, { eval: true, workerData: data });
+  onTestFinished(() => thread.terminate());
+  const told = [];
+  let error;
+  thread.on("message", (value) => told.push(value)).on("error", (thrown) => (error = thrown));
+  const exited = new Promise((resolve) => thread.on("exit", (code) => resolve({ code, error })));
+  const heard = async () => (told.length > 0 || (await once(thread, "message")), told.shift());
+  return { thread, heard, exited };
+}
+
+/** `body(ucx, data, { tell })` runs in a new process. `shell` is a line to run before it, such as a ulimit. */
+export function inProcess(body, data = {}, shell = ":") {
+  const source = `
+    const tell = (value) => console.log(JSON.stringify(value));
+    await (${body})(await import(${JSON.stringify(bundledLibrary())}), ${JSON.stringify(data)}, { tell });`;
+  const args = [
+    "-c",
+    `${shell}; exec "$0" "$@"`,
+    process.execPath,
+    "--input-type=module",
+    "-e",
+    source,
+  ];
+  const child = spawn("sh", args, { stdio: ["ignore", "pipe", "inherit"] });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+  const exited = once(child, "exit").then(([code]) => code);
+  return { child, exited, heard: async () => JSON.parse((await lines.next()).value) };
+}

@@ -1,0 +1,92 @@
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
+import { expect, test } from "vitest";
+import { createWorker, decodeAddress, escapeText } from "../../src/index.js";
+import { text } from "../support/bytes.js";
+import { joinByListener, testWorker } from "../support/lanes.js";
+import { failure } from "../support/outcomes.js";
+
+test.each([
+  [
+    { transports: ["rdma"] },
+    /each of transports must be one of "self", "shm", "tcp", "ws", not "rdma"/,
+  ],
+  [{ limits: { maxMessageBytes: -1 } }, /limits.maxMessageBytes must be an integer from 1, not -1/],
+  [{ limit: {} }, /unknown option "limit"; known are .*limits/],
+  [{ keepalive: { intervalMs: "20s" } }, /keepalive.intervalMs must be a number of milliseconds/],
+  [{ tcp: { portRange: [9, 1] } }, /tcp.portRange must be \[first, last\]/],
+  [{ shm: { ringBytes: 1000 } }, /power of two/],
+  [{ onError: 1 }, /onError must be a function/],
+])("createWorker(%j) names the mistake", async (options, message) => {
+  expect((await failure(createWorker(options), "UCS_ERR_INVALID_PARAM")).message).toMatch(message);
+});
+
+test("a bad argument rejects its call, and the endpoint carries on", async () => {
+  const [a, b] = [await testWorker(), await testWorker()];
+  const [endpoint] = await joinByListener(a, b);
+  const data = text("x");
+  const calls = [
+    [endpoint.tagSend(2 ** 53, data), /safe integer/],
+    [endpoint.tagSend(-1n, data), /tag must be/],
+    [endpoint.tagSend(2n ** 64n, data), /tag must be/],
+    [endpoint.tagSend(1, "text"), /TextEncoder/],
+    [endpoint.tagSend(1, [1, 2]), /data\[0\] must be a typed array/],
+    [endpoint.tagSend(1, data, { signal: {} }), /AbortSignal/],
+    [endpoint.amSend(65536, data), /id must be an integer from 0 to 65535/],
+    [endpoint.amSend(1, data, { header: new Uint8Array(40_000) }), /header has 40000 bytes/],
+    [
+      endpoint.streamRecv({ length: 9, into: new Uint8Array(8) }),
+      /length must be an integer from 0 to 8/,
+    ],
+    [b.tagRecv(1, { mask: 0.5 }), /mask must be/],
+    [a.connect({}), /exactly one of/],
+    [a.connect({ port: 1, errorMode: "failover" }), /errorMode must be one of/],
+  ].map(async ([call, message]) =>
+    expect((await failure(call, "UCS_ERR_INVALID_PARAM")).message).toMatch(message),
+  );
+  await Promise.all(calls);
+  await failure(a.connect({ address: text("nonsense") }), "UCS_ERR_INVALID_ADDR");
+  expect(() => decodeAddress(new Uint8Array())).toThrow(/not a UCX worker address/);
+  expect(() => endpoint.remoteMemory({ address: 1n, length: 1, rkey: data })).toThrow(
+    /rkey is not a packed key/,
+  );
+  await endpoint.tagSend(2n ** 64n - 1n, data);
+  expect((await b.tagRecv(2n ** 64n - 1n)).tag).toBe(2n ** 64n - 1n);
+});
+
+test("a buffer that is transferred away while it is being sent fails the send, and delivers no part", async () => {
+  const [a, b] = [await testWorker(), await testWorker()];
+  const [endpoint] = await joinByListener(a, b);
+  const data = new Uint8Array(1 << 20);
+  const sending = endpoint.tagSend(1, data);
+  structuredClone(data, { transfer: [data.buffer] });
+  await failure(b.tagRecv(1), "UCS_ERR_CONNECTION_RESET");
+  expect((await failure(sending)).message).toMatch(/transferred or shrunk/);
+});
+
+test("frames and endpoints are traced through diagnostics_channel", async () => {
+  const events = [];
+  const record = (event) => events.push(event);
+  const channels = ["ucxjs:frame", "ucxjs:endpoint"];
+  for (const name of channels) subscribe(name, record);
+  const [a, b] = [await testWorker(), await testWorker()];
+  const [endpoint] = await joinByListener(a, b);
+  await Promise.all([endpoint.tagSend(7, text("x")), b.tagRecv(7)]);
+  await endpoint.close({ force: true });
+  for (const name of channels) unsubscribe(name, record);
+  expect(events).toMatchObject([
+    { type: "ready", transport: "shm" },
+    { type: "ready", transport: "shm" },
+    { direction: "send", name: "EagerOnly", length: 9 },
+    {
+      direction: "receive",
+      name: "EagerOnly",
+      length: 9,
+      head: Uint8Array.of(7, 0, 0, 0, 0, 0, 0, 0, 120),
+    },
+    { type: "closed", peer: endpoint.name },
+  ]);
+});
+
+test("escapeText makes control and direction characters inert", () => {
+  expect(escapeText("a\u001b[2J\n\u202eé")).toBe("a\\u{1b}[2J\\u{a}\\u{202e}é");
+});
