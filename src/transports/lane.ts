@@ -138,6 +138,11 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     if (this.parser.suspended && !this.parser.running) this.resumeInput(ids);
   }
 
+  /** Throws away whatever else arrives. */
+  ignoreInput(): void {
+    this.parser.stop();
+  }
+
   /** Sends what the pipe takes at once, and closes it. The owner hears nothing more. */
   close(): void {
     if (this.closed) return;

@@ -5,7 +5,7 @@ import { Need } from "./pending.js";
 
 const CHECKS_PER_DEADLINE = 4;
 /** How long to wait for the peer's word when nothing of ours is at stake. */
-const LINGER_MS = 400;
+export const LINGER_MS = 400;
 
 export interface CloseManner {
   /** Why later sends are refused. */

@@ -104,6 +104,10 @@ export class Peer<L extends Link = Link> implements LaneOwner {
 
   dropLane(lane: Lane): void {
     lane.close();
+    this.disownLane(lane);
+  }
+
+  disownLane(lane: Lane): void {
     if (this.lanes.delete(lane)) addTraffic(this.context.pastTraffic, lane);
   }
 

@@ -1,8 +1,9 @@
 import { malformed, type UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
+import type { Cancel } from "../../base/scheduler.js";
 import type { Context } from "../../protocols/context.js";
 import { FrameId, frameName } from "../../protocols/frame-ids.js";
-import { closeGracefully } from "../../protocols/peer/closing.js";
+import { closeGracefully, LINGER_MS } from "../../protocols/peer/closing.js";
 import { openAllowances, type ReceiveLimits } from "../../protocols/peer/flow.js";
 import { Peer, type Link } from "../../protocols/peer/peer.js";
 import type { ErrorMode } from "../../protocols/settings.js";
@@ -20,6 +21,7 @@ export class ExtendedLink implements Link {
   readonly attempt = new Attempt();
   private saidGoodbye = false;
   private heardGoodbye = false;
+  private cancelLinger: Cancel | undefined = undefined;
 
   static create(context: Context, name: string, errorMode: ErrorMode): ExtendedLink {
     return new Peer(context, name, errorMode, (peer) => new ExtendedLink(peer)).link;
@@ -68,6 +70,7 @@ export class ExtendedLink implements Link {
   }
 
   onLaneEnd(_lane: Lane, error: Error | undefined): void {
+    this.cancelLinger?.();
     this.peer.end(this.saidGoodbye || this.heardGoodbye ? undefined : this.peer.lost(error));
   }
 
@@ -85,14 +88,21 @@ export class ExtendedLink implements Link {
 
   release(error: UcxError | undefined): void {
     const { peer } = this;
+    const { lane } = peer;
     this.attempt.abort(error ?? peer.closedHere());
-    if (!error || this.saidGoodbye || peer.lane?.closed !== false) return;
+    if (!error || this.saidGoodbye || lane?.closed !== false) return;
     const fault = encodeFailure(
       FrameId.Fault,
       error.status,
       error.message.replace(`${peer.name}: `, ""),
     );
-    peer.lane.payload(fault, 0, fault.length);
+    lane.payload(fault, 0, fault.length);
+    if (lane.pipe.detectsDeath || error.code === "UCS_ERR_ENDPOINT_TIMEOUT") return;
+    // Closing a socket with unread input resets it, and the reset can overtake the fault.
+    peer.disownLane(lane);
+    lane.ignoreInput();
+    lane.flush();
+    this.cancelLinger = peer.context.scheduler.after(LINGER_MS, () => lane.close());
   }
 
   /** What we have sent still goes out, unless that takes credit which will never come. */
