@@ -1,4 +1,6 @@
-import { optionsFromEnvironment } from "./platform/environment.js";
+import { ignore } from "./base/errors.js";
+import { noDeviceWarning, readEnvironment } from "./platform/environment.js";
+import { setLogLevel, shows } from "./platform/log.js";
 import { nodeServices, threadLoop } from "./platform/node-platform.js";
 import { SelfTransport } from "./transports/self/self-transport.js";
 import { ShmTransport } from "./transports/shm/shm-transport.js";
@@ -27,9 +29,14 @@ function chooseTransports({ transports, spinUs, tcp, shm }: WorkerSettings): Tra
 /** Creates a worker. It opens no port until it listens, connects or is asked for its address. */
 export function createWorker(options: WorkerOptions = {}): Promise<Worker> {
   return new Promise((resolve) => {
-    const settings = resolveSettings(options, optionsFromEnvironment(process.env));
-    resolve(
-      new Worker({ ...nodeServices(), transports: chooseTransports(settings) }, settings, options),
-    );
+    const { options: inherited, logLevel, warnings } = readEnvironment(process.env, options);
+    const settings = resolveSettings(options, inherited);
+    const { onError, onWarning = shows(logLevel, "warn") ? undefined : ignore } = options;
+    const platform = { ...nodeServices(), transports: chooseTransports(settings) };
+    const worker = new Worker(platform, settings, { onError, onWarning });
+    setLogLevel(logLevel);
+    for (const warning of [...warnings, ...noDeviceWarning(worker)])
+      worker.core.context.surroundings.onWarning(warning);
+    resolve(worker);
   });
 }

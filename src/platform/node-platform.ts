@@ -3,6 +3,7 @@ import { channel } from "node:diagnostics_channel";
 import { setMemoryHooks } from "../base/bytes.js";
 import type { Platform } from "../worker/platform.js";
 import { createDuplex } from "./duplex.js";
+import { ENDPOINT_CHANNEL, FRAME_CHANNEL } from "./log.js";
 import { nodeMemory } from "./node-memory.js";
 import { PollingLoop } from "./polling-loop.js";
 
@@ -19,7 +20,7 @@ export function nodeServices(): Omit<Platform, "transports"> {
   return {
     scheduler: threadLoop(),
     random: randomFillSync,
-    tracer: { frames: channel("ucxjs:frame"), endpoints: channel("ucxjs:endpoint") },
+    tracer: { frames: channel(FRAME_CHANNEL), endpoints: channel(ENDPOINT_CHANNEL) },
     warn: (problem) => process.emitWarning(problem instanceof Error ? problem : String(problem)),
     createDuplex,
   };

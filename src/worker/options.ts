@@ -89,6 +89,8 @@ const KIB = 1024;
 const MIB = 1024 * KIB;
 const GIB = 1024 * MIB;
 const TRANSPORTS: readonly TransportName[] = ["self", "shm", "tcp", "ws"];
+/** The range of the two frame limits, and their defaults. */
+export const FRAME_BYTES = { min: 128, max: GIB, send: 64 * KIB, receive: MIB } as const;
 
 /** Gives an option's value: what was given, checked, or else the default. */
 type Option<T> = (given: unknown, name: string) => T;
@@ -141,6 +143,7 @@ const orInfinity =
 const flag = oneOf([true, false]);
 const limit = orInfinity(integer(1));
 const port = integer(0, 65535);
+const frameBytes = integer(FRAME_BYTES.min, FRAME_BYTES.max);
 
 const duration: Check<number> = (value, name) => {
   if (typeof value === "number" && value > 0) return value;
@@ -199,8 +202,8 @@ const settings = group<WorkerSettings>({
     bridges: option(false, flag),
     noDelay: option(true, flag),
     keepIdleMs: option(10_000, duration),
-    maxSendFrameBytes: option(64 * KIB, integer(128, GIB)),
-    maxReceiveFrameBytes: option(MIB, integer(128, GIB)),
+    maxSendFrameBytes: option(FRAME_BYTES.send, frameBytes),
+    maxReceiveFrameBytes: option(FRAME_BYTES.receive, frameBytes),
     useDescriptors: option(true, flag),
   }),
   shm: group<ShmSettings>({ ringBytes: option(512 * KIB, powerOfTwo) }),

@@ -31,7 +31,7 @@ describe("the settings", () => {
     vi.stubEnv("UCX_RNDV_THRESH", "inf");
     expect(await info()).toMatch(/^ {2}rendezvousThreshold +Infinity$/m);
     expect(JSON.parse(await info("--json"))).toMatchObject({
-      transports: ["tcp"],
+      transports: ["tcp", "ws"],
       devices: expect.arrayContaining([expect.objectContaining({ name: "lo", host: "127.0.0.1" })]),
       settings: { rendezvousThreshold: "inf" },
     });
