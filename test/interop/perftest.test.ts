@@ -70,6 +70,16 @@ describeEachUcx(
       });
     });
 
+    test("a native client that asks for a UCT test is refused", async (context) => {
+      const hosts = hostsFor(ucx, context);
+      const clientOptions = `-t am_lat -x tcp -d ${hosts[1].devices}`;
+      const { server } = await startPair({ ucx, hosts, role: "server", clientOptions });
+      expect(await server.exited).toMatchObject({
+        code: 1,
+        stderr: expect.stringContaining("a UCT test"),
+      });
+    });
+
     test.for(["1.12", "1.16", "1.19", "1.22"].filter((version) => version !== ucx.version))(
       "a client that is told %s either finds the true version or names the option",
       async (version, context) => {

@@ -98,5 +98,11 @@ function assumeRelease({ release }: Options): Assumption {
 }
 
 function closing(control: Control, work: Promise<void>): Promise<void> {
-  return work.finally(() => control.close());
+  return work.then(
+    () => control.close(),
+    (error: unknown) => {
+      control.abandon();
+      throw error;
+    },
+  );
 }

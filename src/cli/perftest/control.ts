@@ -1,3 +1,4 @@
+import { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { UcxError } from "../../index.js";
 import { invalid } from "./params.js";
@@ -55,6 +56,14 @@ export class Control {
   close(): void {
     this.stopWatching();
     this.stream.end(() => this.stream.destroy());
+  }
+
+  /** Ends a failed run with a reset, because UCX 1.12 and 1.13 spin for ever on a plain close. */
+  abandon(): void {
+    this.stopWatching();
+    if (this.stream instanceof Socket && this.stream.readyState === "open")
+      this.stream.resetAndDestroy();
+    else this.stream.destroy();
   }
 
   /** Settles as `work` does, unless the test fails first. */
