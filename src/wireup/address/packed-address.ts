@@ -14,6 +14,8 @@ export interface AddressEntry {
   readonly endpoints: readonly { readonly lane: number; readonly address: Uint8Array }[];
   /** In an entry of ours: whether to advertise the transport's own put. */
   readonly takesPuts?: boolean;
+  /** The longest frame that the transport sends by copy, and asks to be sent. Only v2 has it. */
+  readonly segmentBytes?: number;
 }
 
 export interface PackedAddress {
@@ -54,7 +56,7 @@ const DOMAIN_MASK = 0x7f;
 const DEVICE_LENGTH_MASK = 0x1f;
 const IFACE_LENGTH_MASK = 0x3f;
 const LANE_MASK = 0x3f;
-const ATTRIBUTE_BYTES = { 1: 16, 2: 8 } as const;
+const SEGMENT_UNIT_BYTES = 64;
 const MAX_ENTRIES = 128;
 
 /** CRC-16/X-25, by which an address names a transport. */
@@ -114,16 +116,24 @@ function readTransports(
     if (entries.length === MAX_ENTRIES)
       throw malformed(`an address with over ${MAX_ENTRIES} entries`);
     const checksum = input.u16();
-    input.skip(ATTRIBUTE_BYTES[version] + (form.resourceIndex ? 1 : 0));
+    const segmentBytes = readSegmentBytes(input, version);
+    if (form.resourceIndex) input.skip(1);
     flags = input.u8();
     const iface = input.take(readField(input, flags, IFACE_LENGTH_MASK, version));
     entries.push({
       checksum,
       device,
       iface,
+      segmentBytes,
       endpoints: flags & HAS_ENDPOINTS ? readEndpoints(input) : [],
     });
   }
+}
+
+/** Reads a transport's attributes, of which only this one matters to us. */
+function readSegmentBytes(input: Reader, version: 1 | 2): number | undefined {
+  const start = input.skip(version === 1 ? 16 : 8);
+  return version === 1 ? undefined : input.view.getUint16(start + 4, true) * SEGMENT_UNIT_BYTES;
 }
 
 function readEndpoints(input: Reader): AddressEntry["endpoints"] {
@@ -158,27 +168,45 @@ const OVERHEAD_SECONDS = 50e-6;
 const BYTES_PER_SECOND = 2.2e9;
 const LATENCY_SECONDS = 10e-6;
 
-/** Writes v1, which every release reads. With no release trailer, native assumes the oldest. */
+/** The same in v2, whose one-byte floats are clamped: 2 µs, 512 MiB/s and 11 µs; then the priority. */
+const V2_ESTIMATES = Uint8Array.of(0x0c, 0x01, 0x5a, 0);
+const V2_CAPABILITIES = 0x83;
+const V2_PUT_CAPABILITY = 0x08;
+
+function writeAttributes(out: Writer, version: 1 | 2, entry: AddressEntry): void {
+  const { takesPuts, segmentBytes = 0 } = entry;
+  if (version === 1) {
+    out.f32(OVERHEAD_SECONDS).f32(BYTES_PER_SECOND).f32(LATENCY_SECONDS);
+    out.u32(CAPABILITIES | (takesPuts ? PUT_CAPABILITY : 0));
+  } else {
+    out.raw(V2_ESTIMATES).u16(segmentBytes / SEGMENT_UNIT_BYTES);
+    out.u16(V2_CAPABILITIES | (takesPuts ? V2_PUT_CAPABILITY : 0));
+  }
+}
+
+/**
+ * Writes v1, or v2 if there is a segment size to state; every release reads both. With no release
+ * given, native assumes the oldest.
+ */
 export function writeAddress(
   out: Writer,
   { uuid, clientId, entries }: PackedAddress,
   form: AddressForm,
 ): void {
-  out.u8(((uuid === undefined ? 0 : HAS_UUID) | (clientId === undefined ? 0 : HAS_CLIENT_ID)) << 4);
+  const version = entries.some(({ segmentBytes }) => segmentBytes !== undefined) ? 2 : 1;
+  const flags = (uuid === undefined ? 0 : HAS_UUID) | (clientId === undefined ? 0 : HAS_CLIENT_ID);
+  if (version === 1) out.u8(flags << 4);
+  else out.u8(1).u8(flags);
   if (uuid !== undefined) out.u64(uuid);
   if (clientId !== undefined) out.u64(clientId);
   if (entries.length === 0) out.u8(NO_DEVICES);
-  entries.forEach(({ checksum, device, iface, endpoints, takesPuts }, index) => {
+  entries.forEach((entry, index) => {
+    const { checksum, device, iface, endpoints, takesPuts } = entry;
     out
-      .u8(takesPuts ? REGISTERS_MEMORY : 0)
+      .u8(takesPuts && version === 1 ? REGISTERS_MEMORY : 0)
       .u8((index === entries.length - 1 ? LAST : 0) | device.length)
       .raw(device);
-    out
-      .u16(checksum)
-      .f32(OVERHEAD_SECONDS)
-      .f32(BYTES_PER_SECOND)
-      .f32(LATENCY_SECONDS)
-      .u32(CAPABILITIES | (takesPuts ? PUT_CAPABILITY : 0));
+    writeAttributes(out.u16(checksum), version, entry);
     if (form.resourceIndex) out.u8(TWO_WAY_RESOURCE_INDEX);
     out.u8(LAST | (endpoints.length > 0 ? HAS_ENDPOINTS : 0) | iface.length).raw(iface);
     endpoints.forEach(({ lane, address }, position) => {

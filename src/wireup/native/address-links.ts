@@ -179,5 +179,5 @@ function moveLane(lane: Lane, from: AddressLink, to: AddressLink): void {
   from.peer.lanes.delete(lane);
   to.peer.lanes.add(lane);
   lane.owner = to.peer;
-  lane.pipe.setPaused(to.peer.inflow.paused);
+  lane.setPaused(to.peer.inflow.paused);
 }

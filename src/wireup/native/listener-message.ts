@@ -78,6 +78,8 @@ export interface Offer {
   readonly laneKey: U64;
   /** The client's number for the lane, which the answer repeats. */
   readonly laneIndex: number;
+  /** The client's, if its address has one. The answer repeats this too. */
+  readonly segmentBytes?: number;
 }
 
 const V1_ADDRESS_MODE = 2;
@@ -85,19 +87,15 @@ const V2_MARK = 1 << 5;
 const V2_FAILOVER = 2;
 
 /**
- * It advertises put because a native client assumes that until it hears from us. A rendezvous that
- * it has queued meanwhile holds a key for puts, and 1.13 aborts if there is then no lane for them.
+ * Until it hears from us, a native client takes us for its like: able to take puts, and with its own
+ * segment size. It plans the sends that it queues meanwhile on that, and 1.13 aborts if it was wrong.
  */
-export function offerEntry({ port, laneKey, laneIndex }: Offer, device: Uint8Array): AddressEntry {
+export function offerEntry(offer: Offer, device: Uint8Array): AddressEntry {
+  const { port, laneKey, laneIndex, segmentBytes } = offer;
   const iface = encode((out) => writePort(out, port));
   const address = encode((out) => writePort(out, port).u64(laneKey));
-  return {
-    checksum: TCP,
-    device,
-    iface,
-    endpoints: [{ lane: laneIndex, address }],
-    takesPuts: true,
-  };
+  const endpoints = [{ lane: laneIndex, address }];
+  return { checksum: TCP, device, iface, endpoints, takesPuts: true, segmentBytes };
 }
 
 export function encodeOffer(offer: Offer): Uint8Array {
@@ -123,7 +121,8 @@ export function decodeOffer(data: Uint8Array): Offer {
   const errorMode = readErrorMode(version === 1 ? header : header & V2_FAILOVER || header & 1);
   if (version === 1) input.skip(2);
   const { clientId, entries } = readEitherForm(data.subarray(input.position));
-  const endpoint = entries.find(({ checksum }) => checksum === TCP)?.endpoints[0];
+  const entry = entries.find(({ checksum }) => checksum === TCP);
+  const endpoint = entry?.endpoints[0];
   if (!endpoint)
     throw new UcxError(
       "UCS_ERR_UNREACHABLE",
@@ -138,6 +137,7 @@ export function decodeOffer(data: Uint8Array): Offer {
     port: readPort(address),
     laneKey: address.u64(),
     laneIndex: endpoint.lane,
+    segmentBytes: entry.segmentBytes,
   };
 }
 
