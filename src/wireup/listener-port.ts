@@ -70,7 +70,7 @@ export async function connectToListener(
 /** The listener's offer, or undefined if it turns out to be ucxjs. */
 async function exchangeOffers(
   station: Station,
-  control: Handshake,
+  control: Handshake<SocketPipe>,
   ours: Offer,
   attempt: Attempt,
 ): Promise<Offer | undefined> {
@@ -85,8 +85,11 @@ async function exchangeOffers(
       `the listener closed the connection without an answer: perhaps ${causes}`,
     );
   });
-  if (answer.status !== 0)
-    throw new UcxError(codeOf(answer.status), "the peer refused the connection");
+  if (answer.status !== 0) {
+    const dataPort = formatSocketAddress({ host: control.pipe.local.host, port: ours.port });
+    const doubt = `native UCX also does that when it cannot reach our data port ${dataPort}`;
+    throw new UcxError(codeOf(answer.status), `the peer refused the connection; ${doubt}`);
+  }
   return answer.mark === "answer" ? undefined : decodeOffer(answer.data);
 }
 
