@@ -72,6 +72,13 @@ export class Child {
     this.process.kill(signal);
   }
 
+  /** Sends SIGSTOP and waits until it has taken effect. */
+  async freeze(): Promise<void> {
+    this.kill("SIGSTOP");
+    const status = () => readFile(`/proc/${this.process.pid}/status`, "latin1");
+    await this.poll("stopping", async () => /^State:\s+T/m.test(await status()));
+  }
+
   /** Kills the process if it still runs, and waits until it has gone. */
   stop(): Promise<Outcome> {
     this.kill();
