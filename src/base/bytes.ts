@@ -58,6 +58,11 @@ export function viewOf(bytes: Uint8Array, start: number, end: number): Uint8Arra
   return new Uint8Array(bytes.buffer, bytes.byteOffset + start, end - start);
 }
 
+/** What a caller gets back of its own buffer. */
+export function prefixOf(bytes: Uint8Array, length: number): Uint8Array {
+  return length === bytes.length ? bytes : bytes.subarray(0, length);
+}
+
 /** Up to here a loop beats making the view that `set` needs. */
 const LOOP_COPY_BYTES = 48;
 const LARGE_COPY_BYTES = 2048;

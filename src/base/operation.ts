@@ -48,11 +48,8 @@ export class Operation<T> implements Abortable {
   /** Call once, after starting the operation. */
   promise(scheduler: Scheduler, signal?: AbortSignal): Promise<T> {
     if (this.failed) return quietRejection(this.outcome);
-    if (this.settled) {
-      const value = this.outcome as T;
-      return scheduler.overdue(0) ? later(scheduler, value) : Promise.resolve(value);
-    }
-    return this.wait(signal);
+    if (!this.settled) return this.wait(signal);
+    return scheduler.overdue(0) ? this.yieldFirst(scheduler) : Promise.resolve(this.outcome as T);
   }
 
   resolve(value: T): void {
@@ -74,6 +71,11 @@ export class Operation<T> implements Abortable {
     this.reject(reason);
   }
 
+  /** A loop of awaited operations that finish on the spot would starve timers and I/O. */
+  protected yieldFirst(scheduler: Scheduler): Promise<T> {
+    return scheduler.nextTurn().then(() => this.outcome as T);
+  }
+
   private wait(signal: AbortSignal | undefined): Promise<T> {
     this.waiting = new Promise((resolve, reject) => {
       this.onValue = resolve;
@@ -92,10 +94,6 @@ export class Operation<T> implements Abortable {
     if (this.signal) unwatchSignal(this.signal, this);
     return true;
   }
-}
-
-function later<T>(scheduler: Scheduler, value: T): Promise<T> {
-  return scheduler.nextTurn().then(() => value);
 }
 
 /** A promise with its controls. Its rejection is quiet, as `quietRejection`'s is. */

@@ -32,6 +32,9 @@ export interface LaneOwner {
   onLaneFault(lane: Lane, error: unknown): void;
 }
 
+/** Other frames wait behind the messages, so input rests no longer than this at a stretch. */
+const MAX_REST_MS = 20;
+
 /**
  * Frames over a pipe. To send, `begin` each frame and write its fields, then `commit` the message.
  * The first message of a turn leaves at once; later ones share a write.
@@ -52,6 +55,9 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
   private wroteThisTurn = false;
   private receiving = false;
   private answersDue = false;
+  private paused = false;
+  private resting = false;
+  private restingSince: number | undefined = undefined;
   /** The frame being written, if it is to be traced once its fields are there. */
   private traced:
     { readonly id: number; readonly length: number; readonly start: number } | undefined =
@@ -133,6 +139,28 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     this.parser.suspended = true;
   }
 
+  /**
+   * The program is consuming this lane's messages as fast as it can, and has stopped only to let the
+   * event loop turn. Reading ahead meanwhile would just move them into a costlier queue.
+   */
+  restInput(): void {
+    if (this.resting || this.closed) return;
+    const now = this.scheduler.now();
+    if (now - (this.restingSince ??= now) > MAX_REST_MS) return;
+    this.resting = true;
+    this.pipe.setPaused(true);
+    void this.scheduler.nextTurn().then(() => {
+      this.resting = false;
+      this.setPaused(this.paused);
+      this.requestTurnEnd();
+    });
+  }
+
+  setPaused(paused: boolean): void {
+    this.paused = paused;
+    if (!this.closed) this.pipe.setPaused(paused || this.resting);
+  }
+
   /** Delivers held frames ahead of time, while they are of the given kinds. */
   pullInput(ids: ReadonlySet<number>): void {
     if (this.parser.suspended && !this.parser.running) this.resumeInput(ids);
@@ -157,7 +185,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     this.turnEndDue = this.wroteThisTurn = false;
     this.flush();
     if (this.output.position === 0) this.output.release();
-    if (!this.parser.suspended) return;
+    if (!this.parser.suspended || this.resting) return;
     this.receiving = true;
     this.resumeInput(undefined);
     this.finishInput();
@@ -180,6 +208,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
 
   onData(bytes: Uint8Array, view: DataView, start: number, end: number): void {
     this.bytesReceived += end - start;
+    this.restingSince = undefined;
     this.receiving = true;
     try {
       this.parser.feed(bytes, view, start, end);

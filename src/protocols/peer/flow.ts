@@ -208,7 +208,7 @@ export class Inflow implements TurnTask {
     const pause = this.throttled && !this.draining && peer.owed === 0 && !peer.flusher.waiting;
     if (pause === this.paused) return;
     this.paused = pause;
-    for (const lane of peer.lanes) lane.pipe.setPaused(pause);
+    for (const lane of peer.lanes) lane.setPaused(pause);
     if (pause) this.watchForStall();
   }
 

@@ -1,4 +1,4 @@
-import { allocate, copy, scatter, viewOf, type Buffers } from "../../base/bytes.js";
+import { allocate, copy, copyOf, prefixOf, scatter, type Buffers } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import { List, type Linked } from "../../base/list.js";
 import { Operation } from "../../base/operation.js";
@@ -70,7 +70,7 @@ export class StreamInbox {
   ): Promise<Uint8Array | null> {
     const single = into instanceof Uint8Array;
     const buffer =
-      length === undefined ? undefined : single ? viewOf(into, 0, length) : allocate(length);
+      length === undefined ? undefined : single ? prefixOf(into, length) : allocate(length);
     const read = new StreamRead(this, buffer, single ? undefined : into);
     this.reads.push(read);
     this.serve();
@@ -164,7 +164,7 @@ export class StreamInbox {
     const { buffer, filled } = read;
     this.reads.remove(read);
     if (!buffer || filled === 0 || filled > buffer.length) return;
-    this.blocks.unshift({ bytes: buffer.slice(0, filled), start: 0, end: filled });
+    this.blocks.unshift({ bytes: copyOf(buffer, 0, filled), start: 0, end: filled });
     this.buffered += filled;
     this.returned += filled;
   }

@@ -1,6 +1,7 @@
-import { copy, copyOf, viewOf, type Buffers } from "../../base/bytes.js";
+import { copy, copyOf, prefixOf, type Buffers } from "../../base/bytes.js";
 import type { UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
+import type { Scheduler } from "../../base/scheduler.js";
 import { toBigInt, type U64 } from "../../base/u64.js";
 import type { Context } from "../context.js";
 import type { Peer } from "../peer/peer.js";
@@ -18,6 +19,7 @@ export class TagReceive<R> extends Receive<R> implements Posted {
   order = 0;
   private queues: TagQueues | undefined = undefined;
   private matchedTag: U64;
+  private sender: Peer | undefined = undefined;
 
   constructor(
     readonly tag: U64,
@@ -51,7 +53,7 @@ export class TagReceive<R> extends Receive<R> implements Posted {
     if (!this.accepts(end - position, from)) return true;
     const { target } = this;
     if (target) copy(target, 0, bytes, position, end);
-    this.complete(target ? viewOf(target, 0, end - position) : copyOf(bytes, position, end), from);
+    this.complete(target ? prefixOf(target, end - position) : copyOf(bytes, position, end), from);
     return true;
   }
 
@@ -74,7 +76,13 @@ export class TagReceive<R> extends Receive<R> implements Posted {
     return { operation: "tagRecv", waitingFor: "a matching message", tag: toBigInt(this.tag) };
   }
 
+  protected override yieldFirst(scheduler: Scheduler): Promise<R> {
+    for (const lane of this.sender?.lanes ?? []) lane.restInput();
+    return super.yieldFirst(scheduler);
+  }
+
   protected present(data: Uint8Array, from: Peer): R {
+    this.sender = from;
     return this.presentTag(this.matchedTag, data, from);
   }
 

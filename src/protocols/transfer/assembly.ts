@@ -1,4 +1,4 @@
-import { allocate, copy, copyOf, EMPTY, viewOf } from "../../base/bytes.js";
+import { allocate, copy, copyOf, EMPTY, prefixOf, viewOf } from "../../base/bytes.js";
 import { malformed } from "../../base/errors.js";
 
 /** Memory is taken in steps as bytes arrive, so an announced length alone commits little. */
@@ -23,7 +23,7 @@ export class Assembly {
 
   get data(): Uint8Array {
     if (this.buffer === EMPTY) this.buffer = allocate(0);
-    return viewOf(this.buffer ?? EMPTY, 0, this.length);
+    return prefixOf(this.buffer ?? EMPTY, this.length);
   }
 
   /** Goes on in the caller's buffer, which is long enough. */
