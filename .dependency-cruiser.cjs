@@ -30,6 +30,12 @@ module.exports = {
       to: { dependencyTypes: ["core"], dependencyTypesNot: ["type-only"] },
     },
     {
+      name: "the-browser-gets-nothing-of-node",
+      severity: "error",
+      from: { path: "^src/browser\\.ts$" },
+      to: { reachable: true, pathNot: ["^src/", "^node_modules/msgpackr/(un)?pack\\."] },
+    },
+    {
       name: "no-cycles-at-run-time",
       severity: "error",
       from: {},

@@ -36,4 +36,12 @@ export default defineConfig(
       ],
     },
   },
+  {
+    files: [
+      "src/{browser,public}.ts",
+      "src/platform/{browser-platform,event-loop}.ts",
+      "src/transports/{self/*,ws/{browser-transport,message-pipe}}.ts",
+    ],
+    rules: { "no-restricted-globals": ["error", "Buffer", "process", "setImmediate"] },
+  },
 );

@@ -1,4 +1,5 @@
 // What both entry points export.
+/// <reference lib="esnext.disposable" preserve="true" />
 export type { Bytes, Data } from "./base/bytes.js";
 export { UcxError, type UcxErrorCode } from "./base/errors.js";
 export type { SocketAddress } from "./base/ip.js";
@@ -14,7 +15,13 @@ export {
   type DecodedAddress,
   type DecodedAddressEntry,
 } from "./wireup/address/decode-address.js";
-export type { AbortOptions, IntoOptions, MaskOptions, Tag } from "./worker/arguments.js";
+export type {
+  AbortOptions,
+  IntoOptions,
+  MaskOptions,
+  ObjectOptions,
+  Tag,
+} from "./worker/arguments.js";
 export type {
   AmSendOptions,
   CloseOptions,
@@ -35,12 +42,15 @@ export type {
   AmMessage,
   CloseNotice,
   DeferredAmMessage,
+  ObjectMessage,
   ProbedMessage,
   TagMessage,
 } from "./worker/messages.js";
+export type { NodeOnly, NodeTypes } from "./worker/node-only.js";
 export type { ShmSettings, TcpSettings, WorkerOptions, WorkerSettings } from "./worker/options.js";
 export type { WorkerStats } from "./worker/stats.js";
 export type { ProbeOptions, TagReceiver } from "./worker/tag-receiver.js";
+export type { Authorization, WebConnectOptions, WebListenOptions } from "./worker/web-options.js";
 export type {
   ConnectOptions,
   ListenOptions,

@@ -1,6 +1,8 @@
 import { randomFillSync } from "node:crypto";
 import { channel } from "node:diagnostics_channel";
+import { createRequire } from "node:module";
 import { setMemoryHooks } from "../base/bytes.js";
+import type { MessagePackLibrary } from "../protocols/objects.js";
 import type { Platform } from "../worker/platform.js";
 import { createDuplex } from "./duplex.js";
 import { ENDPOINT_CHANNEL, FRAME_CHANNEL } from "./log.js";
@@ -15,6 +17,11 @@ export function threadLoop(): PollingLoop {
   return (loop ??= new PollingLoop());
 }
 
+/** This build of msgpackr loads no native addon, and compiles no code from what a peer sends. */
+export function loadMessagePack(): MessagePackLibrary {
+  return createRequire(import.meta.url)("msgpackr/index-no-eval") as MessagePackLibrary;
+}
+
 /** Node's part of a platform: all but the transports. */
 export function nodeServices(): Omit<Platform, "transports"> {
   return {
@@ -22,6 +29,7 @@ export function nodeServices(): Omit<Platform, "transports"> {
     random: randomFillSync,
     tracer: { frames: channel(FRAME_CHANNEL), endpoints: channel(ENDPOINT_CHANNEL) },
     warn: (problem) => process.emitWarning(problem instanceof Error ? problem : String(problem)),
+    loadMessagePack,
     createDuplex,
   };
 }

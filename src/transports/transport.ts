@@ -54,8 +54,34 @@ export interface LocalTransport {
   close(): void;
 }
 
-/** A transport that is reached by URL. Its options are the entry point's business. */
+/** What a ws peer may do. */
+export interface WebGrant {
+  readonly grantMemory: boolean;
+}
+
+export interface WebDial extends WebGrant {
+  readonly url: URL;
+  readonly headers: Readonly<Record<string, string>> | undefined;
+  readonly tls: object | undefined;
+}
+
+/** Where a client's page comes from. A transport adds what else it knows of the request. */
+export interface WebRequest {
+  readonly origin: string | undefined;
+  readonly sameOrigin: boolean;
+}
+
+/** Where to take ws clients, and which. */
+export interface WebSite {
+  /** The runtime's HTTP server, which only the transport can check. */
+  readonly server: unknown;
+  readonly path: string | undefined;
+  /** Undefined refuses the client. Never rejects. */
+  admit(request: WebRequest): Promise<WebGrant | undefined>;
+}
+
+/** A transport that is reached by URL. */
 export interface WebTransport {
-  connect(url: string, options: object, signal: AbortSignal): Promise<Pipe>;
-  listen(options: object, onPipe: (pipe: Pipe, client: SocketAddress) => void): Promise<Server>;
+  connect(dial: WebDial, signal: AbortSignal): Promise<Pipe>;
+  listen(site: WebSite, onPipe: (pipe: Pipe, client: SocketAddress) => void): Promise<Server>;
 }

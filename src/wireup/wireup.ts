@@ -6,7 +6,7 @@ import { FrameId } from "../protocols/frame-ids.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode } from "../protocols/settings.js";
 import type { Pipe } from "../transports/pipe.js";
-import type { Server, WebTransport } from "../transports/transport.js";
+import type { Server, WebDial, WebSite, WebTransport } from "../transports/transport.js";
 import { parseWorkerAddress } from "./address/decode-address.js";
 import { ownEntries, protocolVersionOf } from "./address/own-entries.js";
 import { WORKER_FORM, writeAddress } from "./address/packed-address.js";
@@ -87,19 +87,15 @@ export class Wireup {
     );
   }
 
-  /** `webOptions` are passed to the ws transport as they are. */
   connectToUrl(
-    url: URL,
+    dial: WebDial,
     options: ClientOptions,
-    webOptions: object,
     signal: AbortSignal | undefined,
   ): Promise<Peer> {
     // Credentials and the query may be secret, and a name ends up in logs.
-    const name = `peer ${url.origin}${url.pathname}`;
+    const name = `peer ${dial.url.origin}${dial.url.pathname}`;
     return this.connect(name, signal, async (attempt) => {
-      const handshake = new Handshake(
-        await this.requireWeb().connect(url.href, webOptions, attempt.signal),
-      );
+      const handshake = new Handshake(await this.requireWeb().connect(dial, attempt.signal));
       return guarded(handshake, () =>
         requestAcceptance(this.station, handshake, name, options, attempt),
       );
@@ -120,12 +116,9 @@ export class Wireup {
     return withGate(server, gate);
   }
 
-  async listenOnWeb(
-    webOptions: object,
-    onRequest: (request: IncomingRequest) => void,
-  ): Promise<Server> {
+  async listenOnWeb(site: WebSite, onRequest: (request: IncomingRequest) => void): Promise<Server> {
     const gate = this.station.createGate();
-    const server = await this.requireWeb().listen(webOptions, (pipe, client) => {
+    const server = await this.requireWeb().listen(site, (pipe, client) => {
       admit(gate, pipe, async (handshake, signal) => {
         const { id, frame } = await handshake.readFrame(signal);
         onRequest(extendedRequest(handshake, readHello(id, frame), client));
@@ -156,7 +149,7 @@ export class Wireup {
     if (this.station.web) return this.station.web;
     throw new UcxError(
       "UCS_ERR_UNSUPPORTED",
-      'this needs the "ws" transport, which is turned off (transports)',
+      'this needs the "ws" transport, which is turned off (transports, UCX_TLS)',
     );
   }
 
@@ -212,8 +205,12 @@ function admit<P extends Pipe>(
 
 function withGate(server: Server, gate: Attempts): Server {
   return {
-    host: server.host,
-    port: server.port,
+    get host() {
+      return server.host;
+    },
+    get port() {
+      return server.port;
+    },
     close() {
       server.close();
       gate.close(new UcxError("UCS_ERR_CANCELED", "the listener is closed"));

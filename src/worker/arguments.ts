@@ -25,6 +25,15 @@ export interface MaskOptions {
   readonly mask?: Tag;
 }
 
+/** How a value is encoded. Sender and receiver must agree. */
+export interface ObjectOptions {
+  /**
+   * Keeps `Map`, `Set`, `bigint`, `undefined`, typed arrays, errors and regular expressions, in a
+   * form that only ucxjs peers read. Default: false, which is plain MessagePack.
+   */
+  readonly richTypes?: boolean;
+}
+
 let lastBigInt = 0n;
 let lastU64: U64 = 0;
 

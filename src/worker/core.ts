@@ -1,8 +1,10 @@
 import { Context } from "../protocols/context.js";
+import { ObjectCodec } from "../protocols/objects.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { PresentTag } from "../protocols/tag/tag-receive.js";
 import { workerClosed } from "../wireup/station.js";
 import { Wireup } from "../wireup/wireup.js";
+import type { ObjectOptions } from "./arguments.js";
 import { Endpoint } from "./endpoint.js";
 import { tagPresenter, type TagMessage } from "./messages.js";
 import type { WorkerOptions, WorkerSettings } from "./options.js";
@@ -14,6 +16,7 @@ export class Core {
   readonly wireup: Wireup;
   readonly presentTag: PresentTag<TagMessage> = tagPresenter((peer) => this.senderOf(peer));
   closed = false;
+  private readonly objectCodecs: { plain?: ObjectCodec; rich?: ObjectCodec } = {};
   private readonly endpointHandlers = new Set<(endpoint: Endpoint) => unknown>();
   /** Peers that connected by address before there was a handler to tell. */
   private readonly unannounced = new Set<Peer>();
@@ -57,6 +60,14 @@ export class Core {
 
   senderOf(peer: Peer): Endpoint | undefined {
     return peer.anonymous ? undefined : this.endpointOf(peer);
+  }
+
+  objectCodec(options: ObjectOptions | undefined): ObjectCodec {
+    const rich = options?.richTypes === true;
+    return (this.objectCodecs[rich ? "rich" : "plain"] ??= new ObjectCodec(
+      this.platform.loadMessagePack(),
+      rich,
+    ));
   }
 
   onEndpoint(handler: (endpoint: Endpoint) => unknown): () => void {

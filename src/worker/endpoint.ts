@@ -1,4 +1,3 @@
-import type { Duplex } from "node:stream";
 import { EMPTY, lengthOf, toBuffers, toBytes, type Bytes, type Data } from "../base/bytes.js";
 import { invalid, UcxError } from "../base/errors.js";
 import { abortable } from "../base/operation.js";
@@ -20,12 +19,14 @@ import {
   u64Argument,
   type AbortOptions,
   type IntoOptions,
+  type ObjectOptions,
   type Tag,
 } from "./arguments.js";
 import type { Core } from "./core.js";
 import { explain } from "./explain.js";
 import { RemoteMemory, type RegionDescriptor } from "./memory.js";
 import type { CloseNotice } from "./messages.js";
+import type { NodeOnly } from "./node-only.js";
 import { TagReceiver } from "./tag-receiver.js";
 
 /** What a lane is used for. */
@@ -35,7 +36,7 @@ export type LaneRole = "tag" | "am" | "stream" | "rendezvous" | "rma" | "atomic"
 export interface LaneInfo {
   /** Its transport. */
   readonly transport: TransportName;
-  /** The network interface, or `"memory"`. */
+  /** The network interface, or else `"memory"` or `"websocket"`. */
   readonly device: string;
   /** What it carries. */
   readonly roles: readonly LaneRole[];
@@ -78,7 +79,7 @@ const AM_PROTOCOLS = [undefined, "eager", "rendezvous"] as const;
  */
 export class Endpoint extends TagReceiver implements AsyncDisposable {
   private readonly peer: Peer;
-  private stream: Duplex | undefined = undefined;
+  private stream: NodeOnly<"Duplex"> | undefined = undefined;
 
   /** @internal */
   constructor(core: Core, peer: Peer) {
@@ -138,6 +139,15 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
     }
   }
 
+  /** Sends `value` as one MessagePack document in one tag message. It is encoded before this returns. */
+  tagSendObject(tag: Tag, value: unknown, options?: TagSendOptions & ObjectOptions): Promise<void> {
+    try {
+      return this.tagSend(tag, this.core.objectCodec(options).encode(value), options);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
   /** Sends an active message to the peer's handler for `id`, which is from 0 to 65535. */
   amSend(id: number, data: Data, options?: AmSendOptions): Promise<void> {
     try {
@@ -192,7 +202,7 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
    * The byte stream as a Node `Duplex`. The wire has no half-close, so `end()` only flushes; the
    * peer sees the end when the endpoint closes.
    */
-  duplex(): Duplex {
+  duplex(): NodeOnly<"Duplex"> {
     const { createDuplex } = this.core.platform;
     if (!createDuplex)
       throw new UcxError(

@@ -145,20 +145,24 @@ export class RequestQueue {
 
 /** Takes connections. Iterate over it for each client's request; leaving the loop leaves it open. */
 export class Listener implements AsyncIterable<ConnectionRequest>, AsyncDisposable {
-  /** The address that it is bound to. */
-  readonly host: string;
-  /** Its port, which the system has picked if 0 was asked for. */
-  readonly port: number;
   private readonly server: Server;
   /** @internal */
   readonly queue: RequestQueue;
 
   /** @internal */
   constructor(server: Server, queue: RequestQueue) {
-    this.host = server.host;
-    this.port = server.port;
     this.server = server;
     this.queue = queue;
+  }
+
+  /** The address that it is bound to. Empty while its HTTP server is not listening. */
+  get host(): string {
+    return this.server.host;
+  }
+
+  /** Its port, which the system has picked if 0 was asked for. 0 while its HTTP server has none. */
+  get port(): number {
+    return this.server.port;
   }
 
   /** Accepts the next client. Rejects if the listener closes first. */

@@ -10,10 +10,16 @@ export interface TagMessage {
   readonly tag: bigint;
   /** Its bytes: a view of `into` when that was one buffer. */
   readonly data: Uint8Array;
-  /** The length of `data`. */
+  /** Its length in bytes. */
   readonly length: number;
   /** Its sender. Undefined only for a native one that cannot be identified. */
   readonly endpoint: Endpoint | undefined;
+}
+
+/** A received object. */
+export interface ObjectMessage extends Omit<TagMessage, "data"> {
+  /** What the peer sent. Check it before use, as you would parsed JSON. */
+  readonly value: unknown;
 }
 
 /** A tag message that `tagProbe` has found. */

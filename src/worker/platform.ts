@@ -1,8 +1,9 @@
-import type { Duplex } from "node:stream";
 import type { RandomSource, Scheduler } from "../base/scheduler.js";
+import type { MessagePackLibrary } from "../protocols/objects.js";
 import type { Tracer } from "../protocols/trace.js";
 import type { Transports } from "../wireup/station.js";
 import type { Endpoint } from "./endpoint.js";
+import type { NodeOnly } from "./node-only.js";
 
 /** Everything that a worker needs from the runtime. An entry point, or a simulation, provides it. */
 export interface Platform {
@@ -12,5 +13,7 @@ export interface Platform {
   readonly transports: Transports;
   /** The default for `onError` and `onWarning`. */
   readonly warn: (problem: unknown) => void;
-  readonly createDuplex?: (endpoint: Endpoint) => Duplex;
+  /** Synchronous, so that an object keeps its place among the sends around it. */
+  readonly loadMessagePack: () => MessagePackLibrary;
+  readonly createDuplex?: (endpoint: Endpoint) => NodeOnly<"Duplex">;
 }

@@ -1,4 +1,4 @@
-import { invalid, UcxError } from "../base/errors.js";
+import { ignore, invalid, UcxError, withContext } from "../base/errors.js";
 import { toBigInt } from "../base/u64.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { TagArrival } from "../protocols/tag/tag-arrival.js";
@@ -15,10 +15,11 @@ import {
   type AbortOptions,
   type IntoOptions,
   type MaskOptions,
+  type ObjectOptions,
   type Tag,
 } from "./arguments.js";
 import type { Core } from "./core.js";
-import type { ProbedMessage, TagMessage } from "./messages.js";
+import type { ObjectMessage, ProbedMessage, TagMessage } from "./messages.js";
 
 /** Options for `tagProbe`. */
 export interface ProbeOptions extends MaskOptions {
@@ -56,6 +57,23 @@ export abstract class TagReceiver {
     } catch (error) {
       return Promise.reject(error);
     }
+  }
+
+  /** Receives as `tagRecv` does, and decodes. A message that is no MessagePack fails only this call. */
+  tagRecvObject(
+    tag: Tag,
+    options?: MaskOptions & ObjectOptions & AbortOptions,
+  ): Promise<ObjectMessage> {
+    const decoded = this.tagRecv(tag, options).then(({ data, ...message }) => {
+      const codec = this.core.objectCodec(options);
+      try {
+        return { ...message, value: codec.decode(data) };
+      } catch (error) {
+        throw withContext(message.endpoint?.name ?? "a native peer", error);
+      }
+    });
+    decoded.catch(ignore); // As with every receive, a peer cannot cause an unhandled rejection.
+    return decoded;
   }
 
   /**

@@ -1,7 +1,6 @@
 import { toBytes, type Bytes } from "../base/bytes.js";
 import { invalid, type UcxError } from "../base/errors.js";
 import { abortable } from "../base/operation.js";
-import { show } from "../base/text.js";
 import { closeForcibly, closeGracefully } from "../protocols/peer/closing.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode } from "../protocols/settings.js";
@@ -28,6 +27,13 @@ import type { WorkerOptions, WorkerSettings } from "./options.js";
 import type { Platform } from "./platform.js";
 import { collectStats, type WorkerStats } from "./stats.js";
 import { TagReceiver } from "./tag-receiver.js";
+import {
+  dialArgument,
+  refuseOptions,
+  siteArgument,
+  type WebConnectOptions,
+  type WebListenOptions,
+} from "./web-options.js";
 
 /** Options for `listen`. */
 export interface ListenOptions extends AbortOptions {
@@ -38,7 +44,7 @@ export interface ListenOptions extends AbortOptions {
 }
 
 /** Options for `connect`: exactly one of `port`, `address` and `url` says where to. */
-export interface ConnectOptions extends AbortOptions {
+export interface ConnectOptions extends AbortOptions, WebConnectOptions {
   /** The listener's host. Default: 127.0.0.1. */
   readonly host?: string;
   /** The listener's port. */
@@ -81,15 +87,17 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     super(new Core(platform, settings, options), undefined);
   }
 
-  /** Opens a listener for ucxjs and native clients. */
-  async listen(options: ListenOptions = {}): Promise<Listener> {
+  /** Opens a listener: on a port for ucxjs and native clients, or on an HTTP server for WebSockets. */
+  async listen(options: ListenOptions | WebListenOptions = {}): Promise<Listener> {
     const { core } = this;
     const signal = signalArgument(options);
     core.assertOpen();
+    if (!("server" in options))
+      refuseOptions(options, ["path", "authorize", "grantMemory"], "needs server");
     const queue = new RequestQueue(core, () => this.listeners.delete(listener));
     const onRequest = (request: IncomingRequest): void => queue.add(request);
     const server = await ("server" in options
-      ? core.wireup.listenOnWeb(options, onRequest)
+      ? core.wireup.listenOnWeb(siteArgument(options, core.context), onRequest)
       : core.wireup.listen(
           {
             host: hostArgument(options.host),
@@ -234,8 +242,9 @@ export class Worker extends TagReceiver implements AsyncDisposable {
       errorMode: choiceArgument<ErrorMode>(errorMode, "errorMode", ["peer", "none"]),
       clientId: clientId === undefined ? undefined : BigInt(u64Argument(clientId, "clientId")),
     };
+    if (url !== undefined) return wireup.connectToUrl(dialArgument(url, options), client, signal);
+    refuseOptions(options, ["grantMemory", "headers", "tls"], "needs url");
     if (address !== undefined) return wireup.connectToAddress(address, client.errorMode);
-    if (url !== undefined) return wireup.connectToUrl(urlArgument(url), client, options, signal);
     return wireup.connectToListener(
       { host: hostArgument(host), port: integerArgument(port, "port", 1, 65535) },
       client,
@@ -266,6 +275,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
       });
     await Promise.all(closing);
     for (const peer of this.peers()) peer.end();
+ for (const stop of context.lingering) stop();
     wireup.station.close();
     context.regions.unmapAll();
     context.amHandlers.clear();
@@ -274,10 +284,4 @@ export class Worker extends TagReceiver implements AsyncDisposable {
 
 function hostArgument(host: unknown): string {
   return textArgument(host ?? DEFAULT_HOST, "host").replace(/^\[(.*)\]$/, "$1");
-}
-
-function urlArgument(value: string | URL): URL {
-  const url = URL.canParse(String(value)) ? new URL(value) : undefined;
-  if (url?.protocol === "ws:" || url?.protocol === "wss:") return url;
-  throw invalid(`url must be a ws: or wss: URL, not ${show(String(value))}`);
 }

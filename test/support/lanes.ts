@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, onTestFinished } from "vitest";
 import { createWorker } from "../../src/index.js";
+import { httpServer, urlOf } from "./http.js";
 import { createSimulation } from "./simulation/simulation.js";
 
 /** A real worker that is closed when the test ends. */
@@ -26,6 +27,16 @@ export async function joinByAddress(client, server, connectOptions = {}) {
     client.connect({ address: serverAddress, ...connectOptions }),
     server.connect({ address: clientAddress, ...connectOptions }),
   ]);
+}
+
+export async function joinByUrl(client, server, connectOptions = {}) {
+  const listener = await server.listen({ server: await httpServer(), grantMemory: true });
+  const endpoints = await Promise.all([
+    client.connect({ url: urlOf(listener), grantMemory: true, ...connectOptions }),
+    listener.accept(),
+  ]);
+  await listener.close();
+  return endpoints;
 }
 
 function realWorld() {
@@ -66,6 +77,7 @@ const LANES = [
     options: { extensions: false },
     native: true,
   },
+  { name: "ws", transport: "ws", join: joinByUrl },
   { name: "the simulated link", transport: "tcp", options: tcpOnly, world: simulatedWorld },
 ];
 

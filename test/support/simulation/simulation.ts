@@ -1,4 +1,5 @@
 import { createDuplex } from "../../../src/platform/duplex.js";
+import { loadMessagePack } from "../../../src/platform/node-platform.js";
 import { silentTracer, type Tracer } from "../../../src/protocols/trace.js";
 import { SelfTransport } from "../../../src/transports/self/self-transport.js";
 import type { Network } from "../../../src/transports/transport.js";
@@ -63,6 +64,10 @@ export class Simulation {
     return this.clock.now;
   }
 
+  get anyFrozen(): boolean {
+    return [...this.threads.values()].some((thread) => thread.frozen);
+  }
+
   /** A worker on a thread of its own. */
   readonly createWorker = async (options: WorkerOptions = {}): Promise<Worker> => {
     const settings = resolveSettings(options, DEFAULTS);
@@ -118,6 +123,7 @@ export class Simulation {
       random: (bytes) => this.random.fill(bytes),
       tracer: this.options.tracer ?? silentTracer,
       warn: (problem) => this.warnings.push(problem),
+      loadMessagePack,
       createDuplex,
       transports: {
         network: transports.includes("tcp") ? network.viewFrom(thread) : undefined,

@@ -1,0 +1,40 @@
+import * as messagePack from "msgpackr/pack";
+import { silentTracer } from "../protocols/trace.js";
+import type { Platform } from "../worker/platform.js";
+import { EventLoop } from "./event-loop.js";
+
+/** Runs callbacks as tasks. A timer would do, but browsers delay those by 4 ms, or 1 s when hidden. */
+function createTaskQueue(): (callback: () => void) => void {
+  const { port1, port2 } = new MessageChannel();
+  const due: (() => void)[] = [];
+  const runNext = (): void => {
+    const callback = due.shift();
+    // A port that is listened to keeps some runtimes alive.
+    if (due.length === 0) port1.removeEventListener("message", runNext);
+    callback?.();
+  };
+  port1.start();
+  return (callback) => {
+    if (due.push(callback) === 1) port1.addEventListener("message", runNext);
+    port2.postMessage(undefined);
+  };
+}
+
+let loop: EventLoop | undefined;
+
+function createLoop(): EventLoop {
+  // A page has no hook between its last microtask and its next task, so that task serves for both.
+  const asTask = createTaskQueue();
+  return new EventLoop({ afterMicrotasks: asTask, afterIo: asTask });
+}
+
+/** A browser's part of a platform: all but the transports. */
+export function browserServices(): Omit<Platform, "transports"> {
+  return {
+    scheduler: (loop ??= createLoop()),
+    random: (bytes) => void crypto.getRandomValues(bytes),
+    tracer: silentTracer,
+    warn: (problem) => console.warn(problem),
+    loadMessagePack: () => messagePack,
+  };
+}

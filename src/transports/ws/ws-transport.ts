@@ -1,0 +1,67 @@
+import type { Server as HttpServer } from "node:http";
+import { Server as NetServer } from "node:net";
+import { invalid, UcxError } from "../../base/errors.js";
+import type { SocketAddress } from "../../base/ip.js";
+import { abortable } from "../../base/operation.js";
+import { escapeText, show } from "../../base/text.js";
+import type { Pipe } from "../pipe.js";
+import { socketError } from "../socket-error.js";
+import type { Server, WebDial, WebSite, WebTransport } from "../transport.js";
+import { loadWs, NodePipe, SOCKET_OPTIONS } from "./node-pipe.js";
+import { WsListener, type AdmissionLimits } from "./ws-listener.js";
+
+/** WebSockets in Node, by way of the `ws` package. */
+export class WsTransport implements WebTransport {
+  constructor(private readonly limits: AdmissionLimits) {}
+
+  async connect({ url, headers, tls, grantMemory }: WebDial, signal: AbortSignal): Promise<Pipe> {
+    const { WebSocket } = await loadWs();
+    signal.throwIfAborted();
+    const socket = new WebSocket(url, { ...tls, headers, ...SOCKET_OPTIONS });
+    const opened = new Promise<Pipe>((resolve, reject) => {
+      socket.once("open", () => resolve(new NodePipe(socket, grantMemory)));
+      socket.on("error", (error) => reject(dialError(error)));
+      socket.once("unexpected-response", (_request, { statusCode = 0 }) => {
+        reject(refusal(statusCode));
+        socket.terminate();
+      });
+    });
+    return abortable(opened, signal, () => socket.terminate());
+  }
+
+  async listen(
+    site: WebSite,
+    onPipe: (pipe: Pipe, client: SocketAddress) => void,
+  ): Promise<Server> {
+    const { server } = site;
+    if (!isHttpServer(server))
+      throw invalid(`server must be an http.Server or https.Server, not ${show(server)}`);
+    const { WebSocketServer } = await loadWs();
+    const upgrader = new WebSocketServer({
+      ...SOCKET_OPTIONS,
+      noServer: true,
+      clientTracking: false,
+    });
+    return new WsListener(server, site, upgrader, this.limits, onPipe);
+  }
+}
+
+/** By shape, since `node:http` and `node:https` are slow to load. */
+function isHttpServer(value: unknown): value is HttpServer {
+  return value instanceof NetServer && "closeAllConnections" in value;
+}
+
+function dialError(error: Error): UcxError {
+  if ("code" in error) return socketError("open the WebSocket", error);
+  return new UcxError(
+    "UCS_ERR_IO_ERROR",
+    `cannot open the WebSocket: ${escapeText(error.message)}`,
+  );
+}
+
+function refusal(status: number): UcxError {
+  const answer = `the server answered the upgrade with HTTP ${status}`;
+  return status === 401 || status === 403
+    ? new UcxError("UCS_ERR_REJECTED", `${answer}; it does not authorize this client or origin`)
+    : new UcxError("UCS_ERR_NOT_CONNECTED", `${answer}; no listener takes clients at that path`);
+}

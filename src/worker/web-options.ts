@@ -1,0 +1,91 @@
+import { invalid } from "../base/errors.js";
+import { show } from "../base/text.js";
+import type { Context } from "../protocols/context.js";
+import type { WebDial, WebGrant, WebRequest, WebSite } from "../transports/transport.js";
+import { assertFunction, choiceArgument, textArgument, type AbortOptions } from "./arguments.js";
+import type { NodeOnly } from "./node-only.js";
+
+/** What an `authorize` hook answers: `true` or an object admits the client, and all else refuses it. */
+export type Authorization = boolean | undefined | { readonly grantMemory?: boolean };
+
+/** Options for a `listen` that takes WebSocket clients. */
+export interface WebListenOptions extends AbortOptions {
+  /** An HTTP or HTTPS server. It need not be listening yet, and is left open by `close`. */
+  readonly server: NodeOnly<"HttpServer">;
+  /** The URL path to serve, such as `"/ucx"`. Default: every path that no other listener has. */
+  readonly path?: string;
+  /** Decides on each upgrade request. Default: refuse pages from another origin, and admit the rest. */
+  readonly authorize?: (
+    request: NodeOnly<"UpgradeRequest">,
+  ) => Authorization | PromiseLike<Authorization>;
+  /** Lets clients reach this worker's mapped memory, unless `authorize` says otherwise. Default: false. */
+  readonly grantMemory?: boolean;
+}
+
+/** Options for a `connect` by URL. */
+export interface WebConnectOptions {
+  /** With `url`: lets the server reach this worker's mapped memory. Default: false. */
+  readonly grantMemory?: boolean;
+  /** With `url`, in Node: headers for the upgrade request, such as `authorization`. */
+  readonly headers?: Readonly<Record<string, string>>;
+  /** With a `wss:` URL, in Node: options for `tls.connect`, such as `ca`, `cert` and `key`. */
+  readonly tls?: NodeOnly<"TlsOptions">;
+}
+
+/** An option that guards a connection must never be dropped in silence. */
+export function refuseOptions(options: object, names: readonly string[], because: string): void {
+  const stray = names.find((name) => (options as Record<string, unknown>)[name] !== undefined);
+  if (stray !== undefined) throw invalid(`${stray} ${because}`);
+}
+
+export function siteArgument(options: WebListenOptions, context: Context): WebSite {
+  const { server, path } = options;
+  // The transport that takes this server is the one that makes an UpgradeRequest.
+  const authorize = options.authorize as ((request: WebRequest) => unknown) | undefined;
+  const grantMemory = grantArgument(options.grantMemory);
+  refuseOptions(options, ["host", "port"], "does not go with server, which has its own");
+  if (path !== undefined && !/^\/[^?#]*$/.test(textArgument(path, "path")))
+    throw invalid(`path must start with "/" and have no query, not ${show(path)}`);
+  if (authorize !== undefined) assertFunction(authorize, "authorize");
+  return {
+    server,
+    path,
+    async admit(request) {
+      // What the hook throws goes to `onError`, and leaves no answer.
+      const answer = authorize
+        ? await context.call(async (it) => await authorize(it), request)
+        : request.origin === undefined || request.sameOrigin;
+      return grantOf(answer, grantMemory);
+    },
+  };
+}
+
+export function dialArgument(target: string | URL, options: WebConnectOptions): WebDial {
+  const url = URL.canParse(String(target)) ? new URL(target) : undefined;
+  if (url?.protocol !== "ws:" && url?.protocol !== "wss:")
+    throw invalid(`url must be a ws: or wss: URL, not ${show(String(target))}`);
+  if (url.protocol === "ws:") refuseOptions(options, ["tls"], "needs a wss: URL");
+  url.hash = "";
+  return {
+    url,
+    grantMemory: grantArgument(options.grantMemory),
+    headers: objectArgument(options.headers, "headers"),
+    tls: objectArgument(options.tls, "tls"),
+  };
+}
+
+function grantOf(answer: unknown, byDefault: boolean): WebGrant | undefined {
+  if (answer === true) return { grantMemory: byDefault };
+  if (typeof answer !== "object" || answer === null) return undefined;
+  const { grantMemory = byDefault } = answer as { readonly grantMemory?: unknown };
+  return { grantMemory: grantMemory === true };
+}
+
+function grantArgument(value: unknown = false): boolean {
+  return choiceArgument(value, "grantMemory", [true, false]);
+}
+
+function objectArgument<T>(value: T, name: string): T {
+  if (value === undefined || (typeof value === "object" && value !== null)) return value;
+  throw invalid(`${name} must be an object, not ${show(value)}`);
+}

@@ -1,0 +1,332 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { createServer } from "node:http";
+import { createServer as createHttpsServer } from "node:https";
+import { connect } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { WebSocket, WebSocketServer } from "ws";
+import type { Endpoint, WebListenOptions, Worker, WorkerOptions } from "../../src/index.js";
+import { MAX_MESSAGE_BYTES } from "../../src/transports/ws/message-pipe.js";
+import { expectBytes, MIB, pattern } from "../support/bytes.js";
+import { httpServer, urlOf } from "../support/http.js";
+import { testWorker } from "../support/lanes.js";
+
+/** A worker that accepts every client at one path, and a worker to dial it with. */
+async function serve(options: Partial<WebListenOptions> = {}, workerOptions: WorkerOptions = {}) {
+  const server = options.server ?? (await httpServer());
+  const worker: Worker = await testWorker(workerOptions);
+  const client: Worker = await testWorker();
+  const listener = await worker.listen({ path: "/ucx", ...options, server });
+  const accepted: Endpoint[] = [];
+  void (async () => {
+    for await (const request of listener) accepted.push(request.accept());
+  })();
+  return { server, worker, client, listener, accepted, url: urlOf(listener, "/ucx") };
+}
+
+async function expectWorking(endpoint: Endpoint, worker: Worker): Promise<void> {
+  await endpoint.tagSendObject(1, "hello");
+  expect((await worker.tagRecvObject(1)).value).toBe("hello");
+}
+
+/** Relays between a client and `url`, so that a test can add messages or stop reading. */
+async function intercept(url: string) {
+  const server = await httpServer();
+  const sides = once(new WebSocketServer({ server }), "connection").then(async ([near]) => {
+    near.pause();
+    const far = new WebSocket(url);
+    await once(far, "open");
+    near.on("message", (data: Buffer) => far.send(data)).resume();
+    far.on("message", (data) => near.send(data));
+    onTestFinished(() => [near, far].forEach((socket) => socket.terminate()));
+    return { toClient: near as WebSocket, toServer: far };
+  });
+  return { url: urlOf(server.address() as { port: number }), sides };
+}
+
+const rejected = { code: "UCS_ERR_REJECTED", message: expect.stringContaining("HTTP 403") };
+const notConnected = (status: number) => ({
+  code: "UCS_ERR_NOT_CONNECTED",
+  message: expect.stringContaining(`HTTP ${status}`),
+});
+
+describe("an HTTP server", () => {
+  test("can start to listen later, and keeps its pages and its port after the listener", async () => {
+    const server = createServer((_, response) => response.end("page"));
+    const { worker, client, listener } = await serve({ server });
+    expect(listener).toMatchObject({ host: "", port: 0 });
+    await httpServer(server);
+    const endpoint = await client.connect({ url: urlOf(listener, "/ucx?room=1#top") });
+    await listener.close();
+    await expectWorking(endpoint, worker);
+    expect(server.listenerCount("upgrade")).toBe(0);
+    expect(await (await fetch(urlOf(listener, "/", "http"))).text()).toBe("page");
+  });
+
+  test("serves several paths, each by its own listener, and no other", async () => {
+    const first = await serve();
+    const second = await serve({ server: first.server, path: "/other" });
+    const dial = (path: string) => first.client.connect({ url: urlOf(first.listener, path) });
+    await expectWorking(await dial("/ucx"), first.worker);
+    await expectWorking(await dial("/other"), second.worker);
+    await expect(dial("/none")).rejects.toMatchObject(notConnected(404));
+    await expect(serve({ server: first.server })).rejects.toMatchObject({ code: "UCS_ERR_BUSY" });
+    const rest = await serve({ server: first.server, path: undefined });
+    await expectWorking(await dial("/none"), rest.worker);
+  });
+
+  test("leaves other paths to the application's own upgrade handler", async () => {
+    const { server, listener } = await serve();
+    const chat = new WebSocketServer({ noServer: true });
+    server.on("upgrade", (request, socket, head) =>
+      chat.handleUpgrade(request, socket, head, (peer) => peer.close(1000, "chat")),
+    );
+    const [, reason] = await once(new WebSocket(urlOf(listener, "/chat")), "close");
+    expect(String(reason)).toBe("chat");
+  });
+
+  test("passes on each client's address and id, and can reject it", async () => {
+    const [worker, client] = [await testWorker(), await testWorker()];
+    const listener = await worker.listen({ server: await httpServer() });
+    const connecting = client.connect({ url: urlOf(listener), clientId: 42n });
+    const { value: request } = await listener.requests().next();
+    expect(request).toMatchObject({ clientId: 42n, clientAddress: { host: "127.0.0.1" } });
+    request!.reject();
+    await expect(connecting).rejects.toMatchObject({ code: "UCS_ERR_REJECTED" });
+  });
+});
+
+describe("admission", () => {
+  test("without a hook, takes its own pages and refuses those of another origin", async () => {
+    const { client, worker, listener, url, accepted } = await serve();
+    const from = (origin: string) => client.connect({ url, headers: { origin } });
+    for (const origin of ["http://other.test", "http://127.0.0.1:1", "null", ""])
+      await expect(from(origin)).rejects.toMatchObject(rejected);
+    expect(accepted).toEqual([]);
+    await expectWorking(await from(`http://127.0.0.1:${listener.port}`), worker);
+  });
+
+  test("with a hook, is the hook's alone, which sees origin, headers and URL", async () => {
+    const seen: unknown[] = [];
+    const { client, worker, url } = await serve({
+      async authorize({ origin, sameOrigin, headers, url }) {
+        seen.push({ origin, sameOrigin, url });
+        return headers.authorization === "Bearer good";
+      },
+    });
+    const headers = { origin: "http://other.test", authorization: "Bearer good" };
+    await expectWorking(await client.connect({ url: `${url}?a=1`, headers }), worker);
+    const refusal = await client.connect({ url: `${url}?secret` }).catch((error) => error);
+    expect(refusal).toMatchObject(rejected);
+    expect(refusal.message).not.toContain("secret");
+    expect(seen).toEqual([
+      { origin: "http://other.test", sameOrigin: false, url: "/ucx?a=1" },
+      { origin: undefined, sameOrigin: false, url: "/ucx?secret" },
+    ]);
+  });
+
+  test("is refused by a hook that throws, or that answers neither true nor an object", async () => {
+    const errors: unknown[] = [];
+    const answers = [() => undefined, () => "yes", () => null, () => JSON.parse("{")];
+    const { client, url } = await serve(
+      { authorize: () => answers.pop()!() },
+      { onError: (error) => errors.push(error) },
+    );
+    while (answers.length > 0)
+      await expect(client.connect({ url })).rejects.toMatchObject(rejected);
+    expect(errors).toEqual([expect.any(SyntaxError)]);
+  });
+
+  test("that hangs is bounded in time and in number, and ends with the listener", async () => {
+    let onAsked = () => {};
+    const asked = new Promise<void>((resolve) => (onAsked = resolve));
+    const authorize = () => new Promise<boolean>(() => onAsked());
+    const full = await serve({ authorize }, { limits: { maxPendingRequests: 1 } });
+    const waiting = full.client.connect({ url: full.url }).catch((error) => error);
+    await asked;
+    await expect(full.client.connect({ url: full.url })).rejects.toMatchObject(notConnected(503));
+    await full.listener.close();
+    expect(await waiting).toMatchObject(notConnected(503));
+
+    const slow = await serve({ authorize }, { timeouts: { handshakeMs: 20 } });
+    await expect(slow.client.connect({ url: slow.url })).rejects.toMatchObject(notConnected(503));
+  });
+
+  test("survives a client that resets, or gives up, while the hook decides", async () => {
+    const decisions: (() => void)[] = [];
+    const { client, listener, url, accepted } = await serve({
+      authorize: () => new Promise((resolve) => decisions.push(() => resolve(true))),
+    });
+    const raw = connect(listener.port, "127.0.0.1");
+    raw.write("GET /ucx HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
+    const controller = new AbortController();
+    const connecting = client.connect({ url, signal: controller.signal });
+    await expect.poll(() => decisions.length).toBe(2);
+    raw.resetAndDestroy();
+    controller.abort("enough");
+    await expect(connecting).rejects.toBe("enough");
+
+    const next = client.connect({ url });
+    await expect.poll(() => decisions.length).toBe(3);
+    decisions.forEach((decide) => decide());
+    await next;
+    expect(accepted).toHaveLength(1);
+  });
+});
+
+describe("mapped memory", () => {
+  const ACCESSES = {
+    put: (remote) => remote.put(0, Uint8Array.of(9)),
+    "a long put": (remote) => remote.put(0, pattern(MIB, 1)),
+    get: (remote) => remote.get(0, 1),
+    atomic: (remote) => remote.atomic32("add", 0, 9),
+  };
+
+  /** Whether `endpoint` got at memory of `owner`, which is otherwise untouched. */
+  async function reaches(endpoint: Endpoint, owner: Worker, access = ACCESSES.put) {
+    const memory = new Uint8Array(MIB);
+    try {
+      await access(endpoint.remoteMemory(owner.mapMemory(memory)));
+      await endpoint.flush();
+      return true;
+    } catch (error) {
+      expect(String(error)).toContain("was not granted mapped memory");
+      expectBytes(memory, new Uint8Array(MIB));
+      return false;
+    }
+  }
+
+  test.each(Object.entries(ACCESSES))("is closed to %s in both directions", async (_, access) => {
+    const { worker, client, url, accepted } = await serve();
+    expect(await reaches(await client.connect({ url }), worker, access)).toBe(false);
+    await client.connect({ url });
+    expect(await reaches(accepted[1]!, client, access)).toBe(false);
+  });
+
+  test("is opened only by its owner", async () => {
+    const { worker, client, url, accepted } = await serve();
+    const endpoint = await client.connect({ url, grantMemory: true });
+    expect(await reaches(accepted[0]!, client)).toBe(true);
+    expect(await reaches(endpoint, worker)).toBe(false);
+  });
+
+  test.each([
+    [false, { grantMemory: true }, true],
+    [false, true, false],
+    [true, { grantMemory: false }, false],
+    [true, {}, true],
+  ])(
+    "with grantMemory %s and a hook that answers %j is open: %s",
+    async (grantMemory, answer, open) => {
+      const { worker, client, url } = await serve({ grantMemory, authorize: () => answer });
+      expect(await reaches(await client.connect({ url }), worker)).toBe(open);
+    },
+  );
+});
+
+describe("a misbehaving peer", () => {
+  test.each([
+    ["an oversized message", new Uint8Array(MAX_MESSAGE_BYTES + 1), "Max payload size exceeded"],
+    ["a text message", "hello", "text message"],
+    ["a frame of no known kind", Uint8Array.of(200, 0, 0, 0, 0), "unknown (200)"],
+  ])("that sends %s ends only its own endpoint, on either side", async (_, message, cause) => {
+    const { worker, client, url, accepted } = await serve();
+    const bystander = await client.connect({ url });
+    for (const side of ["toServer", "toClient"] as const) {
+      const relay = await intercept(url);
+      const dialled = await client.connect({ url: relay.url });
+      (await relay.sides)[side].send(message);
+      const { error } = await (side === "toServer" ? accepted.at(-1)! : dialled).closed;
+      expect(error?.message).toContain(cause);
+    }
+    await expectWorking(bystander, worker);
+  });
+
+  test("that opens a socket and says nothing is dropped unseen", async () => {
+    const { url, accepted } = await serve({}, { timeouts: { handshakeMs: 20 } });
+    await once(new WebSocket(url), "close");
+    expect(accepted).toEqual([]);
+  });
+
+  test("that stops reading makes sends wait, and later gets each as it was", async () => {
+    const { client, url, accepted } = await serve();
+    const relay = await intercept(url);
+    const endpoint = await client.connect({ url: relay.url });
+    const { toServer } = await relay.sides;
+    toServer.pause();
+    const buffer = new Uint8Array(100_000);
+    const total = 400;
+    let sent = 0;
+    const sending = (async () => {
+      for (; sent < total; sent++) await accepted[0]!.tagSend(1, buffer.fill(sent));
+    })();
+    // Sends that are not held back take at least one step in every turn.
+    for (let before = -1; before !== sent;) {
+      before = sent;
+      for (let turn = 0; turn < 20; turn++) await nextTurn();
+    }
+    expect(sent).toBeLessThan(total / 2);
+    toServer.resume();
+    for (let index = 0; index < total; index++)
+      expectBytes((await endpoint.tagRecv(1)).data, new Uint8Array(buffer.length).fill(index));
+    await sending;
+  });
+});
+
+test("wss needs a certificate that the client trusts, and refuses a page without TLS", async () => {
+  const folder = mkdtempSync(join(tmpdir(), "ucxjs-tls-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const request =
+    "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -keyout key " +
+    "-out cert -subj /CN=test -addext subjectAltName=IP:127.0.0.1";
+  execFileSync("openssl", request.split(" "), { cwd: folder, stdio: "pipe" });
+  const [key, cert] = ["key", "cert"].map((name) => readFileSync(join(folder, name)));
+  const server = await httpServer(createHttpsServer({ key, cert }));
+  const { worker, client, listener } = await serve({ server });
+  const url = urlOf(listener, "/ucx", "wss");
+  const from = (scheme: string) =>
+    client.connect({ url, tls: { ca: cert }, headers: { origin: urlOf(listener, "", scheme) } });
+
+  await expect(client.connect({ url })).rejects.toThrow("SELF_SIGNED_CERT");
+  await expect(from("http")).rejects.toMatchObject(rejected);
+  const endpoint = await from("https");
+  const data = pattern(5 * MIB, 1);
+  const [message] = await Promise.all([worker.tagRecv(1), endpoint.tagSend(1, data)]);
+  expectBytes(message.data, data);
+  await endpoint.close();
+  expect(await message.endpoint!.closed).toEqual({});
+});
+
+test("a server that is not there, or ws turned off, is named as the cause", async () => {
+  const { server, client, url } = await serve();
+  await once(server.close(), "close");
+  await expect(client.connect({ url })).rejects.toMatchObject({
+    code: "UCS_ERR_NOT_CONNECTED",
+    message: `peer ${url}: cannot open the WebSocket: ECONNREFUSED`,
+  });
+  const tcpOnly = await testWorker({ transports: ["tcp"] });
+  await expect(tcpOnly.connect({ url })).rejects.toThrow('needs the "ws" transport');
+});
+
+test.each([
+  ["listen", { server: {} }, "server must be an http.Server"],
+  ["listen", { server: undefined }, "server must be an http.Server"],
+  ["listen", { server: createServer(), path: "ucx" }, 'path must start with "/"'],
+  ["listen", { server: createServer(), port: 80 }, "port does not go with server"],
+  ["listen", { server: createServer(), authorize: true }, "authorize must be a function"],
+  ["listen", { server: createServer(), grantMemory: "no" }, "grantMemory must be one of"],
+  ["listen", { authorize: () => false }, "authorize needs server"],
+  ["connect", { url: "http://127.0.0.1:1" }, "url must be a ws: or wss: URL"],
+  ["connect", { url: "ws://127.0.0.1:1", tls: {} }, "tls needs a wss: URL"],
+  ["connect", { url: "ws://127.0.0.1:1", headers: "a: b" }, "headers must be an object"],
+  ["connect", { port: 1, tls: {} }, "tls needs url"],
+])("%s refuses bad options: %#", async (call, options, message) => {
+  await expect((await testWorker())[call](options)).rejects.toMatchObject({
+    code: "UCS_ERR_INVALID_PARAM",
+    message: expect.stringContaining(message),
+  });
+});
