@@ -8,7 +8,7 @@ export const USAGE = `Usage: npm run bench -- [options]
   --only WORDS       rows, guards and contestants that start with these comma-separated words
   --list             show what would run, and run nothing
   --rounds N         turns that each contestant takes in a row (5)
-  --seconds S        length of a turn (0.25)
+  --seconds S        length of a turn (0.2)
   --warm-up S        seconds of warm-up for each Node contestant (0.6)
   --cpus A,B|none    cores for the sending and the receiving thread (the first two)
   --node=FLAG        a flag for the Node processes that run ucxjs; may be repeated
@@ -24,7 +24,7 @@ export function parseOptions(args: string[]) {
       only: { type: "string", multiple: true, default: [] },
       list: { type: "boolean" },
       rounds: { type: "string", default: "5" },
-      seconds: { type: "string", default: "0.25" },
+      seconds: { type: "string", default: "0.2" },
       "warm-up": { type: "string", default: "0.6" },
       cpus: { type: "string" },
       node: { type: "string", multiple: true, default: [] },
