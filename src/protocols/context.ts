@@ -1,5 +1,5 @@
 import type { UcxError } from "../base/errors.js";
-import { randomId, type RandomSource, type Scheduler } from "../base/scheduler.js";
+import { randomId, type Cancel, type RandomSource, type Scheduler } from "../base/scheduler.js";
 import type { U64 } from "../base/u64.js";
 import { AmHandlers } from "./am/handlers.js";
 import { KeepaliveTimer } from "./peer/liveness.js";
@@ -40,6 +40,8 @@ export class Context {
     bytesSent: 0,
     bytesReceived: 0,
   };
+  /** Each closes a lane that has outlived its peer for a moment. */
+  readonly lingering = new Set<Cancel>();
   /** What departed peers have left unread. */
   departedBytes = 0;
   private lastEndpointId = 1;

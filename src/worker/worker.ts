@@ -275,7 +275,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
       });
     await Promise.all(closing);
     for (const peer of this.peers()) peer.end();
- for (const stop of context.lingering) stop();
+    for (const stop of context.lingering) stop();
     wireup.station.close();
     context.regions.unmapAll();
     context.amHandlers.clear();

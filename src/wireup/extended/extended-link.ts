@@ -21,7 +21,7 @@ export class ExtendedLink implements Link {
   readonly attempt = new Attempt();
   private saidGoodbye = false;
   private heardGoodbye = false;
-  private cancelLinger: Cancel | undefined = undefined;
+  private stopLingering: Cancel | undefined = undefined;
 
   static create(context: Context, name: string, errorMode: ErrorMode): ExtendedLink {
     return new Peer(context, name, errorMode, (peer) => new ExtendedLink(peer)).link;
@@ -70,7 +70,7 @@ export class ExtendedLink implements Link {
   }
 
   onLaneEnd(_lane: Lane, error: Error | undefined): void {
-    this.cancelLinger?.();
+    this.stopLingering?.();
     this.peer.end(this.saidGoodbye || this.heardGoodbye ? undefined : this.peer.lost(error));
   }
 
@@ -102,7 +102,14 @@ export class ExtendedLink implements Link {
     peer.disownLane(lane);
     lane.ignoreInput();
     lane.flush();
-    this.cancelLinger = peer.context.scheduler.after(LINGER_MS, () => lane.close());
+    const { scheduler, lingering } = peer.context;
+    const stop = (): void => {
+      cancel();
+      lingering.delete(stop);
+      lane.close();
+    };
+    const cancel = scheduler.after(LINGER_MS, stop);
+    lingering.add((this.stopLingering = stop));
   }
 
   /** What we have sent still goes out, unless that takes credit which will never come. */
