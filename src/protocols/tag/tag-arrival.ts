@@ -3,11 +3,13 @@ import { Channel } from "../peer/flow.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
 import { Arrival, type Protocol } from "../transfer/arrival.js";
-import type { Entry } from "./tag-index.js";
+import type { Entry, TagPattern } from "./tag-index.js";
 
 export class TagArrival extends Arrival {
   /** Called once when the message is ready, is lost, or is taken out of the queue. */
   onChange: (() => void) | undefined = undefined;
+  /** The handler that has matched it, while it waits in the queue for its turn. */
+  heldBy: TagPattern | undefined = undefined;
   private workerEntry: Entry<TagArrival> | undefined = undefined;
   private peerEntry: Entry<TagArrival> | undefined = undefined;
 

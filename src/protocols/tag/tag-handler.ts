@@ -5,12 +5,13 @@ import type { Context } from "../context.js";
 import type { Peer } from "../peer/peer.js";
 import type { Posted } from "./matcher.js";
 import type { TagArrival } from "./tag-arrival.js";
+import { matches } from "./tag-index.js";
 import type { PresentTag } from "./tag-receive.js";
 
 /**
  * A standing receive. A peer's messages reach the handler in the order they were sent, so while
- * one is incomplete it stays in the unexpected queue with those behind it. Stopping therefore
- * loses nothing.
+ * one is incomplete it is held in the unexpected queue with those behind it, where no later receive
+ * finds them. Stopping passes them on, and so loses nothing.
  */
 export class TagHandler<M> implements Posted {
   previous: Posted | undefined = undefined;
@@ -39,12 +40,16 @@ export class TagHandler<M> implements Posted {
       tags.handlerCount++;
     }
     if (!queues.unexpected.find(this)) return;
-    for (const { peer } of queues.unexpected.toArray()) this.catchUpSoon(peer);
+    for (const arrival of queues.unexpected.toArray()) {
+      if (!arrival.heldBy && matches(this, arrival.tag)) this.hold(arrival);
+    }
   }
 
   stop(): void {
+    if (!this.active) return;
     this.active = false;
     this.cancel();
+    for (const peer of this.behind) this.passOn(peer);
   }
 
   /** What a departed peer has left is still delivered. */
@@ -62,6 +67,7 @@ export class TagHandler<M> implements Posted {
   }
 
   takeArrival(arrival: TagArrival): void {
+    arrival.heldBy = this;
     arrival.enqueue();
     if (this.behind.has(arrival.peer)) return;
     this.behind.add(arrival.peer);
@@ -72,7 +78,20 @@ export class TagHandler<M> implements Posted {
     return undefined;
   }
 
-  private catchUpSoon(peer: Peer): void {
+  /** What was kept in the queue for this handler goes to whatever was posted after it. */
+  private passOn(peer: Peer): void {
+    for (const arrival of peer.tags.unexpected.toArray()) {
+      if (arrival.heldBy !== this) continue;
+      arrival.heldBy = undefined;
+      const heir = this.context.tags.match(arrival.tag, peer);
+      if (heir instanceof TagHandler) heir.hold(arrival);
+      else if (heir && arrival.dequeue()) heir.takeArrival(arrival);
+    }
+  }
+
+  private hold(arrival: TagArrival): void {
+    const { peer } = arrival;
+    arrival.heldBy = this;
     if (this.behind.has(peer)) return;
     this.behind.add(peer);
     this.resume(peer);

@@ -63,8 +63,18 @@ export class Entry<T> extends Node<T> {
   }
 }
 
+interface Indexed {
+  readonly tag: U64;
+  /** If set, only this very pattern finds the message. */
+  readonly heldBy?: TagPattern | undefined;
+}
+
+function isOpenTo(pattern: TagPattern, { heldBy }: Indexed): boolean {
+  return heldBy === undefined || heldBy === pattern;
+}
+
 /** Messages in order of arrival. An exact tag is found in constant time; a mask takes a scan. */
-export class TagIndex<T extends { readonly tag: U64 }> {
+export class TagIndex<T extends Indexed> {
   size = 0;
   private readonly all = new List<Node<T>>();
   private readonly byTag = new ListsByTag<Node<T>>();
@@ -85,9 +95,9 @@ export class TagIndex<T extends { readonly tag: U64 }> {
 
   find(pattern: TagPattern): T | undefined {
     if (this.size === 0) return undefined;
-    if (pattern.mask === undefined) return this.byTag.first(pattern.tag)?.item;
-    let node = this.all.first;
-    while (node && !matches(pattern, node.item.tag)) node = node.next;
+    let node = pattern.mask === undefined ? this.byTag.first(pattern.tag) : this.all.first;
+    while (node && !(matches(pattern, node.item.tag) && isOpenTo(pattern, node.item)))
+      node = node.next;
     return node?.item;
   }
 
