@@ -80,6 +80,7 @@ export abstract class Send<T = undefined>
 const done = Promise.resolve(undefined);
 /** Answers are written whether or not there is room. A peer that never reads them is cut off here. */
 const MAX_ANSWER_BACKLOG_BYTES = 64 * 1024 * 1024;
+const MAX_WAITING_TRANSFERS = 1_000_000;
 
 /**
  * What waits to be written to one peer. Messages leave in the order they were sent, except that a
@@ -157,11 +158,10 @@ export class Outbox {
   }
 
   enqueueTransfer(send: Send<unknown>): void {
-    const { maxUnexpectedMessages } = this.peer.context.settings.limits;
     send.started = true;
     send.queue = this.transfers;
     this.transfers.push(send);
-    if (++this.transferCount > maxUnexpectedMessages) this.peer.fail(notReading());
+    if (++this.transferCount > MAX_WAITING_TRANSFERS) this.peer.fail(notReading());
     else this.pump();
   }
 
