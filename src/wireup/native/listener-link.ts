@@ -59,7 +59,9 @@ export class LaneOffer {
   async open(peerHost: string, theirs: Offer, attempt: Attempt): Promise<Handshake> {
     const ours = this.lease.address;
     const remote = { host: canonicalHost(peerHost), port: theirs.port };
-    if (compareSocketAddresses({ ...ours, host: canonicalHost(ours.host) }, remote) > 0) {
+    const order = compareSocketAddresses({ ...ours, host: canonicalHost(ours.host) }, remote);
+    // A worker that connects to its own listener has one port for both ends, but two keys.
+    if (order === 0 ? this.key > theirs.laneKey : order > 0) {
       attempt.stage = `waiting for the peer to reach our data port ${formatSocketAddress(ours)}`;
       return abortable(this.inbound.promise, attempt.signal);
     }
