@@ -8,6 +8,7 @@ interface Event {
 
 /** Node's own loop is served this often, so that a test that hangs still times out. */
 const TURNS_PER_REAL_TURN = 2000;
+const MAX_TURNS_AT_ONE_TIME = 5_000_000;
 
 function isBefore(a: Event, b: Event): boolean {
   return a.time < b.time || (a.time === b.time && a.order < b.order);
@@ -19,7 +20,12 @@ function isBefore(a: Event, b: Event): boolean {
  */
 export class Clock {
   now = 0;
-  turns = 0;
+  /** Gets what would be an uncaught exception in a real process. */
+  onCrash = (error: unknown): void => {
+    throw error;
+  };
+  private turns = 0;
+  private turnsAtThisTime = 0;
   private readonly heap: Event[] = [];
   private tasks: TurnTask[] = [];
   private lastOrder = 0;
@@ -66,8 +72,12 @@ export class Clock {
     this.running = !this.stopped && (this.tasks.length > 0 || this.heap.length > 0);
     if (!this.running) return;
     try {
+      if (++this.turnsAtThisTime === MAX_TURNS_AT_ONE_TIME)
+        throw new Error("the clock is stuck in a busy loop");
       if (this.tasks.length > 0) this.endTurn();
       else this.runNextEvent();
+    } catch (error) {
+      this.onCrash(error);
     } finally {
       this.continue();
     }
@@ -83,6 +93,7 @@ export class Clock {
     while (this.heap.length > 0) {
       const { time, callback } = this.pop();
       if (!callback) continue;
+      if (time > this.now) this.turnsAtThisTime = 0;
       this.now = time;
       callback();
       return;

@@ -6,7 +6,7 @@ import type { Clock } from "./clock.js";
 export class Thread implements Scheduler {
   /** Timers that would keep a real thread alive. */
   timers = 0;
-  private frozen = false;
+  private freezes = 0;
   private overdueTimers: (() => void)[] = [];
   private waitingIo: (() => void)[] = [];
   private loopTurn: Promise<void> | undefined = undefined;
@@ -17,6 +17,10 @@ export class Thread implements Scheduler {
     /** Stands in for the time slice: so many operations fit in one. */
     private readonly operationsPerSlice: number,
   ) {}
+
+  get frozen(): boolean {
+    return this.freezes > 0;
+  }
 
   now(): number {
     return this.clock.now;
@@ -74,13 +78,13 @@ export class Thread implements Scheduler {
   }
 
   freeze(): void {
-    this.frozen = true;
+    this.freezes++;
   }
 
   /** As in Node, overdue timers run before the data that is already waiting. */
   thaw(): void {
+    if (--this.freezes > 0) return;
     const waiting = [...this.overdueTimers, ...this.waitingIo];
-    this.frozen = false;
     this.overdueTimers = [];
     this.waitingIo = [];
     for (const fire of waiting) this.clock.after(0, fire);
