@@ -43,6 +43,7 @@ export function toBytes(value: unknown, name: string): Uint8Array {
 }
 
 export function toBuffers(value: unknown, name: string): Buffers {
+  if (value instanceof Uint8Array) return value;
   if (!Array.isArray(value)) return toBytes(value, name);
   return value.map((part, index) => toBytes(part, `${name}[${index}]`));
 }
@@ -65,7 +66,7 @@ export function prefixOf(bytes: Uint8Array, length: number): Uint8Array {
 
 /** Up to here a loop beats making the view that `set` needs. */
 const LOOP_COPY_BYTES = 48;
-const LARGE_COPY_BYTES = 2048;
+const LARGE_COPY_BYTES = 512;
 
 export function copy(
   target: Uint8Array,
@@ -101,7 +102,7 @@ let slabUsed = 0;
 /** Zeroed bytes at an 8-byte boundary. Small ones are cut from a slab, which is never reused. */
 export function allocate(length: number): Uint8Array {
   if (length > SLAB_SLICE_BYTES) return allocatePrivate(length);
-  if (slabUsed + length >= slab.byteLength) {
+  if (slabUsed + length > slab.byteLength) {
     slab = new ArrayBuffer(SLAB_BYTES);
     slabUsed = 0;
     hooks?.pin(slab);

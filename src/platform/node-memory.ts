@@ -1,16 +1,15 @@
 import { markAsUntransferable } from "node:worker_threads";
 import type { MemoryHooks } from "../base/bytes.js";
 
+const { fill } = Buffer.prototype as {
+  fill: (this: Uint8Array, value: Uint8Array, start: number, end: number) => void;
+};
+
 export const nodeMemory: MemoryHooks = {
-  // `set` copies shared memory byte by byte when the two sides are aligned differently; `fill` does not.
+  // `set` copies shared memory by words, and by bytes if the two sides are aligned differently.
+  // Filling with a pattern as long as the range is one plain memcpy.
   copyLarge(target, at, source) {
-    if ((target.byteOffset + at - source.byteOffset) % 8 === 0 || !eitherShared(target, source))
-      target.set(source, at);
-    else Buffer.from(target.buffer, target.byteOffset + at, source.length).fill(source);
+    fill.call(target, source, at, at + source.length);
   },
   pin: markAsUntransferable,
 };
-
-function eitherShared(a: Uint8Array, b: Uint8Array): boolean {
-  return a.buffer instanceof SharedArrayBuffer || b.buffer instanceof SharedArrayBuffer;
-}

@@ -127,6 +127,9 @@ export class PollingLoop extends EventLoop implements Poller {
     this.resumeDue = true;
     void this.nextTurn().then(() => {
       this.resumeDue = false;
+      // A program that always has more to send is never idle, and must still hear its peers.
+      for (const entry of this.order)
+        if (!entry.source.costly && entry.source.poll()) entry.activeInSlice = this.slice;
       const quietSince = ++this.slice - QUIET_SLICES;
       const quiet = [...this.watched.values()].filter((entry) => entry.activeInSlice < quietSince);
       if (quiet.length < this.watched.size) this.sleep(quiet);

@@ -23,11 +23,10 @@ const BODY_STEP_BYTES = 4 * 1024 * 1024;
 
 /** Cuts a byte stream into frames, in place wherever a frame lies within one chunk. */
 export class FrameParser {
-  /** Set from a handler to leave the following frames for `resume`. */
+  /** Set from a handler to put its frame back. That and all behind it wait for `resume`. */
   suspended = false;
   running = false;
   private stopped = false;
-  private only: ReadonlySet<number> | undefined = undefined;
   private readonly frame = new Reader();
   private readonly carry = new ByteBuffer();
   private body: BodySink | undefined = undefined;
@@ -65,14 +64,33 @@ export class FrameParser {
     this.finishRun();
   }
 
-  /** Goes on after a suspension; with `only`, as far as the first frame of another kind. */
-  resume(only?: ReadonlySet<number>): void {
+  resume(): void {
     this.running = true;
     this.suspended = false;
-    this.only = only;
     this.parseCarry();
-    this.only = undefined;
     this.finishRun();
+  }
+
+  /** The first frame that waits, if it is whole and of this kind. */
+  peek(id: number): Reader | undefined {
+    const { frame } = this;
+    const { bytes, view, start, position } = this.carry;
+    const payload = start + FRAME_HEADER_BYTES;
+    if (this.running || payload > position || view.getUint8(start) !== id) return undefined;
+    const length = view.getUint32(start + 1, true);
+    if (payload + length > position || length > this.maxFrameBytes) return undefined;
+    if (frame.bytes !== bytes) {
+      frame.bytes = bytes;
+      frame.view = view;
+    }
+    frame.position = payload;
+    frame.end = payload + length;
+    return frame;
+  }
+
+  /** Removes the frame that `peek` gave. */
+  skip(): void {
+    this.carry.consume(this.frame.end - this.carry.start);
   }
 
   bodySpace(): Uint8Array | undefined {
@@ -90,6 +108,7 @@ export class FrameParser {
   /** Delivers nothing more. Safe to call from a handler. */
   stop(): void {
     this.stopped = true;
+    this.suspended = false;
     this.body = undefined;
     if (!this.running) this.carry.release();
   }
@@ -132,13 +151,10 @@ export class FrameParser {
       if (length > this.maxFrameBytes) throw this.tooLong(length);
       const next = position + FRAME_HEADER_BYTES + length;
       if (next > end) break;
-      if (this.only && !this.only.has(id)) {
-        this.suspended = true;
-        break;
-      }
       frame.position = position + FRAME_HEADER_BYTES;
-      frame.end = position = next;
+      frame.end = next;
       this.handler.onFrame(id, frame);
+      if (!this.suspended) position = next;
     }
     return position;
   }

@@ -55,6 +55,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
   private wroteThisTurn = false;
   private receiving = false;
   private answersDue = false;
+  private headWasHeld = false;
   private paused = false;
   private resting = false;
   private restingSince: number | undefined = undefined;
@@ -134,9 +135,27 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     this.parser.expectBody(length, sink);
   }
 
-  /** Called while handling a frame: keeps back the frames behind it until the turn ends. */
-  holdInput(): void {
-    this.parser.suspended = true;
+  get holding(): boolean {
+    return this.parser.suspended;
+  }
+
+  /**
+   * Called while handling a frame: puts it back, with all behind it, until the turn ends. Gives
+   * false for a frame that has been put back before.
+   */
+  holdFrame(): boolean {
+    return (this.parser.suspended = !this.headWasHeld);
+  }
+
+  /** The first of the held frames, if it is of this kind. `skipHeld` then consumes it. */
+  peekHeld(id: number): Reader | undefined {
+    return this.holding && !this.owner.tracesFrames ? this.parser.peek(id) : undefined;
+  }
+
+  skipHeld(): void {
+    if (!this.headWasHeld) this.framesReceived++;
+    this.headWasHeld = false;
+    this.parser.skip();
   }
 
   /**
@@ -161,11 +180,6 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     if (!this.closed) this.pipe.setPaused(paused || this.resting);
   }
 
-  /** Delivers held frames ahead of time, while they are of the given kinds. */
-  pullInput(ids: ReadonlySet<number>): void {
-    if (this.parser.suspended && !this.parser.running) this.resumeInput(ids);
-  }
-
   /** Throws away whatever else arrives. */
   ignoreInput(): void {
     this.parser.stop();
@@ -185,25 +199,22 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     this.turnEndDue = this.wroteThisTurn = false;
     this.flush();
     if (this.output.position === 0) this.output.release();
-    if (!this.parser.suspended || this.resting) return;
+    if (!this.holding) return;
+    if (this.parser.unfinished && this.scheduler.overdue(0)) this.restInput();
+    if (this.resting) return;
     this.receiving = true;
-    this.resumeInput(undefined);
+    this.resumeInput();
     this.finishInput();
   }
 
   onFrame(id: number, frame: Reader): void {
     const { owner } = this;
-    this.framesReceived++;
-    if (owner.tracesFrames) {
-      owner.traceFrame(
-        "receive",
-        id,
-        frame.remaining,
-        viewOf(frame.bytes, frame.position, frame.end),
-        this,
-      );
+    if (!this.headWasHeld) {
+      this.framesReceived++;
+      if (owner.tracesFrames) this.traceReceived(id, frame);
     }
     owner.onFrame(id, frame, this);
+    this.headWasHeld = this.parser.suspended;
   }
 
   onData(bytes: Uint8Array, view: DataView, start: number, end: number): void {
@@ -244,7 +255,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
   }
 
   onEnd(error: Error | undefined): void {
-    while (this.parser.suspended && !this.closed) this.resumeInput(undefined);
+    while (this.parser.suspended && !this.closed) this.resumeInput();
     if (this.closed) return;
     const cut = this.parser.unfinished;
     this.blocked = true;
@@ -267,6 +278,10 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     return Math.max(0, taken - batch);
   }
 
+  private traceReceived(id: number, { bytes, position, end }: Reader): void {
+    this.owner.traceFrame("receive", id, end - position, viewOf(bytes, position, end), this);
+  }
+
   private traceSent(): void {
     const { traced, output } = this;
     this.traced = undefined;
@@ -275,9 +290,9 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     this.owner.traceFrame("send", traced.id, traced.length, head, this);
   }
 
-  private resumeInput(only: ReadonlySet<number> | undefined): void {
+  private resumeInput(): void {
     try {
-      this.parser.resume(only);
+      this.parser.resume();
     } catch (error) {
       this.fault(error);
     }
@@ -285,9 +300,8 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
 
   private finishInput(): void {
     const { parser } = this;
-    if (!parser.unfinished) parser.suspended = false;
-    else if (parser.suspended) this.requestTurnEnd();
-    else if (!this.closed) this.owner.onPartialInput(this);
+    if (parser.suspended) this.requestTurnEnd();
+    else if (parser.unfinished && !this.closed) this.owner.onPartialInput(this);
     this.receiving = false;
     if (!this.answersDue) return;
     this.answersDue = false;

@@ -4,14 +4,12 @@ import type { Peer } from "../protocols/peer/peer.js";
 import type { TagArrival } from "../protocols/tag/tag-arrival.js";
 import { TagHandler } from "../protocols/tag/tag-handler.js";
 import type { TagPattern } from "../protocols/tag/tag-index.js";
-import { TagReceive } from "../protocols/tag/tag-receive.js";
+import { TagReceive, TagReceives } from "../protocols/tag/tag-receive.js";
 import {
   assertFunction,
   intoArgument,
-  maskArgument,
   patternArgument,
   signalArgument,
-  u64Argument,
   type AbortOptions,
   type IntoOptions,
   type MaskOptions,
@@ -30,12 +28,17 @@ export interface ProbeOptions extends MaskOptions {
 /** The ways to receive tag messages. On a `Worker` they take any peer's; on an `Endpoint`, only that peer's. */
 export abstract class TagReceiver {
   /** @internal */
+  private readonly receives: TagReceives<TagMessage>;
+
+  /** @internal */
   constructor(
     /** @internal */
     readonly core: Core,
     /** @internal */
     private readonly from: Peer | undefined,
-  ) {}
+  ) {
+    this.receives = new TagReceives(core.context, from, core.presentTag);
+  }
 
   /**
    * Receives the earliest message whose tag matches. Rejects with `UCS_ERR_MESSAGE_TRUNCATED` if it
@@ -43,17 +46,11 @@ export abstract class TagReceiver {
    */
   tagRecv(tag: Tag, options?: MaskOptions & IntoOptions): Promise<TagMessage> {
     try {
-      const { core } = this;
       const signal = signalArgument(options);
-      const receive = new TagReceive(
-        u64Argument(tag, "tag"),
-        maskArgument(options?.mask),
-        intoArgument(options),
-        core.presentTag,
-      );
-      core.assertOpen();
-      receive.start(core.context, this.from);
-      return receive.promise(core.context.scheduler, signal);
+      const pattern = patternArgument(tag, options);
+      const into = intoArgument(options);
+      this.core.assertOpen();
+      return this.receives.start(pattern, into, signal);
     } catch (error) {
       return Promise.reject(error);
     }

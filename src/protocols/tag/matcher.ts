@@ -2,10 +2,9 @@ import type { UcxError } from "../../base/errors.js";
 import { List, type Linked } from "../../base/list.js";
 import type { Reader } from "../../base/reader.js";
 import type { U64 } from "../../base/u64.js";
-import type { Lane } from "../../transports/lane.js";
-import { FrameId } from "../frame-ids.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
+import { HeldFrames } from "./held-frames.js";
 import type { TagArrival } from "./tag-arrival.js";
 import { ListsByTag, matches, TagIndex, type TagPattern } from "./tag-index.js";
 
@@ -66,21 +65,12 @@ export class TagQueues {
   }
 }
 
-const EAGER_FRAMES: ReadonlySet<number> = new Set([
-  FrameId.EagerOnly,
-  FrameId.EagerFirst,
-  FrameId.EagerMiddle,
-  FrameId.EagerSyncOnly,
-  FrameId.EagerSyncFirst,
-]);
-
 /** Matches the tag messages of all peers against a worker's receives. */
 export class TagMatcher {
   /** Receives from any peer, and every unexpected message. */
   readonly anyPeer = new TagQueues();
-  handlerCount = 0;
+  readonly held = new HeldFrames();
   private lastOrder = 0;
-  private heldLane: Lane | undefined = undefined;
 
   queuesOf(peer: Peer | undefined): TagQueues {
     return peer ? peer.tags : this.anyPeer;
@@ -97,23 +87,5 @@ export class TagMatcher {
 
   awaits(peer: Peer): boolean {
     return this.anyPeer.postedCount > 0 || peer.tags.postedCount > 0;
-  }
-
-  /**
-   * A message has completed a receive. If that was the last one, its caller is likely to post the
-   * next as soon as it runs, so the frames behind are left where they are until it has had the
-   * chance: they then go straight into its buffer, with no stop in the unexpected queue.
-   */
-  holdIfDrained(from: Peer, lane: Lane): void {
-    if (this.awaits(from)) return;
-    lane.holdInput();
-    this.heldLane = lane;
-  }
-
-  /** Offers held frames to a receive that was just posted. No user code may run inside that call. */
-  pullHeld(): void {
-    const lane = this.heldLane;
-    this.heldLane = undefined;
-    if (lane && this.handlerCount === 0) lane.pullInput(EAGER_FRAMES);
   }
 }

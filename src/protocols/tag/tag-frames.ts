@@ -128,8 +128,9 @@ function receiveWhole(peer: Peer, tag: U64, senderRequest: U64, frame: Reader, l
   if (posted?.takeFrame(tag, frame, peer)) {
     if (senderRequest !== 0) acknowledgeMatch(peer, senderRequest, 0);
     peer.inflow.backlogs[Channel.Tag].pass(length, 1);
-    tags.holdIfDrained(peer, lane);
-  } else receiveFirst(peer, tag, length, 0, senderRequest, frame);
+  } else if (posted || !tags.held.hold(lane)) {
+    receiveFirst(peer, tag, length, 0, senderRequest, frame);
+  }
 }
 
 function receiveFirst(
@@ -165,9 +166,13 @@ function onFirstFrame(source: Peer, frame: Reader, lane: Lane, synchronous: bool
   const request = synchronous ? frame.u64() : 0;
   // A message for an endpoint that has gone is still a message, but there is nobody to acknowledge it.
   const senderRequest = peer ? request : 0;
-  source.context.fragments.checkFirst(key, total, frame);
-  if (frame.remaining === total) receiveWhole(peer ?? source, tag, senderRequest, frame, lane);
-  else receiveFirst(peer ?? source, tag, total, key, senderRequest, frame);
+  const { fragments, tags } = source.context;
+  const from = peer ?? source;
+  fragments.checkFirst(key, total, frame);
+  if (frame.remaining === total) receiveWhole(from, tag, senderRequest, frame, lane);
+  else if (tags.match(tag, from) || !tags.held.hold(lane)) {
+    receiveFirst(from, tag, total, key, senderRequest, frame);
+  }
 }
 
 export const tagFrames: FrameHandlers = {
@@ -185,18 +190,10 @@ export const tagFrames: FrameHandlers = {
   [FrameId.EagerFirst]: (source, frame, lane) => onFirstFrame(source, frame, lane, false),
   [FrameId.EagerSyncFirst]: (source, frame, lane) => onFirstFrame(source, frame, lane, true),
 
-  [FrameId.EagerMiddle](source, frame, lane) {
-    const { fragments, tags } = source.context;
+  [FrameId.EagerMiddle](source, frame) {
     const key = frame.keyAt(frame.skip(8));
     const offset = frame.size();
-    const delivered = fragments.add(
-      source,
-      source.inflow.backlogs[Channel.Tag],
-      key,
-      offset,
-      frame,
-    );
-    if (delivered) tags.holdIfDrained(source, lane);
+    source.context.fragments.add(source, source.inflow.backlogs[Channel.Tag], key, offset, frame);
   },
 
   [FrameId.EagerSyncAck](source, frame) {

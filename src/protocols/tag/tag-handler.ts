@@ -35,10 +35,7 @@ export class TagHandler<M> implements Posted {
     const { tags } = this.context;
     const queues = tags.queuesOf(this.peer);
     this.posted = !this.peer?.ended;
-    if (this.posted) {
-      tags.post(this, queues);
-      tags.handlerCount++;
-    }
+    if (this.posted) tags.post(this, queues);
     if (!queues.unexpected.find(this)) return;
     for (const arrival of queues.unexpected.toArray()) {
       if (!arrival.heldBy && matches(this, arrival.tag)) this.hold(arrival);
@@ -57,7 +54,6 @@ export class TagHandler<M> implements Posted {
     if (!this.posted) return;
     this.posted = false;
     this.context.tags.queuesOf(this.peer).withdraw(this);
-    this.context.tags.handlerCount--;
   }
 
   takeFrame(tag: U64, { bytes, position, end }: Reader, from: Peer): boolean {

@@ -68,19 +68,18 @@ export class Fragments {
     if (this.arrivals.has(key)) throw malformed("two unfinished messages have the same id");
   }
 
-  /** Takes the rest of `frame` as a later fragment, and gives whether that ended a matched message. */
-  add(source: Peer, backlog: Backlog, key: number, offset: number, frame: Reader): boolean {
+  /** Takes the rest of `frame` as a later fragment. */
+  add(source: Peer, backlog: Backlog, key: number, offset: number, frame: Reader): void {
     const arrival = this.arrivals.get(key);
     if (arrival && source.speaksFor(arrival.peer)) {
       arrival.addFragment(offset, frame.bytes, frame.position, frame.end);
-      return arrival.matched && arrival.ready;
+      return;
     }
     const early =
       this.early.get(key) ?? new EarlyFragments(source, backlog, () => this.early.delete(key));
     if (!source.speaksFor(early.peer)) throw malformed("a fragment of another peer's message");
     this.early.set(key, early);
     early.add(offset, copyOf(frame.bytes, frame.position, frame.end));
-    return false;
   }
 
   /** Whether a message from `peer` is half-way. */
