@@ -118,9 +118,9 @@ describe.each(CAPTURES)("recorded from UCX $version", (capture) => {
       );
       const controlPlayed = play(control, bytesOf(client.control));
 
-      const { value: request } = await listener[Symbol.asyncIterator]().next();
+      const request = (await listener[Symbol.asyncIterator]().next()).value!;
       expect(request.clientId).toBe(CLIENT_ID);
-      const endpoint: Endpoint = request.accept();
+      const endpoint = request.accept();
       await Promise.all([endpoint.ready, controlPlayed, lanePlayed]);
       await simulation.sleep(10);
       expect(endpoint.errorMode).toBe(errorMode);
