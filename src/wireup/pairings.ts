@@ -26,8 +26,13 @@ export class Pairings {
 
   /** A peer that is closing pairs with nothing. */
   find(uuid: bigint, serial: number): Peer | undefined {
-    const peer = this.peers.get(`${uuid}:${serial}`);
+    const peer = this.findEvenIfClosing(uuid, serial);
     return peer?.refusal ? undefined : peer;
+  }
+
+  findEvenIfClosing(uuid: bigint, serial: number): Peer | undefined {
+    const peer = this.peers.get(`${uuid}:${serial}`);
+    return peer?.ended ? undefined : peer;
   }
 
   add(uuid: bigint, serial: number, peer: Peer): void {

@@ -1,8 +1,9 @@
 // Orders of events that the seeded simulation has found, each cut down to its core.
 import { describe, expect, it } from "vitest";
 import { expectBytes, MIB, pattern } from "../support/bytes.js";
-import { joinByListener } from "../support/lanes.js";
-import { failure } from "../support/outcomes.js";
+import { joinByAddress, joinByListener } from "../support/lanes.js";
+import { collect, failure } from "../support/outcomes.js";
+import type { SimulationOptions } from "../support/simulation/simulation.js";
 import { NOTHING_HELD, simulate, simulatedPair } from "./support.js";
 
 describe("a tag handler that waits for the rest of a message", () => {
@@ -57,4 +58,41 @@ it("holds nothing after close, although a fault is still on its way to a peer", 
   await failure(toA.tagRecv(1), "UCS_ERR_INVALID_ADDR");
   await b.close();
   expect(simulation.resourcesOf(b)).toEqual(NOTHING_HELD);
+});
+
+describe("an endpoint that closes, by address in UCX's protocol,", () => {
+  async function joined(options?: SimulationOptions) {
+    const simulation = simulate(options);
+    const a = await simulation.createWorker({ extensions: false, rendezvousThreshold: Infinity });
+    const b = await simulation.createWorker({ extensions: false });
+    const [toB, toA] = await joinByAddress(a, b);
+    return { sleep: simulation.sleep, b, toB, toA };
+  }
+
+  it("still pairs with the one that its wireup request has crossed", async () => {
+    const { toB, toA } = await joined();
+    const sends = [toB.streamSend(pattern(8, 1)), toA.streamSend(pattern(8, 2))];
+    await Promise.all([...sends, toB.close()]);
+    expectBytes((await toA.streamRecv())!, pattern(8, 1));
+    expectBytes((await toB.streamRecv())!, pattern(8, 2));
+  });
+
+  it("lets a message that is half-way arrive, since the sender's flush vouches for it", async () => {
+    const { sleep, b, toB, toA } = await joined({ link: { bytesPerMs: MIB / 100 } });
+    const flushed = toB.tagSend(1, pattern(MIB)).then(() => toB.flush());
+    await sleep(50);
+    await Promise.all([toA.close(), flushed]);
+    expect(b.tagProbe(1)?.length).toBe(MIB);
+  });
+
+  it("keeps its active messages ahead of those that come afterwards", async () => {
+    const { b, toB, toA } = await joined();
+    await toB.amSend(1, pattern(1), { reply: false });
+    await toB.flush();
+    await toA.close();
+    await toB.amSend(1, pattern(2), { reply: false });
+    await toB.flush();
+    const messages = await collect(2, (handler) => b.onAm(1, handler));
+    expect(messages.map(({ length }) => length)).toEqual([1, 2]);
+  });
 });

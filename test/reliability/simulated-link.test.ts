@@ -1,4 +1,5 @@
 import { describe, expect, it } from "vitest";
+import { pattern } from "../support/bytes.js";
 import { createSimulation } from "../support/simulation/simulation.js";
 
 /** Moves a large message, closes, and says when that was over and what it left. */
@@ -11,7 +12,7 @@ async function transfer(seed: number, extensions: boolean) {
     client.connect({ port: listener.port }),
     listener.accept(),
   ]);
-  const sent = Uint8Array.from({ length: 3_000_000 }, (_, index) => index % 251);
+  const sent = pattern(3_000_000);
   const [{ data }] = await Promise.all([server.tagRecv(1), endpoint.tagSend(1, sent)]);
   await Promise.all([client.close(), server.close()]);
   return {

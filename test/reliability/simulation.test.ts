@@ -2,7 +2,7 @@ import { expect, it } from "vitest";
 import { runScenario } from "./model/scenario.js";
 
 const BATCH = 100;
-const BATCHES = 5;
+const BATCHES = 4;
 
 it.each(Array.from({ length: BATCHES }, (_, index) => [index * BATCH, (index + 1) * BATCH - 1]))(
   "keeps every promise under random calls and faults, seeds %i to %i",

@@ -113,6 +113,7 @@ export class AmInbox {
       if (error.code === "UCS_ERR_EXCEEDS_LIMIT") context.surroundings.onWarning(error);
     } else if (!handler) context.amHandlers.keep(arrival);
     else if (handler.deferred) this.awaitHandler(handler.call(arrival), header.length);
-    else this.awaitHandler(handler.call(header, arrival.take(), this.peer), header.length + length);
+    else
+      this.awaitHandler(handler.call(header, arrival.take(), arrival.peer), header.length + length);
   }
 }

@@ -40,7 +40,7 @@ export class Peer<L extends Link = Link> implements LaneOwner {
   readonly inflow: Inflow;
   readonly liveness: Liveness = new Liveness(this);
   readonly tags: TagQueues = new TagQueues();
-  readonly ams: AmInbox = new AmInbox(this);
+  ams: AmInbox = new AmInbox(this);
   readonly stream: StreamInbox = new StreamInbox(this);
   readonly ready = new Deferred<undefined>();
   readonly closed = new Deferred<{ readonly error?: UcxError }>();

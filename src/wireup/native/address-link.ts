@@ -41,11 +41,13 @@ export class AddressLink implements Link {
   serial = NO_SERIAL;
   /** The lane that carried the peer's wireup message. It lasts as long as the peer's endpoint. */
   wiredLane: Lane | undefined = undefined;
+
   private readonly attempt = new Attempt();
   private outbound: Lane | undefined = undefined;
   private lease: Lease | undefined = undefined;
   /** A wireup message that waits for the outbound lane. */
   private due: number | undefined = undefined;
+
   private requested = false;
   private cancelRequestDeadline: Cancel | undefined = undefined;
   private leaving = false;
@@ -57,6 +59,11 @@ export class AddressLink implements Link {
     private readonly host: AddressLinkHost,
   ) {
     peer.routesById = true;
+  }
+
+  /** One that closes still pairs while it has sends to flush, or may be paired over there already. */
+  get canPair(): boolean {
+    return this.requested || !(this.leaving || this.loss);
   }
 
   get hasInbound(): boolean {
@@ -121,6 +128,9 @@ export class AddressLink implements Link {
   }
 
   onReply(message: WireupMessage): void {
+    const { remoteId } = this.peer;
+    if (remoteId !== 0 && remoteId !== message.sourceId)
+      throw new UcxError("UCS_ERR_CONNECTION_RESET", "the peer closed its endpoint during wireup");
     this.cancelRequestDeadline?.();
     this.peer.remoteId = message.sourceId;
     this.peer.liveness.start();
@@ -166,15 +176,28 @@ export class AddressLink implements Link {
 
   disconnect(): void {
     this.leaving = true;
-    afterAnswersAreRead(this.peer, () => this.peer.end());
+    afterAnswersAreRead(this.peer, () => this.endBetweenMessages());
   }
 
-  /** Closing a lane that native sends on would fail its endpoint, so a clean close leaves those. */
+  /**
+   * Closing a lane that native sends on would fail its endpoint, so a clean close leaves those. But a
+   * sender whose message is cut has to fail, or its flush would vouch for that message.
+   */
   release(error: UcxError | undefined): void {
     this.attempt.abort(error ?? this.peer.closedHere());
     this.cancelRequestDeadline?.();
     this.lease?.release();
-    this.host.onRelease(this, this.leaving && !error ? this.inboundLanes() : []);
+    this.host.onRelease(
+      this,
+      this.leaving && !error && !this.isMidMessage() ? this.inboundLanes() : [],
+    );
+  }
+
+  private endBetweenMessages(): void {
+    const { peer } = this;
+    if (peer.lane && this.isMidMessage())
+      peer.flusher.ping(peer.lane, () => this.endBetweenMessages());
+    else peer.end();
   }
 
   private inboundLanes(): Lane[] {
@@ -183,6 +206,11 @@ export class AddressLink implements Link {
 
   private hasUnfinishedInput(): boolean {
     return this.peer.context.fragments.awaits(this.peer);
+  }
+
+  /** A posted receive can still match a rendezvous after the close has flushed. */
+  private isMidMessage(): boolean {
+    return this.hasUnfinishedInput() || this.peer.owed > 0;
   }
 
   private onOutboundLost(loss: UcxError): void {

@@ -78,6 +78,7 @@ export class AddressLinks implements AddressLinkHost {
     for (const lane of this.station.closed ? [] : lanesToKeep) {
       const heir = this.create(name);
       for (const key of link.senders) this.addSender(heir, key);
+      heir.peer.ams = link.peer.ams; // Later active messages must not overtake those that wait.
       moveLane(lane, link, heir);
     }
     for (const key of link.senders) {
@@ -95,7 +96,7 @@ export class AddressLinks implements AddressLinkHost {
     const { station } = this;
     const { type, destinationId, address, serial } = message;
     const opening = type === WireupType.Request && destinationId === 0;
-    const known = opening ? this.linkOf(station.pairings.find(address.uuid ?? 0n, serial)) : named;
+    const known = opening ? this.partnerFor(message) : named;
     if (!known && !opening) return;
     const link = known ?? (source.peer.anonymous ? source : this.create(""));
     this.bind(lane, source, link);
@@ -109,6 +110,11 @@ export class AddressLinks implements AddressLinkHost {
     } catch (error) {
       link.peer.fail(error);
     }
+  }
+
+  private partnerFor({ address, serial }: WireupMessage): AddressLink | undefined {
+    const link = this.linkOf(this.station.pairings.findEvenIfClosing(address.uuid ?? 0n, serial));
+    return link?.canPair ? link : undefined;
   }
 
   /** The lane belongs to `link` from now on. */

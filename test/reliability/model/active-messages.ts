@@ -85,8 +85,10 @@ export class AmTraffic implements Traffic {
     const { random, simulation } = world;
     const name = `${party.name} onAm ${id}`;
     if (party.closed || this.removers.has(name)) return;
-    const work = (): Promise<void> | undefined =>
-      random.chance(0.3) ? simulation.sleep(random.magnitude(10)) : undefined;
+    const work = (): Promise<void> | undefined => {
+      world.interject();
+      return random.chance(0.3) ? simulation.sleep(random.magnitude(10)) : undefined;
+    };
     const immediate = (received: AmMessage): unknown => {
       const message = this.identify(name, party, received);
       if (message) world.checkReceived(name, received.data, message.content);

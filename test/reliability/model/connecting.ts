@@ -81,6 +81,7 @@ export class Connector {
   private onInbound(party: Party, endpoint: Endpoint): void {
     const [client] = [...this.doors].find(([, { names }]) => names.includes(endpoint.name))!;
     this.adopt(this.sideByAddress(party, client)!, endpoint);
+    this.world.interject();
   }
 
   /** Two parties have one such connection at most, since nothing tells a second from the first. */

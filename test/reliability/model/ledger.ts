@@ -102,10 +102,12 @@ export class Ledger {
       this.note(`abort ${call.name}`);
       onAbort?.();
       controller.abort(ABORTED);
-      if (!this.simulation.anyFrozen)
-        clock.after(0.001, () =>
-          this.check(call.state !== "pending", `${call.name} outlived its abort`),
-        );
+      clock.after(0.001, () =>
+        this.check(
+          call.state !== "pending" || this.simulation.anyFrozen,
+          `${call.name} outlived its abort`,
+        ),
+      );
     };
     if (random.chance(0.15)) abort();
     else clock.after(random.magnitude(5000) / 100, abort);

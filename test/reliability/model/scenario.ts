@@ -1,3 +1,4 @@
+import { ignore } from "../../../src/base/errors.js";
 import type { FrameEvent, Tracer } from "../../../src/protocols/trace.js";
 import { silentTracer } from "../../../src/protocols/trace.js";
 import { Random } from "../../support/simulation/random.js";
@@ -43,6 +44,7 @@ class Scenario {
     const { random, ledger, parties } = world;
     for (const name of random.chance(0.7) ? "AB" : "ABC") await this.addParty(name);
     this.connector.connect();
+    world.interject = () => random.chance(0.5) && this.step();
     for (let steps = random.between(10, 70); steps > 0; steps--) {
       await this.pause();
       this.step();
@@ -50,6 +52,7 @@ class Scenario {
 
     ledger.note("faults stop");
     ledger.abortChance = 0;
+    world.interject = ignore;
     this.faults.heal();
     for (const party of parties) this.traffic[0].drain(party);
     await this.settle();
@@ -87,10 +90,9 @@ class Scenario {
     const { random, simulation, sides } = this.world;
     const connected = sides.some(({ endpoint }) => endpoint);
     if (connected && random.chance(0.5)) await Promise.resolve();
-    else
-      await simulation.sleep(
-        random.chance(0.01) ? random.between(100, 2500) : random.magnitude(400) / 100,
-      );
+    else if (simulation.now < 1000 && random.chance(0.01))
+      await simulation.sleep(random.between(100, 2500));
+    else await simulation.sleep(random.magnitude(400) / 100);
   }
 
   private step(): void {
@@ -125,6 +127,11 @@ class Scenario {
       for (const traffic of this.traffic.slice(1)) parties.forEach((party) => traffic.drain(party));
       await simulation.sleep((pause *= 2));
     } while (ledger.overdue().length > 0 && simulation.now < deadline);
+    if (ledger.overdue().length === 0) return;
+    for (const { name, worker } of parties)
+      ledger.note(
+        `${name} is left with ${JSON.stringify(worker.stats().pending, ["peer", "operation", "waitingFor", "bytes"])}`,
+      );
     for (const { name } of ledger.overdue()) ledger.check(false, `${name} hangs`);
   }
 

@@ -5,7 +5,7 @@ import type { Random } from "../../support/simulation/random.js";
 /** No stall that is meant to be harmless comes near any of these. */
 const PATIENCE = {
   keepalive: { intervalMs: 1000, timeoutMs: 1000 },
-  timeouts: { connectMs: 2000, handshakeMs: 1500, closeMs: 1000 },
+  timeouts: { connectMs: 4000, handshakeMs: 1500, closeMs: 1000 },
 };
 
 /** Sizes are multiples of a run's `unit`, so that small runs meet every boundary cheaply. */

@@ -172,8 +172,10 @@ export class TagTraffic implements Traffic {
       return stops.pop()!();
     }
     const standing = this.taker(pattern);
-    const handler = (message: TagMessage): void =>
+    const handler = (message: TagMessage): void => {
       this.onMessage(name, this.taker(pattern, standing), message, undefined);
+      this.world.interject();
+    };
     ledger.note(name);
     this.handled.push(standing);
     stops.push((side?.endpoint ?? party.worker).onTag(tag, handler, { mask }));

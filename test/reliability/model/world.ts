@@ -140,6 +140,8 @@ export class World {
   readonly parties: Party[] = [];
   readonly connections: Connection[] = [];
   readonly random: Random;
+  /** Called from inside handlers, where a program may make any call, closing included. */
+  interject = (): void => undefined;
   private readonly finalChecks: (() => void)[] = [];
 
   constructor(
