@@ -42,6 +42,7 @@ export type UcxErrorCode = `UCS_ERR_${
 
 /** Every failure that ucxjs reports, other than an abort. */
 export class UcxError extends Error {
+  /** Always `"UcxError"`. */
   override readonly name = "UcxError";
   /** UCX's name for the failure, such as `"UCS_ERR_MESSAGE_TRUNCATED"`. */
   readonly code: UcxErrorCode;

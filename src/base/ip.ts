@@ -2,7 +2,9 @@ import { compareBytes, dataViewOf } from "./bytes.js";
 
 /** An IP address and a TCP port. */
 export interface SocketAddress {
+  /** The IP address. */
   readonly host: string;
+  /** The port. */
   readonly port: number;
 }
 

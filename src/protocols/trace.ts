@@ -3,10 +3,15 @@ import type { TransportName } from "../transports/pipe.js";
 
 /** Published on the `ucxjs:frame` channel for each frame that is sent or received. */
 export interface FrameEvent {
+  /** Which way it went. */
   readonly direction: "send" | "receive";
+  /** The endpoint's name. */
   readonly peer: string;
+  /** The lane that carried it. */
   readonly transport: TransportName;
+  /** The frame's kind, by its number on the wire. */
   readonly id: number;
+  /** That kind in words, such as `"EagerOnly"`. */
   readonly name: string;
   /** The length of the frame's payload. */
   readonly length: number;
@@ -44,9 +49,13 @@ export const TRACED_HEAD_BYTES = 48;
 
 /** Counts of what has crossed a worker's lanes, protocol overhead included. */
 export interface Traffic {
+  /** Frames written. */
   framesSent: number;
+  /** Frames read. */
   framesReceived: number;
+  /** Bytes that transports have taken. */
   bytesSent: number;
+  /** Bytes that transports have delivered. */
   bytesReceived: number;
 }
 

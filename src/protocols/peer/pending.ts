@@ -8,7 +8,9 @@ export interface PendingOperation {
   readonly waitingFor: string;
   /** The peer, unless any will do. */
   readonly peer?: string;
+  /** Its tag, if it has one. */
   readonly tag?: bigint;
+  /** How many bytes it concerns, if that is known. */
   readonly bytes?: number;
 }
 

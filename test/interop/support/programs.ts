@@ -25,7 +25,7 @@ export function ucxExampleProgram(ucx: UcxInstallation, name: string): string {
   return compile(ucx, name, [source]);
 }
 
-function compile(ucx: UcxInstallation, name: string, files: string[], flags: string[] = []) {
+export function compile(ucx: UcxInstallation, name: string, files: string[], flags: string[] = []) {
   const hash = createHash("sha256").update(ucx.prefix);
   for (const file of files) hash.update(readFileSync(file));
   const program = join(PROGRAMS_DIR, `${name}-${ucx.version}-${hash.digest("hex").slice(0, 8)}`);

@@ -1,0 +1,138 @@
+// ucxjs/browser, bundled as an application would, in Chromium against a worker in this process.
+import { createServer } from "node:http";
+import { buildSync } from "esbuild";
+import { expect, test, type TestContext } from "vitest";
+import type { Worker } from "../../src/index.js";
+import { expectBytes, MIB, pattern } from "../support/bytes.js";
+import { httpServer, urlOf } from "../support/http.js";
+import { testWorker } from "../support/lanes.js";
+import { ROOT } from "../support/project.js";
+import { useChromium } from "./chromium.js";
+
+const openPage = useChromium();
+const [bundle] = buildSync({
+  absWorkingDir: ROOT,
+  entryPoints: ["src/browser.ts"],
+  bundle: true,
+  globalName: "ucxjs",
+  platform: "browser",
+  write: false,
+}).outputFiles;
+
+/** These give a page SharedArrayBuffer, and forbid it `eval`. */
+const HEADERS = {
+  "cross-origin-opener-policy": "same-origin",
+  "cross-origin-embedder-policy": "require-corp",
+  "content-security-policy": "script-src 'self'",
+};
+
+async function site(context: TestContext) {
+  const server = await httpServer(
+    createServer((request, response) => {
+      const isScript = request.url === "/ucxjs.js";
+      response.writeHead(200, {
+        ...HEADERS,
+        "content-type": isScript ? "text/javascript" : "text/html",
+      });
+      response.end(isScript ? bundle!.text : '<script src="/ucxjs.js"></script>');
+    }),
+  );
+  const worker: Worker = await testWorker();
+  const listener = await worker.listen({ server, grantMemory: true });
+  const page = await openPage(context, urlOf(listener, "/", "http"));
+  return { page, worker, listener, url: urlOf(listener) };
+}
+
+/** The page gets the globals `worker` and `endpoint`. */
+async function connected(context: TestContext) {
+  const { page, worker, listener, url } = await site(context);
+  const [toPage] = await Promise.all([
+    listener.accept(),
+    page.evaluate(async (url) => {
+      globalThis.worker = await ucxjs.createWorker();
+      globalThis.endpoint = await globalThis.worker.connect({ url });
+    }, url),
+  ]);
+  return { page, node: worker, toPage };
+}
+
+test("tag messages of every size go both ways, also from shared memory", async (context) => {
+  const { page, toPage } = await connected(context);
+  await page.evaluate(() => {
+    worker.onTag(1, ({ data }) => {
+      const shared = new Uint8Array(new SharedArrayBuffer(data.length));
+      shared.set(data);
+      return endpoint.tagSend(2, shared);
+    });
+  });
+  // The last is several times what the page lets wait in its socket.
+  for (const size of [0, 8, 100_000, 400_000, 24 * MIB]) {
+    const data = pattern(size, size);
+    const [echo] = await Promise.all([toPage.tagRecv(2), toPage.tagSend(1, data)]);
+    expectBytes(echo.data, data);
+  }
+});
+
+test("objects, active messages, streams and remote memory work, and a close is clean", async (context) => {
+  const { page, node, toPage } = await connected(context);
+  const words = new Uint32Array(4);
+  const { address, length, rkey } = node.mapMemory(words);
+  node.onAm(7, ({ header, endpoint }) => endpoint!.streamSend(header));
+  const message = { region: { address, length, rkey }, sets: Array(5).fill({ of: new Set([1n]) }) };
+  await toPage.tagSendObject(1, message, { richTypes: true });
+
+  const seen = await page.evaluate(async () => {
+    const { value } = await worker.tagRecvObject(1, { richTypes: true });
+    const remote = endpoint.remoteMemory(value.region);
+    await remote.put(0, Uint32Array.of(5));
+    const old = await remote.atomic32("add", 0, 2);
+    const got = await remote.get(0, 1);
+    await endpoint.amSend(7, new Uint8Array(), { header: Uint8Array.of(3, 4) });
+    const streamed = await endpoint.streamRecv({ length: 2 });
+    for (let index = 0; index < 1000; index++) endpoint.tagSendObject(2, { index });
+    await worker.close();
+    return { old, got: [...got], streamed: [...streamed], kept: value.sets[4].of.has(1n) };
+  });
+  expect(seen).toEqual({ old: 5, got: [7], streamed: [3, 4], kept: true });
+  expect(words[0]).toBe(7);
+  expect(await toPage.closed).toEqual({});
+  for (let index = 0; index < 1000; index++)
+    expect((await toPage.tagRecvObject(2)).value).toEqual({ index });
+});
+
+test("a page's memory is closed to the server unless granted", async (context) => {
+  const { page, toPage } = await connected(context);
+  await page.evaluate(() => {
+    const { address, length, rkey } = worker.mapMemory(new Uint8Array(8));
+    return endpoint.tagSendObject(1, { address, length, rkey });
+  });
+  const remote = toPage.remoteMemory((await toPage.tagRecvObject(1)).value);
+  await expect(remote.get(0, 8)).rejects.toThrow("not granted mapped memory");
+});
+
+test("a page that goes away fails what waits for it", async (context) => {
+  const { page, toPage } = await connected(context);
+  const receive = toPage.tagRecv(1);
+  await page.goto("about:blank");
+  await expect(receive).rejects.toMatchObject({ code: "UCS_ERR_CONNECTION_RESET" });
+});
+
+test("a page is refused by another origin, and told what a browser cannot do", async (context) => {
+  const { page, worker: node, url } = await site(context);
+  const elsewhere = urlOf(await node.listen({ server: await httpServer() }));
+  const errors = await page.evaluate(
+    async ([url, elsewhere]) => {
+      const worker = await ucxjs.createWorker();
+      const attempts = [
+        worker.connect({ url: elsewhere }),
+        worker.connect({ url, headers: { a: "b" } }),
+        worker.connect({ port: 1 }),
+        worker.listen({ server: {} }),
+      ];
+      return (await Promise.allSettled(attempts)).map(({ reason }) => reason?.message);
+    },
+    [url, elsewhere],
+  );
+  const causes = ["refused this page", "sets headers", 'the "tcp" transport', "cannot listen"];
+  expect(errors).toEqual(causes.map((cause) => expect.stringContaining(cause)));
+});

@@ -1,0 +1,120 @@
+// Installs the working tree into projects outside it, in the two ways that the README offers.
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { run, start, stopAll } from "../interop/support/processes.js";
+import { ROOT, temporaryFolder } from "../support/project.js";
+import { expectReadmeToWork } from "./readme.js";
+
+const INSTALL_MS = 240_000;
+const folder = temporaryFolder();
+const projects = {
+  "a tarball": join(folder, "from-tarball"),
+  "a git URL": join(folder, "from-git"),
+};
+
+async function succeed(cwd: string, line: string, ...more: string[]): Promise<string> {
+  const [command = "", ...args] = line.split(" ");
+  const outcome = await run(command, [...args, ...more], { cwd, deadlineMs: INSTALL_MS });
+  expect(outcome.code, `${line}\n${outcome.output}`).toBe(0);
+  return outcome.stdout;
+}
+
+/** A repository with the working tree as its one commit. Building there leaves our dist/ alone. */
+async function snapshot(): Promise<string> {
+  const repository = join(folder, "ucxjs");
+  const files = await succeed(ROOT, "git ls-files -z --cached --others --exclude-standard");
+  for (const file of files.split("\0"))
+    if (file && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(repository, file));
+  await succeed(repository, "git init --quiet");
+  await succeed(repository, "git add --all");
+  const identity = "-c user.name=test -c user.email=test@localhost -c commit.gpgsign=false";
+  await succeed(repository, `git ${identity} commit --quiet --no-verify --message snapshot`);
+  return repository;
+}
+
+async function pack(repository: string): Promise<string> {
+  symlinkSync(join(ROOT, "node_modules"), join(repository, "node_modules"), "junction");
+  const name = (await succeed(repository, "npm pack --silent")).trim().split("\n").at(-1)!;
+  return join(repository, name);
+}
+
+async function install(project: string, source: string): Promise<void> {
+  mkdirSync(project);
+  writeFileSync(join(project, "package.json"), "{}");
+  cpSync(new URL("consumer", import.meta.url), project, { recursive: true });
+  await succeed(project, "npm install --prefer-offline --no-audit --no-fund", source);
+}
+
+beforeAll(async () => {
+  const repository = await snapshot();
+  await Promise.all([
+    pack(repository).then((tarball) => install(projects["a tarball"], tarball)),
+    install(projects["a git URL"], `git+${pathToFileURL(repository)}`),
+  ]);
+}, INSTALL_MS);
+afterAll(stopAll);
+
+describe.each(Object.entries(projects))("installed from %s", (_, project) => {
+  const installed = join(project, "node_modules", "ucxjs");
+
+  test("it holds the build, the docs and the licence, and depends on two packages", () => {
+    expect(readdirSync(installed).sort()).toEqual([
+      "LICENSE",
+      "README.md",
+      "dist",
+      "docs",
+      "package.json",
+    ]);
+    const { dependencies } = JSON.parse(readFileSync(join(installed, "package.json"), "utf8"));
+    expect(Object.keys(dependencies)).toEqual(["msgpackr", "ws"]);
+  });
+
+  test("the README's programs run", () => expectReadmeToWork(project));
+
+  test.runIf(process.features.require_module)(
+    "require works, and loads ws and msgpackr only on use, and no addon",
+    async () => {
+      const result = JSON.parse(await succeed(project, "node by-require.cjs"));
+      expect(result).toMatchObject({
+        value: { by: "require" },
+        loadedUnasked: false,
+        addon: false,
+      });
+      expect(result.inBrowser).toEqual(result.inNode);
+    },
+  );
+
+  test("the command measures between two processes, and between two threads", async () => {
+    const ucxjs = "node_modules/.bin/ucxjs";
+    const server = start(join(project, ucxjs), ["perftest", "-p", "0"]);
+    const [, port] = await server.waitForOutput(/on port (\d+)/);
+    for (const peer of [`127.0.0.1 -p ${port}`, "--threads"]) {
+      const report = await succeed(project, `${ucxjs} perftest ${peer} -t tag_lat -n 100 -w 10`);
+      expect(report).toMatch(/^Final: +100 /m);
+    }
+    expect(await server.exited).toMatchObject({ code: 0 });
+  });
+});
+
+test.concurrent.each([
+  [
+    "in-node.mts",
+    "--lib es2022 --module nodenext",
+    ["--typeRoots", join(ROOT, "node_modules/@types")],
+  ],
+  ["in-browser.mts", "--lib es2022,dom --module preserve", []],
+])("the declarations compile for %s", async (file, options, more) => {
+  const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
+  const args = [tsc, file, ...`--noEmit --strict --target es2022 ${options}`.split(" "), ...more];
+  expect(await succeed(projects["a tarball"], "node", ...args)).toBe("");
+});

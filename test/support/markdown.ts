@@ -1,0 +1,19 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { ROOT } from "./project.js";
+
+export function readPage(path: string): string {
+  return readFileSync(join(ROOT, path), "utf8");
+}
+
+/** A page's JavaScript blocks, each with the heading above it. */
+export function codeIn(path: string): { heading: string; code: string }[] {
+  const page = readPage(path);
+  return Array.from(page.matchAll(/^```js\n([^]*?)^```/gm), ({ 1: code, index }) => ({
+    heading: page
+      .slice(0, index)
+      .match(/(?<=^#+ ).*/gm)!
+      .at(-1)!,
+    code: code!,
+  }));
+}

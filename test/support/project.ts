@@ -1,0 +1,49 @@
+// A user's project outside the checkout.
+import {
+  cpSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { buildSync } from "esbuild";
+import { afterAll } from "vitest";
+
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+
+/** A folder that lasts as long as the test file. */
+export function temporaryFolder(): string {
+  const folder = mkdtempSync(join(tmpdir(), "ucxjs-"));
+  afterAll(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+/** The files under a folder of the checkout, relative to the checkout. */
+export function filesIn(folder: string, extension = /\.\w+$/): string[] {
+  const names = readdirSync(join(ROOT, folder), { recursive: true, encoding: "utf8" });
+  return names.filter((name) => extension.test(name)).map((name) => join(folder, name));
+}
+
+/** A project with ucxjs laid out as npm would, but compiled by esbuild, in a fraction of the time. */
+export function projectWithUcxjs(): string {
+  const project = temporaryFolder();
+  const modules = join(project, "node_modules");
+  mkdirSync(modules);
+  for (const name of ["ws", "msgpackr"])
+    symlinkSync(join(ROOT, "node_modules", name), join(modules, name), "junction");
+  cpSync(join(ROOT, "package.json"), join(modules, "ucxjs", "package.json"));
+  writeFileSync(join(project, "package.json"), '{ "type": "module" }');
+  buildSync({
+    absWorkingDir: ROOT,
+    entryPoints: filesIn("src", /\.ts$/),
+    outdir: join(modules, "ucxjs", "dist"),
+    format: "esm",
+    target: "es2022",
+  });
+  return project;
+}
