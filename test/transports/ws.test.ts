@@ -7,6 +7,7 @@ import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { promisify } from "node:util";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
 import type { Endpoint, WebListenOptions, Worker, WorkerOptions } from "../../src/index.js";
@@ -250,6 +251,15 @@ describe("a misbehaving peer", () => {
     const { url, accepted } = await serve({}, { timeouts: { handshakeMs: 20 } });
     await once(new WebSocket(url), "close");
     expect(accepted).toEqual([]);
+  });
+
+  test("that never answers a close does not keep the socket open", async () => {
+    const { server, worker, client, url } = await serve();
+    const relay = await intercept(url);
+    await client.connect({ url: relay.url });
+    (await relay.sides).toServer.pause();
+    await worker.close({ force: true });
+    await expect.poll(promisify(server.getConnections.bind(server)), { timeout: 10_000 }).toBe(0);
   });
 
   test("that stops reading makes sends wait, and later gets each as it was", async () => {
