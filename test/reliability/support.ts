@@ -1,8 +1,14 @@
+import { getHeapStatistics } from "node:v8";
 import { onTestFinished } from "vitest";
+import { Handshake } from "../../src/wireup/handshake.js";
 import type { WorkerOptions } from "../../src/worker/options.js";
 import type { ConnectOptions } from "../../src/worker/worker.js";
 import { joinByListener } from "../support/lanes.js";
-import { createSimulation, type SimulationOptions } from "../support/simulation/simulation.js";
+import {
+  createSimulation,
+  type Simulation,
+  type SimulationOptions,
+} from "../support/simulation/simulation.js";
 
 export const NOTHING_HELD = { timers: 0, sockets: 0, ports: 0 };
 
@@ -39,4 +45,15 @@ export async function simulatedPair(options: PairOptions = {}) {
     return () => repairs.forEach((repair) => repair());
   };
   return { simulation, sleep: simulation.sleep, a, b, toB, toA, partition };
+}
+
+/** Bytes in array buffers. Garbage can only make a later reading smaller. */
+export function bufferMemory(): number {
+  return getHeapStatistics().external_memory;
+}
+
+/** A connection that the test speaks on by itself. */
+export async function dialRaw(simulation: Simulation, port: number): Promise<Handshake> {
+  const { signal } = new AbortController();
+  return new Handshake(await simulation.rawNetwork().connect({ host: "127.0.0.1", port }, signal));
 }

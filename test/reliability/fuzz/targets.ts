@@ -1,0 +1,166 @@
+import { Reader } from "../../../src/base/reader.js";
+import { DEFAULT_PARAMS, toTestParams } from "../../../src/cli/perftest/params.js";
+import { BLOB_PREFIX_BYTES, decodeRecord, encodeRecord } from "../../../src/cli/perftest/record.js";
+import { decodeRequest, encodeRequest } from "../../../src/cli/perftest/request.js";
+import { TESTS } from "../../../src/cli/perftest/tests.js";
+import { LAYOUTS } from "../../../src/cli/perftest/versions.js";
+import { FrameId } from "../../../src/protocols/frame-ids.js";
+import { checkRkey, packRkey } from "../../../src/protocols/rma/rkey.js";
+import { FRAME_HEADER_BYTES } from "../../../src/transports/frame-parser.js";
+import { decodeAddress, parseWorkerAddress } from "../../../src/wireup/address/decode-address.js";
+import { ownEntries } from "../../../src/wireup/address/own-entries.js";
+import { tcpAddresses } from "../../../src/wireup/address/tcp-entry.js";
+import {
+  encodeAnswer,
+  encodeFailure,
+  encodeHello,
+  readAnswer,
+  readHello,
+} from "../../../src/wireup/extended/greeting.js";
+import { Handshake } from "../../../src/wireup/handshake.js";
+import { readRequest } from "../../../src/wireup/listener-port.js";
+import { readConnectionRequest } from "../../../src/wireup/native/connection-packet.js";
+import { encodeListenerMessage } from "../../../src/wireup/native/listener-message.js";
+import { readWireupMessage } from "../../../src/wireup/native/wireup-message.js";
+import { selectLanes } from "../../../src/wireup/selection.js";
+import { bytesOf, CAPTURES } from "../../interop/captures/load.js";
+import { createBareWorker } from "./bare-worker.js";
+import { NATIVE_FRAMES, UCXJS_FRAMES } from "./frame-samples.js";
+import { feedLivePeer, joinNative, joinUcxjs } from "./live-peer.js";
+import { ScriptedPipe } from "./scripted-pipe.js";
+import type { Target } from "./target.js";
+
+const { core } = createBareWorker().worker;
+const { limits } = core.settings;
+const { signal } = new AbortController();
+const LOCAL_LANES = {
+  transports: [],
+  tcp: {
+    devices: [{ name: "eth0", host: "192.0.2.1", prefixLength: 24, bridge: false }],
+    identity: { id: 1n, namespace: 0n },
+  },
+};
+
+const capturedClients = CAPTURES.flatMap(({ v1, v2 }) => [v1.client, v2.client]);
+const capturedSides = CAPTURES.flatMap(({ v1, v2 }) => [
+  v1.client,
+  v1.server,
+  v2.client,
+  v2.server,
+]);
+
+/** The frames that open the captured lanes, up to the first message. */
+const openingFrames = capturedSides.flatMap(({ lane }) => {
+  const frames = [];
+  const bytes = Buffer.from(lane.replace(/^78563412bebafeca/, ""), "hex");
+  for (let at = 0; bytes[at] === FrameId.Connection || bytes[at] === FrameId.Wireup;) {
+    const end = at + FRAME_HEADER_BYTES + bytes.readUInt32LE(at + 1);
+    frames.push(bytes.subarray(at, end));
+    at = end;
+  }
+  return frames;
+});
+
+const address = { uuid: 1n, clientId: 2n, entries: ownEntries([]) };
+const hello = encodeHello({
+  errorMode: "peer",
+  targetUuid: 3n,
+  serial: 4,
+  ticket: 5,
+  limits,
+  address,
+});
+
+function ended(input: Uint8Array): Handshake<ScriptedPipe> {
+  const handshake = new Handshake(new ScriptedPipe());
+  handshake.pipe.feed(input);
+  handshake.pipe.end();
+  return handshake;
+}
+
+function perftestSample(release: number, index: number): Uint8Array {
+  const params = { ...DEFAULT_PARAMS, test: TESTS[(index * 3) % TESTS.length] };
+  const record = encodeRecord({
+    workerAddress: new Uint8Array(8),
+    rkey: packRkey(),
+    bufferAddress: 1n,
+  });
+  const prefix = Buffer.alloc(BLOB_PREFIX_BYTES);
+  prefix.writeUInt32LE(record.length);
+  return Buffer.concat([encodeRequest(params, release), prefix, record]);
+}
+
+export const TARGETS: readonly Target[] = [
+  {
+    name: "frames from a ucxjs peer",
+    samples: UCXJS_FRAMES,
+    run: (input) => feedLivePeer(joinUcxjs, input),
+  },
+  {
+    name: "frames from a native peer",
+    samples: [...NATIVE_FRAMES, ...openingFrames.slice(-8)],
+    run: (input) => feedLivePeer(joinNative, input),
+  },
+  {
+    name: "the listener handshake",
+    samples: [
+      ...capturedClients.map(({ control }) => bytesOf(control)),
+      Buffer.concat([
+        encodeListenerMessage({ status: 0, mark: "offer", data: new Uint8Array() }),
+        hello,
+      ]),
+    ],
+    run: (input) => readRequest(core.wireup.station, ended(input), signal),
+  },
+  {
+    name: "the ucxjs greeting",
+    samples: [
+      hello,
+      encodeAnswer({ type: "welcome", limits }),
+      encodeAnswer({ type: "redirect", ticket: 1, address }),
+      encodeAnswer({ type: "crossed" }),
+      encodeFailure(FrameId.Refusal, -23, "a reason"),
+    ],
+    async run(input) {
+      const { id, frame } = await ended(input).readFrame(signal);
+      const greeting = id === FrameId.Hello ? readHello(id, frame) : readAnswer(id, frame);
+      if ("address" in greeting) selectLanes(LOCAL_LANES, greeting.address);
+    },
+  },
+  {
+    name: "addresses",
+    samples: [
+      ...capturedSides.map(({ workerAddress }) => workerAddress),
+      ...CAPTURES.map(({ fullAddress }) => fullAddress),
+    ].map(bytesOf),
+    run(input) {
+      decodeAddress(input);
+      selectLanes(LOCAL_LANES, parseWorkerAddress(input));
+    },
+  },
+  {
+    name: "wireup",
+    samples: openingFrames,
+    run(input) {
+      const frame = new Reader(input);
+      frame.skip(FRAME_HEADER_BYTES);
+      if (input[0] === FrameId.Connection) readConnectionRequest(frame);
+      else tcpAddresses(readWireupMessage(frame).address);
+    },
+  },
+  {
+    name: "keys",
+    samples: [packRkey(), Uint8Array.of(5, 0, 0, 0, 0, 0, 0, 0, 0, 2, 1, 2, 4, 1, 2, 3, 4)],
+    run: checkRkey,
+  },
+  {
+    name: "perftest parameters",
+    samples: LAYOUTS.map(({ releases: [release] }, index) => perftestSample(release, index)),
+    run(input) {
+      const request = decodeRequest(input);
+      if (!request) return;
+      toTestParams(request.params);
+      decodeRecord(input.subarray(request.length + BLOB_PREFIX_BYTES));
+    },
+  },
+];
