@@ -26,7 +26,7 @@ export class Get extends Send<Uint8Array> implements Download {
     private readonly into: Buffers | undefined,
   ) {
     super(window.peer, Channel.Rma);
-    this.assembly = new Assembly(length);
+    this.assembly = new Assembly(length, true);
     if (into instanceof Uint8Array) this.assembly.moveTo(into);
   }
 

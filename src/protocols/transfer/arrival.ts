@@ -45,7 +45,7 @@ export abstract class Arrival implements Pending, Download {
     private readonly protocol: Protocol,
     readonly senderRequest: U64,
   ) {
-    this.assembly = new Assembly(length);
+    this.assembly = new Assembly(length, false);
   }
 
   /** Whether `take` has something to give, or `error` says why not. */
@@ -180,7 +180,7 @@ export abstract class Arrival implements Pending, Download {
 
   private match(target?: Uint8Array): void {
     if (this.matched) return;
-    this.matched = true;
+    this.matched = this.assembly.wanted = true;
     this.backlog.release(this.heldBytes, 1);
     this.answerSender(undefined, target);
     if (!this.tracked) return;

@@ -11,11 +11,15 @@ export class Assembly {
   /** How many bytes have arrived, from the start and without a gap. */
   received = 0;
   private buffer: Uint8Array | undefined = EMPTY;
-  /** Fragments that overtook an earlier one on another lane, by offset. */
-  private early: Map<number, Uint8Array> | undefined = undefined;
+  /** Fragments that overtook an earlier one on another lane, by offset; of a discarded message, their lengths. */
+  private early: Map<number, Uint8Array | number> | undefined = undefined;
   private earlyBytes = 0;
 
-  constructor(readonly length: number) {}
+  constructor(
+    readonly length: number,
+    /** The user has asked for it. Any number of others can be announced, so those grow only with their bytes. */
+    public wanted: boolean,
+  ) {}
 
   get complete(): boolean {
     return this.received === this.length;
@@ -41,14 +45,16 @@ export class Assembly {
     const length = end - start;
     this.checkRange(offset, length);
     if (offset > this.received) {
-      if (length > 0) this.keepEarly(offset, copyOf(bytes, start, end));
+      if (length > 0) this.keepEarly(offset, this.buffer ? copyOf(bytes, start, end) : length);
+      this.earlyBytes += length;
       return;
     }
     this.append(bytes, start, end);
     for (let next; (next = this.early?.get(this.received));) {
       this.early?.delete(this.received);
-      this.earlyBytes -= next.length;
-      this.append(next, 0, next.length);
+      const count = typeof next === "number" ? next : next.length;
+      this.earlyBytes -= count;
+      this.append(typeof next === "number" ? EMPTY : next, 0, count);
     }
   }
 
@@ -78,19 +84,19 @@ export class Assembly {
   private reserve(length: number): Uint8Array | undefined {
     const needed = this.received + length;
     if (this.buffer && needed > this.buffer.length) {
-      this.moveTo(
-        allocate(Math.min(this.length, Math.max(needed, FIRST_STEP_BYTES, this.received * GROWTH))),
-      );
+      const step = this.wanted
+        ? Math.max(needed, FIRST_STEP_BYTES, this.received * GROWTH)
+        : needed * GROWTH;
+      this.moveTo(allocate(Math.min(this.length, step)));
     }
     return this.buffer;
   }
 
-  private keepEarly(offset: number, fragment: Uint8Array): void {
+  private keepEarly(offset: number, fragment: Uint8Array | number): void {
     this.early ??= new Map();
     if (this.early.has(offset) || this.early.size >= MAX_EARLY_FRAGMENTS) {
       throw malformed("fragments of a message repeat, or are too far out of order");
     }
     this.early.set(offset, fragment);
-    this.earlyBytes += fragment.length;
   }
 }
