@@ -8,6 +8,8 @@ import type { Peer } from "./peer.js";
 /** How often a peer hears from us while we read something long from it. */
 const REASSURE_MS = 25;
 const CHECKS_PER_PERIOD = 8;
+/** More than probes and their answers come to between two checks. */
+const TRAFFIC_BYTES = 256;
 
 /** One timer for all the peers of a worker, running only while there are some to watch. */
 export class KeepaliveTimer {
@@ -47,6 +49,8 @@ export class KeepaliveTimer {
 
 /** Keepalive for one peer. Any byte from it is a sign of life; a silent one is probed. */
 export class Liveness {
+  /** A full pipe has drained, so the peer's side has taken bytes. It may be all that shows of a long put. */
+  drained = false;
   private bytesHeard = 0;
   private silentMs = 0;
   private probed = false;
@@ -68,11 +72,12 @@ export class Liveness {
     const { peer } = this;
     const { intervalMs, timeoutMs } = peer.context.settings.keepalive;
     const heard = peer.bytesHeard;
+    if (heard - this.bytesHeard > TRAFFIC_BYTES) this.reassure();
     // We cannot hear a peer that we have paused.
-    if (heard !== this.bytesHeard || peer.inflow.paused) {
+    if (heard !== this.bytesHeard || this.drained || peer.inflow.paused) {
       this.bytesHeard = heard;
       this.silentMs = 0;
-      this.probed = false;
+      this.probed = this.drained = false;
       return;
     }
     this.silentMs += listenedMs;

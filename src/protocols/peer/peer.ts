@@ -256,6 +256,7 @@ export class Peer<L extends Link = Link> implements LaneOwner {
   }
 
   onWritable(): void {
+    this.liveness.drained = true;
     this.progress++;
     this.outbox.pump();
   }
