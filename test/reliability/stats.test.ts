@@ -1,0 +1,95 @@
+import { describe, expect, it } from "vitest";
+import { KIB, MIB, pattern } from "../support/bytes.js";
+import { PROTOCOLS, simulate, simulatedPair } from "./support.js";
+
+describe.each(PROTOCOLS)("worker.stats() in $name", ({ extensions }) => {
+  it("counts the same traffic at both ends, and keeps it after a close", async () => {
+    const { sleep, a, b, toB } = await simulatedPair({ both: { extensions } });
+    const [startOfA, startOfB] = [a.stats(), b.stats()];
+    for (let count = 0; count < 3; count++) await toB.tagSend(1, pattern(100));
+    await sleep(1);
+    const bytes = 3 * (5 + 8 + 100);
+    expect(a.stats().bytesSent - startOfA.bytesSent).toBe(bytes);
+    expect(b.stats().bytesReceived - startOfB.bytesReceived).toBe(bytes);
+    expect(a.stats().framesSent - startOfA.framesSent).toBe(3);
+    expect(b.stats().framesReceived - startOfB.framesReceived).toBe(3);
+    await toB.close();
+    expect(a.stats().bytesSent).toBeGreaterThan(bytes);
+    expect(a.stats().endpoints).toBe(0);
+  });
+
+  it("shows what waits to be consumed", async () => {
+    const { b, toB } = await simulatedPair({ both: { extensions } });
+    b.mapMemory(new Uint8Array(8));
+    await Promise.all([
+      toB.tagSend(1, pattern(10)),
+      toB.streamSend(pattern(20)),
+      toB.amSend(1, pattern(30)),
+      toB.flush(),
+    ]);
+    expect(b.stats()).toMatchObject({
+      endpoints: 1,
+      mappedRegions: 1,
+      unexpectedMessages: 1,
+      unexpectedBytes: 10,
+      streamBacklogBytes: 20,
+      amBacklogBytes: 30,
+    });
+  });
+
+  it("says what each pending operation waits for, and forgets it when it settles", async () => {
+    const { a, b, toB, partition } = await simulatedPair({ both: { extensions } });
+    const remote = toB.remoteMemory(b.mapMemory(new Uint8Array(8)));
+    const peer = toB.name;
+    partition();
+    const operations = [
+      a.tagRecv(1),
+      toB.tagRecv(2),
+      toB.streamRecv({ length: 5 }),
+      toB.tagSend(3, pattern(MIB)),
+      remote.get(0, 8),
+      remote.atomic64("xor", 0, 1),
+      toB.flush(),
+    ];
+    expect(new Set(a.stats().pending)).toEqual(
+      new Set([
+        { operation: "tagRecv", waitingFor: "a matching message", tag: 1n },
+        { operation: "tagRecv", waitingFor: "a matching message", tag: 2n, peer },
+        { operation: "streamRecv", waitingFor: "stream bytes", bytes: 5, peer },
+        {
+          operation: "tagSend",
+          waitingFor: "a matching receive at the peer",
+          tag: 3n,
+          bytes: MIB,
+          peer,
+        },
+        { operation: "get", waitingFor: "the peer's reply", bytes: 8, peer },
+        { operation: "atomic xor", waitingFor: "the peer's reply", peer },
+        { operation: "flush", waitingFor: "the peer to confirm earlier operations", peer },
+      ]),
+    );
+    await Promise.allSettled([...operations, a.close({ force: true })]);
+    expect(a.stats().pending).toEqual([]);
+  });
+
+  it("shows a send that waits for wireup", async () => {
+    const simulation = simulate();
+    const worker = await simulation.createWorker({ extensions });
+    const endpoint = await worker.connect({
+      address: await (await simulation.createWorker()).getAddress(),
+    });
+    void endpoint.streamSend(pattern(8));
+    expect(worker.stats().pending).toMatchObject([
+      { operation: "streamSend", waitingFor: "wireup" },
+    ]);
+  });
+});
+
+it("worker.stats() shows a send that waits for credit", async () => {
+  const { a, toB } = await simulatedPair({ b: { limits: { maxUnexpectedBytes: KIB } } });
+  await toB.tagSend(1, pattern(KIB));
+  void toB.tagSend(1, pattern(1));
+  expect(a.stats().pending).toMatchObject([
+    { operation: "tagSend", waitingFor: expect.stringMatching(/^credit/) },
+  ]);
+});
