@@ -26,14 +26,16 @@ export function unwatchSignal(signal: AbortSignal, target: Abortable): void {
 }
 
 /**
- * A rejection that is no "unhandled rejection". A peer can cause it at any time, and must not be
- * able to end a process that sends without awaiting.
+ * Keeps a rejection from being an "unhandled rejection". A peer can cause one at any time, and must
+ * not be able to end a process that sends without awaiting.
  */
-export function quietRejection<T>(reason: unknown): Promise<T> {
-  const promise = Promise.reject(reason);
+export function quiet<T>(promise: Promise<T>): Promise<T> {
   promise.catch(ignore);
   return promise;
 }
+
+/** What a send returns when it is done on the spot. */
+export const DONE: Promise<void> = Promise.resolve();
 
 /** Something that settles exactly once. One that is done on the spot makes no pending promise. */
 export class Operation<T> implements Abortable {
@@ -47,7 +49,7 @@ export class Operation<T> implements Abortable {
 
   /** Call once, after starting the operation. */
   promise(scheduler: Scheduler, signal?: AbortSignal): Promise<T> {
-    if (this.failed) return quietRejection(this.outcome);
+    if (this.failed) return quiet(Promise.reject(this.outcome));
     if (!this.settled) return this.wait(signal);
     return scheduler.overdue(0) ? this.yieldFirst(scheduler) : Promise.resolve(this.outcome as T);
   }
@@ -96,7 +98,7 @@ export class Operation<T> implements Abortable {
   }
 }
 
-/** A promise with its controls. Its rejection is quiet, as `quietRejection`'s is. */
+/** A promise with its controls. It is `quiet`. */
 export class Deferred<T> {
   readonly promise: Promise<T>;
   resolve: (value: T) => void = ignore;

@@ -1,4 +1,5 @@
 import type { UcxError } from "../base/errors.js";
+import { DONE } from "../base/operation.js";
 import { randomId, type Cancel, type RandomSource, type Scheduler } from "../base/scheduler.js";
 import type { U64 } from "../base/u64.js";
 import { AmHandlers } from "./am/handlers.js";
@@ -44,6 +45,8 @@ export class Context {
   readonly lingering = new Set<Cancel>();
   /** What departed peers have left unread. */
   departedBytes = 0;
+  /** The bytes that wait for the user on each channel, from peers present and departed. */
+  readonly backlogBytes: [number, number, number] = [0, 0, 0];
   private lastEndpointId = 1;
   private lastMessageId: number;
 
@@ -72,7 +75,7 @@ export class Context {
     const { onHandlerError } = this.surroundings;
     try {
       const result = handler(argument);
-      if (result !== undefined && isThenable(result))
+      if (result !== undefined && result !== DONE && isThenable(result))
         return Promise.resolve(result).catch(onHandlerError);
     } catch (error) {
       onHandlerError(error);

@@ -3,7 +3,7 @@ import type { AmHandler } from "../protocols/am/handlers.js";
 import type { AmArrival } from "../protocols/am/inbox.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import { PlainReceive } from "../protocols/transfer/receive.js";
-import { intoArgument, signalArgument } from "./arguments.js";
+import { intoArgument, promised, signalArgument } from "./arguments.js";
 import type { Core } from "./core.js";
 import type { AmMessage, DeferredAmMessage } from "./messages.js";
 
@@ -60,16 +60,17 @@ function presentDeferred(core: Core, arrival: AmArrival): DeferredAmMessage {
     header,
     length,
     endpoint: core.senderOf(peer),
-    async receive(options) {
-      const signal = signalArgument(options);
-      const receive = new PlainReceive(intoArgument(options), (data, from) =>
-        present(core, id, header, data, from),
-      );
-      if (decided) throw invalid("this active message has been received or dropped already");
-      decided = true;
-      arrival.receive(receive);
-      return receive.promise(core.context.scheduler, signal);
-    },
+    receive: (options) =>
+      promised(() => {
+        const signal = signalArgument(options);
+        const receive = new PlainReceive(intoArgument(options), (data, from) =>
+          present(core, id, header, data, from),
+        );
+        if (decided) throw invalid("this active message has been received or dropped already");
+        decided = true;
+        arrival.receive(receive);
+        return receive.promise(core.context.scheduler, signal);
+      }),
     drop() {
       if (!decided) arrival.drop();
       decided = true;

@@ -103,3 +103,12 @@ export function signalArgument(options: AbortOptions | undefined): AbortSignal |
   signal.throwIfAborted();
   return signal;
 }
+
+/** Turns a bad argument into a rejection. Unlike an async function, it keeps a promise `quiet`. */
+export function promised<T>(call: () => Promise<T>): Promise<T> {
+  try {
+    return call();
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}

@@ -15,6 +15,7 @@ import {
   choiceArgument,
   integerArgument,
   intoArgument,
+  promised,
   signalArgument,
   u64Argument,
   type AbortOptions,
@@ -225,24 +226,20 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
   }
 
   /** Resolves when the peer's worker has everything sent before, and remote writes are applied. */
-  async flush(options?: AbortOptions): Promise<void> {
-    await this.peer.flusher.flush(signalArgument(options));
+  flush(options?: AbortOptions): Promise<void> {
+    return promised(() => this.peer.flusher.flush(signalArgument(options)));
   }
 
   /**
    * Flushes and closes. Rejects if something that was sent may not have arrived; the endpoint is
    * closed either way. Closing again is harmless.
    */
-  async close(options?: CloseOptions): Promise<void> {
+  close(options?: CloseOptions): Promise<void> {
     const { peer } = this;
     const force = (): void => closeForcibly(peer);
     if (options?.force) force();
-    else
-      await abortable(
-        closeGracefully(peer, { refusal: peer.closedHere(), awaitMatches: true }),
-        options?.signal,
-        force,
-      );
+    const closing = closeGracefully(peer, { refusal: peer.closedHere(), awaitMatches: true });
+    return abortable(closing, options?.signal, force);
   }
 
   /** The same as `close()`. */

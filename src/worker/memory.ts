@@ -13,6 +13,7 @@ import { RemoteWindow } from "../protocols/rma/window.js";
 import {
   choiceArgument,
   integerArgument,
+  promised,
   signalArgument,
   u64Argument,
   type AbortOptions,
@@ -56,8 +57,8 @@ export class MemoryRegion implements RegionDescriptor, AsyncDisposable {
   }
 
   /** Resolves at the next remote write. Rejects if the region is unmapped first. */
-  async changed(options?: AbortOptions): Promise<void> {
-    return this.#region.changed(this.#context.scheduler, signalArgument(options));
+  changed(options?: AbortOptions): Promise<void> {
+    return promised(() => this.#region.changed(this.#context.scheduler, signalArgument(options)));
   }
 
   /** Closes the region: no peer reads or writes it after this. */

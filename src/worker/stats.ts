@@ -15,20 +15,14 @@ export interface WorkerStats extends Readonly<Traffic> {
   readonly unexpectedMessages: number;
   /** The bytes that have arrived of those. */
   readonly unexpectedBytes: number;
-  /** Unread stream bytes from connected peers. */
+  /** Unread stream bytes. */
   readonly streamBacklogBytes: number;
-  /** Bytes of active messages from connected peers that wait for a handler. */
+  /** Bytes of active messages that wait for a handler. */
   readonly amBacklogBytes: number;
   /** Bytes that are sent but not yet taken by a transport. */
   readonly sendQueueBytes: number;
   /** Every unfinished operation, with what it waits for. */
   readonly pending: readonly PendingOperation[];
-}
-
-function sum<T>(items: Iterable<T>, valueOf: (item: T) => number): number {
-  let total = 0;
-  for (const item of items) total += valueOf(item);
-  return total;
 }
 
 export function collectStats(context: Context, pendingRequests: number): WorkerStats {
@@ -43,10 +37,10 @@ export function collectStats(context: Context, pendingRequests: number): WorkerS
     pendingRequests,
     mappedRegions: context.regions.size,
     unexpectedMessages: anyPeer.unexpected.size,
-    unexpectedBytes: sum(anyPeer.unexpected.toArray(), (arrival) => arrival.assembly.received),
-    streamBacklogBytes: sum(peers, (peer) => peer.inflow.backlogs[Channel.Stream].bytes),
-    amBacklogBytes: sum(peers, (peer) => peer.inflow.backlogs[Channel.Am].bytes),
-    sendQueueBytes: sum(lanes, (lane) => lane.backlog),
+    unexpectedBytes: context.backlogBytes[Channel.Tag],
+    streamBacklogBytes: context.backlogBytes[Channel.Stream],
+    amBacklogBytes: context.backlogBytes[Channel.Am],
+    sendQueueBytes: lanes.reduce((total, lane) => total + lane.backlog, 0),
     pending: [...anyPeer.describe(), ...peers.flatMap((peer) => peer.describePending())],
   };
 }

@@ -1,4 +1,5 @@
-import { ignore, invalid, UcxError, withContext } from "../base/errors.js";
+import { invalid, UcxError, withContext } from "../base/errors.js";
+import { quiet } from "../base/operation.js";
 import { toBigInt } from "../base/u64.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { TagArrival } from "../protocols/tag/tag-arrival.js";
@@ -9,6 +10,7 @@ import {
   assertFunction,
   intoArgument,
   patternArgument,
+  promised,
   signalArgument,
   type AbortOptions,
   type IntoOptions,
@@ -69,8 +71,7 @@ export abstract class TagReceiver {
         throw withContext(message.endpoint?.name ?? "a native peer", error);
       }
     });
-    decoded.catch(ignore); // As with every receive, a peer cannot cause an unhandled rejection.
-    return decoded;
+    return quiet(decoded);
   }
 
   /**
@@ -117,19 +118,20 @@ export abstract class TagReceiver {
       tag: toBigInt(arrival.tag),
       length: arrival.length,
       endpoint: core.senderOf(arrival.peer),
-      receive: async (receiveOptions) => {
-        const signal = signalArgument(receiveOptions);
-        const receive = new TagReceive(
-          arrival.tag,
-          undefined,
-          intoArgument(receiveOptions),
-          core.presentTag,
-        );
-        if (!claimed && !arrival.dequeue()) throw takenError(arrival);
-        claimed = false;
-        receive.takeArrival(arrival);
-        return receive.promise(core.context.scheduler, signal);
-      },
+      receive: (receiveOptions) =>
+        promised(() => {
+          const signal = signalArgument(receiveOptions);
+          const receive = new TagReceive(
+            arrival.tag,
+            undefined,
+            intoArgument(receiveOptions),
+            core.presentTag,
+          );
+          if (!claimed && !arrival.dequeue()) throw takenError(arrival);
+          claimed = false;
+          receive.takeArrival(arrival);
+          return receive.promise(core.context.scheduler, signal);
+        }),
     };
   }
 

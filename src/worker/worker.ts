@@ -1,6 +1,6 @@
 import { toBytes, type Bytes } from "../base/bytes.js";
-import { invalid, type UcxError } from "../base/errors.js";
-import { abortable } from "../base/operation.js";
+import { ignore, invalid, type UcxError } from "../base/errors.js";
+import { abortable, quiet } from "../base/operation.js";
 import { closeForcibly, closeGracefully } from "../protocols/peer/closing.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode } from "../protocols/settings.js";
@@ -13,6 +13,7 @@ import {
   assertFunction,
   choiceArgument,
   integerArgument,
+  promised,
   signalArgument,
   textArgument,
   u64Argument,
@@ -177,13 +178,16 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   }
 
   /** Flushes every endpoint. If any fails, rejects with that error once all are done. */
-  async flush(options?: AbortOptions): Promise<void> {
-    const signal = signalArgument(options);
-    const results = await Promise.allSettled(
-      this.peers().map((peer) => peer.flusher.flush(signal)),
-    );
-    const failure = results.find((result) => result.status === "rejected");
-    if (failure) throw failure.reason;
+  flush(options?: AbortOptions): Promise<void> {
+    return promised(() => {
+      const signal = signalArgument(options);
+      const flushes = this.peers().map((peer) => peer.flusher.flush(signal));
+      return quiet(
+        Promise.allSettled(flushes)
+          .then(() => Promise.all(flushes))
+          .then(ignore),
+      );
+    });
   }
 
   /** Counters, and what each pending operation waits for. It takes time in proportion to those. */

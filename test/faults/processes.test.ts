@@ -47,8 +47,10 @@ test("a peer's death rejects sends that nobody awaits, and the process lives on"
     void endpoint.tagSend(2, new Uint8Array(1 << 20));
     void endpoint.tagSend(1, new Uint8Array(1));
     endpoint.duplex().resume();
+    void endpoint.tagRecv(3);
     tell((await endpoint.closed).error.code);
     void endpoint.tagSend(1, new Uint8Array(1));
+    void endpoint.flush();
     await worker.close();
   });
   await endpoint.tagRecv(1);

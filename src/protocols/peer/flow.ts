@@ -112,6 +112,7 @@ export class Backlog {
   hold(bytes: number, messages: number): void {
     this.bytes += bytes;
     this.messages += messages;
+    this.peer.context.backlogBytes[this.channel] += bytes;
     if (this.peer.ended) this.peer.context.departedBytes += weigh(bytes, messages);
     else if (this.full) this.peer.inflow.onFull(this);
   }
@@ -120,6 +121,7 @@ export class Backlog {
   release(bytes: number, messages: number): void {
     this.bytes -= bytes;
     this.messages -= messages;
+    this.peer.context.backlogBytes[this.channel] -= bytes;
     if (this.peer.ended) this.peer.context.departedBytes -= weigh(bytes, messages);
     else this.peer.inflow.onRelease();
     this.pass(bytes, messages);

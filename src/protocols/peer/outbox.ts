@@ -1,6 +1,6 @@
 import { UcxError } from "../../base/errors.js";
 import { List, type Linked } from "../../base/list.js";
-import { Operation } from "../../base/operation.js";
+import { DONE, Operation } from "../../base/operation.js";
 import type { Lane } from "../../transports/lane.js";
 import { Allowance, Channel, sendStarved, type MeteredChannel } from "./flow.js";
 import type { Peer } from "./peer.js";
@@ -77,7 +77,6 @@ export abstract class Send<T = undefined>
   }
 }
 
-const done = Promise.resolve(undefined);
 /** Answers are written whether or not there is room. A peer that never reads them is cut off here. */
 const MAX_ANSWER_BACKLOG_BYTES = 64 * 1024 * 1024;
 const MAX_WAITING_TRANSFERS = 1_000_000;
@@ -139,7 +138,7 @@ export class Outbox {
     this.unflushed = true;
     if (!peer.extended) peer.flusher.markProgress(lane);
     lane.commit();
-    return scheduler.overdue(bytes) ? scheduler.nextTurn() : done;
+    return scheduler.overdue(bytes) ? scheduler.nextTurn() : DONE;
   }
 
   submit<T>(send: Send<T>, signal: AbortSignal | undefined): Promise<T> {
