@@ -99,6 +99,17 @@ describe.each(PROTOCOLS)("in $name", ({ extensions }) => {
       await failure(send, "UCS_ERR_TIMED_OUT");
     });
 
+    it("keeps its deadline when it starts before wireup, however often keepalive would probe", async () => {
+      const simulation = simulate();
+      const worker = await simulation.createWorker({ ...both, keepalive: { intervalMs: 100 } });
+      const endpoint = await worker.connect({
+        address: await (await simulation.createWorker()).getAddress(),
+      });
+      void endpoint.tagSend(1, pattern(MIB));
+      await failure(endpoint.close(), "UCS_ERR_TIMED_OUT");
+      expect(simulation.now).toBeLessThan(2 * timeouts.closeMs);
+    });
+
     it("gives a slow transfer as long as it needs", async () => {
       const { simulation, b, toB } = await simulatedPair({ both, link: { bytesPerMs: 200 } });
       const received = b.tagRecv(1);

@@ -59,7 +59,9 @@ export class Liveness {
   constructor(private readonly peer: Peer) {}
 
   start(): void {
-    const { context, errorMode, lane } = this.peer;
+    const { context, errorMode, lane, closing } = this.peer;
+    // A close has its own deadline, and would take the answers to probes for progress.
+    if (closing) return;
     if (errorMode === "none" || !lane || lane.pipe.detectsDeath) return;
     if (Number.isFinite(context.settings.keepalive.intervalMs)) context.keepaliveTimer.add(this);
   }

@@ -27,7 +27,7 @@ export function flush(world: World, side: Side, endpoint: Endpoint, then?: () =>
 }
 
 export function flushWorker(world: World, party: Party): void {
-  const covered = party.sides.filter((side) => !side.ended).flatMap(flushable);
+  const covered = party.sides.filter((side) => side.open).flatMap(flushable);
   world.ledger.call({
     name: `${party.name} flush`,
     start: (signal) => party.worker.flush({ signal }),
@@ -37,7 +37,7 @@ export function flushWorker(world: World, party: Party): void {
 }
 
 export function closeEndpoint(world: World, side: Side, endpoint: Endpoint, force: boolean): void {
-  const covered = force || side.ended ? [] : [...side.shipments];
+  const covered = force || !side.open ? [] : [...side.shipments];
   side.connection.harms++;
   side.closedHere = true;
   world.ledger.call({

@@ -96,6 +96,10 @@ export class Side {
     return this.index === 0 ? server : client;
   }
 
+  get open(): boolean {
+    return !this.ended && !this.closedHere && !this.party.closed;
+  }
+
   ship(call: Call, eager: boolean, onConfirmed?: () => void): Shipment {
     const shipment = { from: this, call, eager, confirmed: false, onConfirmed };
     this.shipments.push(shipment);
