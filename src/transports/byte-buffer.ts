@@ -4,16 +4,41 @@ import { Writer } from "../base/writer.js";
 interface Block {
   readonly bytes: Uint8Array;
   readonly view: DataView;
+  /** Where it goes back to. */
+  readonly pool: Pool | undefined;
 }
 
-const BLOCK_BYTES = 384 * 1024;
-const MAX_SPARE_BLOCKS = 16;
-const NO_BLOCK: Block = { bytes: EMPTY, view: dataViewOf(EMPTY) };
-const spareBlocks: Block[] = [];
+interface Pool {
+  readonly blockBytes: number;
+  readonly maxSpare: number;
+  readonly spare: Block[];
+}
 
-function newBlock(length: number): Block {
+const KIB = 1024;
+/** For a few small frames; a batch; a socket read; and a piece of a long body. */
+const POOLS: readonly Pool[] = [
+  { blockBytes: 4 * KIB, maxSpare: 256, spare: [] },
+  { blockBytes: 80 * KIB, maxSpare: 16, spare: [] },
+  { blockBytes: 384 * KIB, maxSpare: 8, spare: [] },
+  { blockBytes: 1536 * KIB, maxSpare: 2, spare: [] },
+];
+const NO_BLOCK: Block = { bytes: EMPTY, view: dataViewOf(EMPTY), pool: undefined };
+
+function newBlock(length: number, pool: Pool | undefined): Block {
   const bytes = new Uint8Array(length);
-  return { bytes, view: dataViewOf(bytes) };
+  return { bytes, view: dataViewOf(bytes), pool };
+}
+
+function borrow(length: number): Block {
+  for (const pool of POOLS) {
+    if (length <= pool.blockBytes) return pool.spare.pop() ?? newBlock(pool.blockBytes, pool);
+  }
+  return newBlock(length * 2, undefined);
+}
+
+function giveBack(block: Block): void {
+  const { pool } = block;
+  if (pool && pool.spare.length < pool.maxSpare) pool.spare.push(block);
 }
 
 /**
@@ -49,7 +74,7 @@ export class ByteBuffer extends Writer {
 
   /** Drops the contents and returns the memory. */
   release(): void {
-    this.adopt(NO_BLOCK, 0);
+    if (this.capacity > 0) this.adopt(NO_BLOCK, 0);
   }
 
   private makeRoom(extra: number): void {
@@ -62,16 +87,13 @@ export class ByteBuffer extends Writer {
       this.position = length;
       return;
     }
-    const block =
-      needed <= BLOCK_BYTES ? (spareBlocks.pop() ?? newBlock(BLOCK_BYTES)) : newBlock(needed * 2);
+    const block = borrow(needed);
     if (length > 0) block.bytes.set(this.bytes.subarray(this.start, this.position));
     this.adopt(block, length);
   }
 
   private adopt(block: Block, length: number): void {
-    if (this.capacity === BLOCK_BYTES && spareBlocks.length < MAX_SPARE_BLOCKS) {
-      spareBlocks.push(this.block);
-    }
+    giveBack(this.block);
     this.block = block;
     this.bytes = block.bytes;
     this.view = block.view;
