@@ -1,0 +1,87 @@
+// npm run interop: the perftest matrix, its table, and then every other test against real UCX.
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
+import { format } from "prettier";
+import type { JsonTestResults } from "vitest/reporters";
+import { ALL_VERSIONS, ensureUcx } from "../support/installations.js";
+import type { CellResult } from "./cells.js";
+import { withResults } from "./table.js";
+
+const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
+const PAGE = join(ROOT, "docs/interop.md");
+const USAGE = `Usage: npm run interop -- [--versions 1.13,1.22] [--matrix-only]
+
+  --versions LIST  only these of ${ALL_VERSIONS.join(", ")}
+  --matrix-only    stop after the perftest matrix and its table`;
+
+function readOptions() {
+  try {
+    const { values } = parseArgs({
+      options: {
+        versions: { type: "string", default: ALL_VERSIONS.join() },
+        "matrix-only": { type: "boolean", default: false },
+        help: { type: "boolean", short: "h" },
+      },
+    });
+    const versions = values.versions.split(",");
+    const unknown = versions.find((version) => !ALL_VERSIONS.includes(version));
+    if (unknown !== undefined) throw new Error(`There is no build of UCX "${unknown}".`);
+    return { versions, matrixOnly: values["matrix-only"], help: values.help };
+  } catch (error) {
+    console.error(`${(error as Error).message}\n${USAGE}`);
+    process.exit(2);
+  }
+}
+
+function vitest(args: readonly string[], versions: readonly string[]): boolean {
+  const env = { ...process.env, UCXJS_SLOW: "1", UCXJS_TEST_VERSIONS: versions.join() };
+  const command = [join(ROOT, "node_modules/vitest/vitest.mjs"), "run", ...args];
+  return spawnSync(process.execPath, command, { cwd: ROOT, env, stdio: "inherit" }).status === 0;
+}
+
+function runMatrix(versions: readonly string[]): { passed: boolean; results: CellResult[] } {
+  const folder = mkdtempSync(join(tmpdir(), "ucxjs-matrix-"));
+  try {
+    const reportFile = join(folder, "report.json");
+    const reporting = ["--reporter=dot", "--reporter=json", `--outputFile.json=${reportFile}`];
+    const passed = vitest(
+      ["--config", "test/interop/matrix/vitest.config.ts", ...reporting],
+      versions,
+    );
+    if (!existsSync(reportFile))
+      throw new Error("The matrix was interrupted; no table was written.");
+    const report = JSON.parse(readFileSync(reportFile, "utf8")) as JsonTestResults;
+    const tests = report.testResults.flatMap((file) => file.assertionResults);
+    return { passed, results: tests.flatMap(({ meta }) => meta.cell ?? []) };
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+const { versions, matrixOnly, help } = readOptions();
+if (help) {
+  console.log(USAGE);
+  process.exit();
+}
+
+for (const version of versions) console.log(`UCX ${version}: ${(await ensureUcx(version)).prefix}`);
+
+const { passed, results } = runMatrix(versions);
+writeFileSync(
+  PAGE,
+  await format(withResults(readFileSync(PAGE, "utf8"), results), { filepath: PAGE }),
+);
+console.log("The table is in docs/interop.md.");
+const skipped = new Set(
+  results.flatMap((cell) => (cell.verdict === "skipped" ? cell.version : [])),
+);
+for (const version of skipped) {
+  console.warn(`UCX ${version} was not run and keeps its old row: it needs network namespaces.`);
+}
+
+const othersPassed = matrixOnly || vitest(["test/interop"], versions);
+process.exitCode = passed && othersPassed ? 0 : 1;
