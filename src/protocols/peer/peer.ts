@@ -140,9 +140,8 @@ export class Peer<L extends Link = Link> implements LaneOwner {
 
   /** The endpoint that a frame from this peer names, unless that has gone. */
   addressee(id: U64): Peer | undefined {
-    if (!this.routesById || id === this.id) return this;
-    const peer = this.context.peers.get(id);
-    return peer?.routesById ? peer : undefined;
+    const peer = this.routesById ? this.context.peers.get(id) : this;
+    return peer && this.speaksFor(peer) ? peer : undefined;
   }
 
   /** Registers an operation for the failure path, or changes what it needs. */
@@ -277,4 +276,8 @@ export class Peer<L extends Link = Link> implements LaneOwner {
     if (before === Need.Completion) this.flusher.advance();
     if (this.owed === 0) this.onSettled?.();
   }
+}
+
+export function isPeer(owner: LaneOwner): owner is Peer {
+  return owner instanceof Peer;
 }

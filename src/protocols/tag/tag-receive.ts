@@ -6,7 +6,7 @@ import { toBigInt, type U64 } from "../../base/u64.js";
 import type { Context } from "../context.js";
 import { FrameId } from "../frame-ids.js";
 import { Channel } from "../peer/flow.js";
-import { Peer } from "../peer/peer.js";
+import { isPeer, type Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
 import { Receive } from "../transfer/receive.js";
 import type { Posted, TagQueues } from "./matcher.js";
@@ -128,7 +128,7 @@ export class TagReceives<R> {
     if (!lane || !frame || frame.remaining < 8) return undefined;
     if (into && !(into instanceof Uint8Array)) return undefined;
     const from = lane.owner;
-    if (!(from instanceof Peer) || (peer && from !== peer)) return undefined;
+    if (!isPeer(from) || (peer && from !== peer)) return undefined;
     const tag = frame.u64();
     const length = frame.remaining;
     if (length > settings.limits.maxMessageBytes || (into && length > into.length))
