@@ -48,7 +48,11 @@ const channels = {
     worker.onAm(AM_ID, ({ data }) => void inbox.emit("data", data));
     void endpoint.closed.then(() => inbox.emit("data", null));
     return {
-      send: (data) => endpoint.amSend(AM_ID, data, { signal }),
+      async send(data) {
+        // One at a time: before UCX 1.17, the C server counts two that arrive together as one.
+        await endpoint.flush({ signal });
+        await endpoint.amSend(AM_ID, data, { signal });
+      },
       receive: async () => (await arrivals.next()).value[0],
     };
   },
