@@ -1,7 +1,6 @@
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
 import { chromium, type Browser, type Page } from "playwright-core";
 import { afterAll, onTestFinished, type TestContext } from "vitest";
+import { findOnPath } from "../interop/support/installations.js";
 
 const OFFLINE = [
   "--disable-gpu",
@@ -14,10 +13,8 @@ const OFFLINE = [
 
 /** UCXJS_CHROMIUM names the program, if it is not on PATH. */
 function findChromium(): string | undefined {
-  const folders = (process.env.PATH ?? "").split(delimiter);
   const names = ["chromium", "chromium-browser", "google-chrome"];
-  const paths = names.flatMap((name) => folders.map((folder) => join(folder, name)));
-  return process.env.UCXJS_CHROMIUM ?? paths.find((path) => existsSync(path));
+  return process.env.UCXJS_CHROMIUM ?? names.flatMap((name) => findOnPath(name))[0];
 }
 
 /** One browser for the test file. The result opens a page that lasts as long as the test. */

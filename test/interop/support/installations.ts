@@ -109,7 +109,7 @@ function versionOf(ucxInfo: string): string | undefined {
   return status === 0 ? /version\D*(\d+\.\d+)/i.exec(stdout)?.[1] : undefined;
 }
 
-function findOnPath(program: string): string[] {
+export function findOnPath(program: string): string[] {
   const folders = (process.env.PATH ?? "").split(delimiter);
   return folders.map((folder) => join(folder, program)).filter((path) => existsSync(path));
 }
