@@ -43,8 +43,8 @@ export const EXCEPTIONS: readonly Exception[] = [
   {
     cause:
       "The four atomic tests with a native server. From 1.19 it ends each run with an atomic of " +
-      "its own, which it cannot start either.",
+      "its own, which it cannot start either. 1.19 and 1.20 carry on; 1.22 fails the endpoint.",
     covers: (cell) =>
-      isAtomicInPeerMode(cell) && cell.role === "client" && isAtLeast(cell.version, "1.19"),
+      isAtomicInPeerMode(cell) && cell.role === "client" && isAtLeast(cell.version, "1.22"),
   },
 ];
