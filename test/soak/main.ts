@@ -14,6 +14,7 @@ const USAGE = `Usage: npm run soak -- [options]
 
 /** More than these rarely show another cause. */
 const MAX_REPORTS = 10;
+const PROGRESS_SEEDS = 10_000;
 
 let running = "starting";
 
@@ -37,6 +38,7 @@ async function simulate(
   let [seed, failures] = [first, 0];
   for (; seed < first + count && failures < MAX_REPORTS; seed++) {
     running = `seed ${seed}; replay with: npm run soak -- --seed ${seed}`;
+    if (seed > first && seed % PROGRESS_SEEDS === 0) console.log(`  at seed ${seed}`);
     const violations = await runScenario(seed, log);
     if (violations.length === 0) continue;
     fail(violations.join("\n  "));
