@@ -72,8 +72,13 @@ async function runClient() {
   const endpoint = await worker.connect({ host: options.address, port });
   const channel = openChannel(endpoint);
   for (let i = 0; i < iterations; i++) await channel.send(message);
-  if (!options["no-reply"]) check(await channel.receive());
-  await endpoint.close();
+  if (options["no-reply"]) {
+    // The C server of UCX 1.12 walks away after its last message, without confirming it.
+    await endpoint.close().catch((error) => console.log(`Not confirmed: ${error.message}`));
+  } else {
+    check(await channel.receive());
+    await endpoint.close();
+  }
   console.log(`Sent ${iterations} × ${size} bytes`);
 }
 

@@ -17,7 +17,12 @@ const MISMATCHES = COMMUNICATIONS.flatMap((communication) => [
 const FAILED = { code: 1, stderr: expect.stringMatching(/^Failed: .+\n$/) };
 
 describeEachUcx("example-hangs", (ucx) => {
-  test.each(shareOf(ucx, RUNS))(
+  // The client of 1.14 sets no handler for the active message that it waits for, and any reply
+  // crashes it, a native server's too.
+  const clientCanFinish = ({ communication }: { communication: string }) =>
+    ucx.version !== "1.14" || communication !== "am";
+
+  test.each(shareOf(ucx, RUNS).filter(clientCanFinish))(
     "native client, $communication, $iterations × $size bytes",
     async (run) => {
       const { server, client } = await clientServerExample(run, { ...run, native: ucx });
@@ -42,7 +47,7 @@ describeEachUcx("example-hangs", (ucx) => {
     },
   );
 
-  test.each(shareOf(ucx, MISMATCHES))(
+  test.each(shareOf(ucx, MISMATCHES).filter(clientCanFinish))(
     "a native client's $nativeSize bytes for our $ourSize, $communication: both sides exit",
     async ({ communication, nativeSize, ourSize }) => {
       const { server, client } = await clientServerExample(
