@@ -133,6 +133,8 @@ const interopRows: Row[] = [
 const onTag = ucxjsWith("onTag", { operation: "onTag" });
 const misaligned = ucxjsWith("misaligned", { misaligned: true });
 
+const shared = ucxjsWith("shared", { sharedInto: true, misaligned: true });
+
 const shmRows: Row[] = [
   {
     id: "shm-latency",
@@ -159,8 +161,12 @@ const shmRows: Row[] = [
     title: "Shared memory, 1 MiB",
     unit: "MiB/s",
     workload: stream("shm", MiB),
-    contestants: [ucxjs, misaligned, ...natives, postMessage],
-    targets: [target(ucxjs, timesNative(1.2)), target(misaligned, timesNative(1))],
+    contestants: [ucxjs, misaligned, shared, ...natives, postMessage],
+    targets: [
+      target(ucxjs, timesNative(1.2)),
+      target(misaligned, timesNative(1)),
+      target(shared, timesNative(1.2)),
+    ],
   },
   {
     id: "shm-all-to-all",

@@ -10,6 +10,8 @@ export interface Workload {
   /** Operations that ucxjs and native keep in flight. Default: one for ucxjs, native's own. */
   window?: number;
   misaligned?: boolean;
+  /** Receives into a `SharedArrayBuffer`. */
+  sharedInto?: boolean;
   crowd?: "posted" | "unexpected" | "endpoints";
   threads?: number;
 }

@@ -29,8 +29,10 @@ export class NodeRunner implements Runner {
     // Several short runs, because V8 optimizes a function's entry as well as its loop.
     await this.#run(FIRST_COUNT);
     await this.#p99(FIRST_COUNT);
-    const end = performance.now() + settings.warmUpSeconds * 1000;
-    while (performance.now() < end) await this.#runFor(settings.warmUpSeconds / WARM_UP_RUNS);
+    // Each thread compiles its own code, and they share two cores.
+    const seconds = (settings.warmUpSeconds * (workload.threads ?? 2)) / 2;
+    const end = performance.now() + seconds * 1000;
+    while (performance.now() < end) await this.#runFor(seconds / WARM_UP_RUNS);
   }
 
   async sample(): Promise<Sample> {

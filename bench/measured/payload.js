@@ -1,6 +1,6 @@
 /** A buffer of its own that starts `offset` bytes past an aligned address. */
-export function allocate(size, offset = 0) {
-  return Buffer.from(new ArrayBuffer(offset + size), offset, size);
+export function allocate(size, offset = 0, Memory = ArrayBuffer) {
+  return Buffer.from(new Memory(offset + size), offset, size);
 }
 
 /** The bytes that every contestant sends. None is zero, so no page is left untouched. */

@@ -1,3 +1,4 @@
+import { performance } from "node:perf_hooks";
 import { Lane } from "../transports/lane.js";
 import type { Pollable, Poller } from "../transports/polling.js";
 import { EventLoop } from "./event-loop.js";
@@ -47,6 +48,11 @@ export class PollingLoop extends EventLoop implements Poller {
     });
   }
 
+  /** The global `performance` is a getter, and slower for it. */
+  override now(): number {
+    return performance.now();
+  }
+
   watch(source: Pollable): void {
     const entry = this.latest?.source === source ? this.latest : this.entryFor(source);
     entry.activeInSlice = this.slice;
@@ -70,7 +76,7 @@ export class PollingLoop extends EventLoop implements Poller {
     else if (this.spinsToSkip > 0) {
       this.spinsToSkip--;
       this.sleep(this.order);
-    } else this.spin();
+    } else void settled.then(this.spin);
   }
 
   private entryFor(source: Pollable): Watched {
@@ -85,7 +91,8 @@ export class PollingLoop extends EventLoop implements Poller {
     return (this.latest = entry);
   }
 
-  private spin(): void {
+  /** Runs as a microtask, so that the continuation which it wakes is the very next thing to run. */
+  private readonly spin = (): void => {
     const passes = this.costlySources === 0 ? CHEAP_PASSES : 1;
     for (;;) {
       for (let pass = 0; pass < passes; pass++) {
@@ -105,7 +112,7 @@ export class PollingLoop extends EventLoop implements Poller {
     this.spinsToSkip = this.penalty;
     this.penalty = Math.min(this.penalty * 2 + 1, MAX_SKIPPED_SPINS);
     this.sleep(this.order);
-  }
+  };
 
   /** Polls in rotation up to the first source with news, whose continuations then get to run. */
   private pollEach(): boolean {

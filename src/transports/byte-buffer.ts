@@ -46,6 +46,7 @@ function giveBack(block: Block): void {
  * there are some, so an idle connection costs none.
  */
 export class ByteBuffer extends Writer {
+  private static lastIdle: ByteBuffer | undefined = undefined;
   start = 0;
   private block = NO_BLOCK;
   private capacity = 0;
@@ -75,6 +76,14 @@ export class ByteBuffer extends Writer {
   /** Drops the contents and returns the memory. */
   release(): void {
     if (this.capacity > 0) this.adopt(NO_BLOCK, 0);
+  }
+
+  /** Releases an empty buffer, but only once another goes idle: a busy lane would borrow again at once. */
+  idle(): void {
+    const previous = ByteBuffer.lastIdle;
+    if (previous === this) return;
+    ByteBuffer.lastIdle = this;
+    if (previous?.position === 0) previous.release();
   }
 
   private makeRoom(extra: number): void {

@@ -33,7 +33,7 @@ export interface LaneOwner {
 }
 
 /** Other frames wait behind the messages, so input rests no longer than this at a stretch. */
-const MAX_REST_MS = 20;
+const MAX_REST_MS = 50;
 
 /**
  * Frames over a pipe. To send, `begin` each frame and write its fields, then `commit` the message.
@@ -198,7 +198,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
   endTurn(): void {
     this.turnEndDue = this.wroteThisTurn = false;
     this.flush();
-    if (this.output.position === 0) this.output.release();
+    if (this.output.position === 0) this.output.idle();
     if (!this.holding) return;
     if (this.parser.unfinished && this.scheduler.overdue(0)) this.restInput();
     if (this.resting) return;

@@ -31,7 +31,11 @@ async function createPlayer(role, connection, workload) {
   assert.equal(endpoint.lanes[0].transport, link, "the lane that wireup chose");
 
   const payload = createPayload(size, misaligned ? 1 : 0);
-  const into = allocate(size, misaligned ? 3 : 0);
+  const into = allocate(
+    size,
+    misaligned ? 3 : 0,
+    workload.sharedInto ? SharedArrayBuffer : ArrayBuffer,
+  );
   await CROWDS[crowd]?.[role](connection);
   const loops = LOOPS[`${operation} ${pattern}`];
   const { run, received } = await loops[role]({ worker, endpoint, payload, into, window });

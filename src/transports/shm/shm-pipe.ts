@@ -11,7 +11,7 @@ export interface ShmEnvironment {
   readonly spinUs: number;
 }
 
-const TUNING = { batchBytes: 2048, inPlaceBytes: 512 };
+const TUNING = { batchBytes: 8000, inPlaceBytes: 512 };
 /** Both sides move in strides, so that one copies out while the other copies in. */
 const STRIDE_BYTES = 32 * 1024;
 const RING = Uint8Array.of(1);

@@ -7,6 +7,7 @@ import { writeInTurn, type PipeReceiver } from "../pipe.js";
 import type { Pollable, Poller } from "../polling.js";
 import type { SocketPipe } from "../transport.js";
 import { descriptorOf, readNow, WOULD_BLOCK, writeBothNow, writeNow } from "./descriptor.js";
+import { ReadTiming } from "./read-timing.js";
 
 export interface TcpPipeEnvironment {
   readonly loop: Scheduler & Poller;
@@ -22,7 +23,8 @@ const scratchView = dataViewOf(scratch);
 const scratchForHeader = scratch.subarray(0, 4096);
 /** How much is copied for the stream to write, when the kernel is full or there is no descriptor. */
 const STREAM_WRITE_BYTES = 64 * 1024;
-const TUNING = { batchBytes: 64 * 1024, inPlaceBytes: 32 * 1024 };
+/** Copying even a full frame into the batch costs less than a system call of its own. */
+const TUNING = { batchBytes: 255 * 1024, inPlaceBytes: 96 * 1024 };
 
 export class TcpPipe implements SocketPipe, Pollable {
   readonly transport = "tcp";
@@ -33,6 +35,7 @@ export class TcpPipe implements SocketPipe, Pollable {
   readonly costly = true;
   readonly spinUs: number;
   private readonly loop: Scheduler & Poller;
+  private readonly timing = new ReadTiming();
   private fd: number | undefined;
   private receiver: PipeReceiver | undefined = undefined;
   private paused = false;
@@ -92,6 +95,7 @@ export class TcpPipe implements SocketPipe, Pollable {
       } catch (error) {
         this.onWriteFailure(error);
       }
+      this.timing.onWrite(this.loop.now());
       this.loop.watch(this);
     }
     return this.writeThroughStream(bytes, position, end) - start;
@@ -127,7 +131,7 @@ export class TcpPipe implements SocketPipe, Pollable {
   }
 
   poll(): boolean {
-    return !this.paused && this.read();
+    return !this.paused && !this.timing.isTooEarly(this.loop.now()) && this.read();
   }
 
   sleep(): boolean {
@@ -196,6 +200,7 @@ export class TcpPipe implements SocketPipe, Pollable {
     } catch (error) {
       this.failure ??= error as Error;
     }
+    this.timing.onRead(length > 0);
     if (length <= 0) return false;
     this.afterBody = destination !== undefined;
     if (destination) receiver.onFilled(length);
