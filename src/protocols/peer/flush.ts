@@ -76,6 +76,8 @@ export class Flusher {
     const flush = new Flush(peer, Channel.Flush);
     if (this.clean && peer.owed === 0 && !peer.error) flush.resolve(undefined);
     else if (peer.ended) flush.reject(peer.refusal);
+    // A probe that is under way may cover everything, and there may be no lane left for another.
+    else if (peer.outbox.idle && !peer.outbox.unflushed && peer.owed === 0) this.begin(flush);
     else peer.outbox.enqueue(flush);
     return flush.promise(peer.context.scheduler, signal);
   }
