@@ -218,7 +218,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
   }
 
   onData(bytes: Uint8Array, view: DataView, start: number, end: number): void {
-    this.bytesReceived += end - start;
+    this.countInput(end - start);
     this.restingSince = undefined;
     this.receiving = true;
     try {
@@ -238,7 +238,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
   }
 
   onFilled(length: number): void {
-    this.bytesReceived += length;
+    this.countInput(length);
     try {
       this.parser.bodyFilled(length);
     } catch (error) {
@@ -276,6 +276,12 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     this.blocked = taken < batch + end - start;
     output.consume(Math.min(taken, batch));
     return Math.max(0, taken - batch);
+  }
+
+  /** Reading is work too: whoever polls next must see that the slice is used up. */
+  private countInput(bytes: number): void {
+    this.bytesReceived += bytes;
+    this.scheduler.overdue(bytes);
   }
 
   private traceReceived(id: number, { bytes, position, end }: Reader): void {

@@ -252,7 +252,6 @@ export class Outbox {
       if (bytes > 0 && send.channel < Channel.Rma) this.unflushed = true;
       if (!peer.extended) peer.flusher.markProgress(lane);
       wrote ||= bytes > 0;
-      if (this.idle) break;
       if (scheduler.overdue(bytes)) {
         this.yieldToLoop();
         break;
