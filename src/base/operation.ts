@@ -98,6 +98,18 @@ export class Operation<T> implements Abortable {
   }
 }
 
+/** An operation that waits in a set, and leaves it when aborted. */
+export class Waiter<T> extends Operation<T> {
+  constructor(private readonly waiters: Set<Waiter<T>>) {
+    super();
+  }
+
+  override abort(reason: unknown): void {
+    this.waiters.delete(this);
+    this.reject(reason);
+  }
+}
+
 /** A promise with its controls. It is `quiet`. */
 export class Deferred<T> {
   readonly promise: Promise<T>;

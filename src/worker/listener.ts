@@ -1,6 +1,6 @@
 import { invalid, UcxError } from "../base/errors.js";
 import type { SocketAddress } from "../base/ip.js";
-import { Operation } from "../base/operation.js";
+import { Waiter } from "../base/operation.js";
 import type { ErrorMode } from "../protocols/settings.js";
 import type { Server } from "../transports/transport.js";
 import type { IncomingRequest } from "../wireup/incoming-request.js";
@@ -61,24 +61,13 @@ export class ConnectionRequest {
   }
 }
 
-class Wait extends Operation<ConnectionRequest | undefined> {
-  constructor(private readonly waits: Set<Wait>) {
-    super();
-  }
-
-  override abort(reason: unknown): void {
-    this.waits.delete(this);
-    this.reject(reason);
-  }
-}
-
 /** The clients of one listener, from their request to its answer. */
 export class RequestQueue {
   closed = false;
   /** Every request without an answer, whether or not the user has seen it. */
   private readonly unanswered = new Set<IncomingRequest>();
   private readonly unseen = new Map<IncomingRequest, ConnectionRequest>();
-  private readonly waits = new Set<Wait>();
+  private readonly waits = new Set<Waiter<ConnectionRequest | undefined>>();
 
   constructor(
     private readonly core: Core,
@@ -109,7 +98,7 @@ export class RequestQueue {
 
   /** The next request, or undefined once the queue is closed. */
   next(signal: AbortSignal | undefined): Promise<ConnectionRequest | undefined> {
-    const wait = new Wait(this.waits);
+    const wait = new Waiter(this.waits);
     const [first] = this.unseen;
     if (first) this.unseen.delete(first[0]);
     if (first || this.closed) wait.resolve(first?.[1]);

@@ -1,6 +1,6 @@
 import { isShared } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
-import { Operation } from "../../base/operation.js";
+import { Waiter } from "../../base/operation.js";
 import { randomId, type RandomSource, type Scheduler } from "../../base/scheduler.js";
 import { hex } from "../../base/text.js";
 import type { U64 } from "../../base/u64.js";
@@ -10,22 +10,11 @@ import type { Loans } from "../transfer/loans.js";
 /** An address agrees with its bytes' place in their buffer up to this alignment. */
 const ALIGNMENT = 4096;
 
-class Change extends Operation<undefined> {
-  constructor(private readonly waiters: Set<Change>) {
-    super();
-  }
-
-  override abort(reason: unknown): void {
-    this.waiters.delete(this);
-    this.reject(reason);
-  }
-}
-
 /** Memory that peers may reach. Its address is a random token, and no pointer. */
 export class Region {
   mapped = true;
   readonly length: number;
-  private readonly waiters = new Set<Change>();
+  private readonly waiters = new Set<Waiter<undefined>>();
 
   constructor(
     readonly address: number,
@@ -36,7 +25,7 @@ export class Region {
   }
 
   changed(scheduler: Scheduler, signal: AbortSignal | undefined): Promise<undefined> {
-    const change = new Change(this.waiters);
+    const change = new Waiter(this.waiters);
     if (this.mapped) this.waiters.add(change);
     else change.reject(unmappedError());
     return change.promise(scheduler, signal);
