@@ -7,16 +7,17 @@ import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { format } from "prettier";
 import type { JsonTestResults } from "vitest/reporters";
-import { ALL_VERSIONS, ensureUcx } from "../support/installations.js";
+import { ALL_VERSIONS, CI_VERSIONS, ensureUcx } from "../support/installations.js";
 import type { CellResult } from "./cells.js";
 import { withResults } from "./table.js";
 
 const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 const PAGE = join(ROOT, "docs/interop.md");
-const USAGE = `Usage: npm run interop -- [--versions 1.13,1.22] [--matrix-only]
+const USAGE = `Usage: npm run interop -- [--versions 1.13,1.22] [--matrix-only | --exhaustive]
 
   --versions LIST  only these of ${ALL_VERSIONS.join(", ")}
-  --matrix-only    stop after the perftest matrix and its table`;
+  --matrix-only    stop after the perftest matrix and its table
+  --exhaustive     run every case of the other tests on every release`;
 
 function readOptions() {
   try {
@@ -24,21 +25,31 @@ function readOptions() {
       options: {
         versions: { type: "string", default: ALL_VERSIONS.join() },
         "matrix-only": { type: "boolean", default: false },
+        exhaustive: { type: "boolean", default: false },
         help: { type: "boolean", short: "h" },
       },
     });
     const versions = values.versions.split(",");
     const unknown = versions.find((version) => !ALL_VERSIONS.includes(version));
     if (unknown !== undefined) throw new Error(`There is no build of UCX "${unknown}".`);
-    return { versions, matrixOnly: values["matrix-only"], help: values.help };
+    return {
+      versions,
+      matrixOnly: values["matrix-only"],
+      exhaustive: values.exhaustive,
+      help: values.help,
+    };
   } catch (error) {
     console.error(`${(error as Error).message}\n${USAGE}`);
     process.exit(2);
   }
 }
 
-function vitest(args: readonly string[], versions: readonly string[]): boolean {
-  const env = { ...process.env, UCXJS_SLOW: "1", UCXJS_TEST_VERSIONS: versions.join() };
+function vitest(args: readonly string[], versions: readonly string[], slow = true): boolean {
+  const env = {
+    ...process.env,
+    UCXJS_SLOW: slow ? "1" : "0",
+    UCXJS_TEST_VERSIONS: versions.join(),
+  };
   const command = [join(ROOT, "node_modules/vitest/vitest.mjs"), "run", ...args];
   return spawnSync(process.execPath, command, { cwd: ROOT, env, stdio: "inherit" }).status === 0;
 }
@@ -62,7 +73,14 @@ function runMatrix(versions: readonly string[]): { passed: boolean; results: Cel
   }
 }
 
-const { versions, matrixOnly, help } = readOptions();
+/** The ordinary tests on every release, and the slow ones on those that CI uses. */
+function runOthers(versions: readonly string[]): boolean {
+  const usual = vitest(["test/interop", "--exclude", "**/perftest.test.ts"], versions, false);
+  const main = versions.filter((version) => CI_VERSIONS.includes(version));
+  return vitest([".slow.test.ts"], main.length > 0 ? main : versions) && usual;
+}
+
+const { versions, matrixOnly, exhaustive, help } = readOptions();
 if (help) {
   console.log(USAGE);
   process.exit();
@@ -83,5 +101,6 @@ for (const version of skipped) {
   console.warn(`UCX ${version} was not run and keeps its old row: it needs network namespaces.`);
 }
 
-const othersPassed = matrixOnly || vitest(["test/interop"], versions);
+const othersPassed =
+  matrixOnly || (exhaustive ? vitest(["test/interop"], versions) : runOthers(versions));
 process.exitCode = passed && othersPassed ? 0 : 1;
