@@ -11,5 +11,7 @@ export function shareOf<T>(ucx: UcxInstallation, cases: readonly T[]): T[] {
   const seat = versions.indexOf(ucx.version);
   // The deal moves on a seat each round, so that a short cycle in the cases favours no release.
   const seatOf = (i: number) => (i + Math.floor(i / versions.length)) % versions.length;
-  return cases.filter((_, i) => seatOf(i) === seat);
+  const hand = cases.filter((_, i) => seatOf(i) === seat);
+  // With more releases than cases, a case is dealt again so that none goes without.
+  return hand.length > 0 ? hand : [cases[seat % cases.length]];
 }
