@@ -43,13 +43,21 @@ export function toBytes(value: unknown, name: string): Uint8Array {
 }
 
 export function toBuffers(value: unknown, name: string): Buffers {
-  if (value instanceof Uint8Array) return value;
+  return value instanceof Uint8Array ? value : convertToBuffers(value, name);
+}
+
+function convertToBuffers(value: unknown, name: string): Buffers {
   if (!Array.isArray(value)) return toBytes(value, name);
   return value.map((part, index) => toBytes(part, `${name}[${index}]`));
 }
 
+/** Cheaper than `instanceof`, which walks the prototypes. */
+export function isList(buffers: Buffers | undefined): buffers is readonly Uint8Array[] {
+  return Array.isArray(buffers);
+}
+
 export function lengthOf(buffers: Buffers): number {
-  if (buffers instanceof Uint8Array) return buffers.length;
+  if (!isList(buffers)) return buffers.length;
   return buffers.reduce((sum, part) => sum + part.length, 0);
 }
 
@@ -75,11 +83,18 @@ export function copy(
   start: number,
   end: number,
 ): void {
+  if (end - start > LOOP_COPY_BYTES) copyBlock(target, at, source, start, end);
+  else while (start < end) target[at++] = source[start++] ?? 0;
+}
+
+function copyBlock(
+  target: Uint8Array,
+  at: number,
+  source: Uint8Array,
+  start: number,
+  end: number,
+): void {
   const length = end - start;
-  if (length <= LOOP_COPY_BYTES) {
-    for (let index = 0; index < length; index++) target[at + index] = source[start + index] ?? 0;
-    return;
-  }
   const part = length === source.length ? source : viewOf(source, start, end);
   if (hooks && length >= LARGE_COPY_BYTES) hooks.copyLarge(target, at, part);
   else target.set(part, at);
@@ -97,19 +112,21 @@ export function scatter(source: Uint8Array, targets: readonly Uint8Array[]): voi
 const SLAB_BYTES = 32 * 1024;
 const SLAB_SLICE_BYTES = 4096;
 let slab = new ArrayBuffer(0);
-let slabUsed = 0;
+let slabUsed = SLAB_BYTES + 1; // So that the first call makes one.
 
 /** Zeroed bytes at an 8-byte boundary. Small ones are cut from a slab, which is never reused. */
 export function allocate(length: number): Uint8Array {
   if (length > SLAB_SLICE_BYTES) return allocatePrivate(length);
-  if (slabUsed + length > slab.byteLength) {
-    slab = new ArrayBuffer(SLAB_BYTES);
-    slabUsed = 0;
-    hooks?.pin(slab);
-  }
+  if (slabUsed + length > SLAB_BYTES) renewSlab();
   const bytes = new Uint8Array(slab, slabUsed, length);
   slabUsed += (length + 7) & ~7;
   return bytes;
+}
+
+function renewSlab(): void {
+  slab = new ArrayBuffer(SLAB_BYTES);
+  slabUsed = 0;
+  hooks?.pin(slab);
 }
 
 function allocatePrivate(length: number): Uint8Array {
@@ -124,6 +141,43 @@ export function copyOf(source: Uint8Array, start: number, end: number): Uint8Arr
   const bytes = allocate(end - start);
   copy(bytes, 0, source, start, end);
   return bytes;
+}
+
+/** As `copy` of all of `source`, but by words: `view` covers `target`. */
+export function copyIn(target: Uint8Array, view: DataView, at: number, source: Uint8Array): void {
+  const { length } = source;
+  let done = 0;
+  for (; length <= LOOP_COPY_BYTES && done + 4 <= length; done += 4) {
+    const low = (source[done] ?? 0) | ((source[done + 1] ?? 0) << 8);
+    const high = (source[done + 2] ?? 0) | ((source[done + 3] ?? 0) << 8);
+    view.setInt32(at + done, low | (high << 16), true);
+  }
+  if (done < length) copy(target, at + done, source, done, length);
+}
+
+/**
+ * As `copyOf`, but by words: `view` covers `source`. The copy goes to the start of `into`, if there
+ * is one.
+ */
+export function copyOut(
+  source: Uint8Array,
+  view: DataView,
+  start: number,
+  end: number,
+  into: Uint8Array | undefined,
+): Uint8Array {
+  const length = end - start;
+  const target = into ?? allocate(length);
+  let done = 0;
+  for (; length <= LOOP_COPY_BYTES && done + 4 <= length; done += 4) {
+    const word = view.getInt32(start + done, true);
+    target[done] = word;
+    target[done + 1] = word >> 8;
+    target[done + 2] = word >> 16;
+    target[done + 3] = word >> 24;
+  }
+  if (done < length) copy(target, done, source, start + done, end);
+  return prefixOf(target, length);
 }
 
 export function dataViewOf(bytes: Uint8Array): DataView {

@@ -12,6 +12,18 @@ export function toU64(value: bigint): U64 {
   return value <= SAFE_MAX ? Number(value) : value;
 }
 
+export function getU64(view: DataView, at: number): U64 {
+  if (view.getUint32(at + 4, true) === 0) return view.getUint32(at, true);
+  return toU64(view.getBigUint64(at, true));
+}
+
+export function setU64(view: DataView, at: number, value: U64): void {
+  if (typeof value === "number") {
+    view.setUint32(at, value, true);
+    view.setUint32(at + 4, value / 2 ** 32, true);
+  } else view.setBigUint64(at, value, true);
+}
+
 export function addU64(base: U64, offset: number): U64 {
   if (typeof base === "number" && base + offset <= Number.MAX_SAFE_INTEGER) return base + offset;
   return toU64(BigInt(base) + BigInt(offset));

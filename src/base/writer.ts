@@ -1,5 +1,5 @@
 import { copy, dataViewOf } from "./bytes.js";
-import { TWO_POW_32, type U64 } from "./u64.js";
+import { setU64, type U64 } from "./u64.js";
 
 /** Writes little-endian fields into a buffer that is known to have room. */
 export class Writer {
@@ -36,8 +36,7 @@ export class Writer {
   }
 
   u64(value: U64): this {
-    if (typeof value === "number") return this.u32(value).u32(value / TWO_POW_32);
-    this.view.setBigUint64(this.position, value, true);
+    setU64(this.view, this.position, value);
     this.position += 8;
     return this;
   }

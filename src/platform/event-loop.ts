@@ -50,10 +50,7 @@ export class EventLoop implements Scheduler {
 
   overdue(bytes: number): boolean {
     this.work += BYTES_PER_OPERATION + bytes;
-    if (this.work >= BYTES_PER_CLOCK_READ) {
-      this.work = 0;
-      this.isLateAt(this.now());
-    }
+    if (this.work >= BYTES_PER_CLOCK_READ) this.readClock();
     return this.late;
   }
 
@@ -76,6 +73,11 @@ export class EventLoop implements Scheduler {
   /** The tasks that wait for the end of this turn. */
   protected dueTasks(): readonly TurnTask[] {
     return this.tasks;
+  }
+
+  private readClock(): void {
+    this.work = 0;
+    this.isLateAt(this.now());
   }
 
   private startSlice(): Promise<void> {

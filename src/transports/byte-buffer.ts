@@ -48,8 +48,8 @@ function giveBack(block: Block): void {
 export class ByteBuffer extends Writer {
   private static lastIdle: ByteBuffer | undefined = undefined;
   start = 0;
+  capacity = 0;
   private block = NO_BLOCK;
-  private capacity = 0;
 
   constructor() {
     super(EMPTY);

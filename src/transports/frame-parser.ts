@@ -1,10 +1,13 @@
-import { copy } from "../base/bytes.js";
+import { copy, copyOut } from "../base/bytes.js";
 import { malformed } from "../base/errors.js";
 import { Reader } from "../base/reader.js";
+import { getU64, type U64 } from "../base/u64.js";
 import { ByteBuffer } from "./byte-buffer.js";
 
 /** A frame starts with a one-byte id and a four-byte length. */
 export const FRAME_HEADER_BYTES = 5;
+/** In a keyed frame, one 64-bit field such as a tag is all that comes before the payload. */
+export const KEY_BYTES = 8;
 
 /** Takes the bytes that follow a frame without being counted in its length. */
 export interface BodySink {
@@ -71,26 +74,36 @@ export class FrameParser {
     this.finishRun();
   }
 
-  /** The first frame that waits, if it is whole and of this kind. */
-  peek(id: number): Reader | undefined {
-    const { frame } = this;
-    const { bytes, view, start, position } = this.carry;
-    const payload = start + FRAME_HEADER_BYTES;
-    if (this.running || payload > position || view.getUint8(start) !== id) return undefined;
-    const length = view.getUint32(start + 1, true);
-    if (payload + length > position || length > this.maxFrameBytes) return undefined;
-    if (frame.bytes !== bytes) {
-      frame.bytes = bytes;
-      frame.view = view;
-    }
-    frame.position = payload;
-    frame.end = payload + length;
-    return frame;
+  /** The key of the first frame that waits, supposing that it has one. */
+  peekKey(): U64 | undefined {
+    const { view, start, position } = this.carry;
+    return position - start < FRAME_HEADER_BYTES + KEY_BYTES
+      ? undefined
+      : getU64(view, start + FRAME_HEADER_BYTES);
   }
 
-  /** Removes the frame that `peek` gave. */
-  skip(): void {
-    this.carry.consume(this.frame.end - this.carry.start);
+  /**
+   * While suspended: removes the first frame and gives its payload, in `into` if there is one. Does
+   * nothing unless the frame is whole, has this id and key, and its payload fits `most` and `into`.
+   */
+  takeKeyed(
+    id: number,
+    key: U64,
+    most: number,
+    into: Uint8Array | undefined,
+  ): Uint8Array | undefined {
+    const { carry } = this;
+    const { bytes, view, start, position } = carry;
+    const keyAt = start + FRAME_HEADER_BYTES;
+    const payload = keyAt + KEY_BYTES;
+    if (!this.suspended || this.running || payload > position) return undefined;
+    if (view.getUint8(start) !== id || getU64(view, keyAt) !== key) return undefined;
+    const end = keyAt + view.getUint32(start + 1, true);
+    const length = end - payload;
+    if (length < 0 || end > position || end - keyAt > this.maxFrameBytes) return undefined;
+    if (length > most || (into !== undefined && length > into.length)) return undefined;
+    carry.consume(end - start);
+    return copyOut(bytes, view, payload, end, into);
   }
 
   bodySpace(): Uint8Array | undefined {

@@ -1,12 +1,14 @@
-import { viewOf } from "../base/bytes.js";
+import { copyIn, viewOf } from "../base/bytes.js";
 import { malformed } from "../base/errors.js";
 import type { Reader } from "../base/reader.js";
 import type { Scheduler, TurnTask } from "../base/scheduler.js";
+import { setU64, type U64 } from "../base/u64.js";
 import type { Writer } from "../base/writer.js";
 import { ByteBuffer } from "./byte-buffer.js";
 import {
   FRAME_HEADER_BYTES,
   FrameParser,
+  KEY_BYTES,
   type BodySink,
   type FrameHandler,
 } from "./frame-parser.js";
@@ -52,7 +54,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
   private readonly batchBytes: number;
   private readonly inPlaceBytes: number;
   private turnEndDue = false;
-  private wroteThisTurn = false;
+  private firstOfTurn = true;
   private receiving = false;
   private answersDue = false;
   private headWasHeld = false;
@@ -100,11 +102,32 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     this.output.append(bytes, start, end);
   }
 
+  /** A whole frame of one 64-bit field and a payload: most small messages are just that. */
+  keyedFrame(id: number, key: U64, payload: Uint8Array): void {
+    const { output } = this;
+    const { position, view } = output;
+    const { length } = payload;
+    const end = position + FRAME_HEADER_BYTES + KEY_BYTES + length;
+    if (
+      end > this.batchBytes ||
+      length >= this.inPlaceBytes ||
+      end > output.capacity ||
+      this.owner.tracesFrames
+    ) {
+      this.begin(id, KEY_BYTES + length).u64(key);
+      this.payload(payload, 0, length);
+      return;
+    }
+    view.setUint8(position, id);
+    view.setUint32(position + 1, KEY_BYTES + length, true);
+    setU64(view, position + FRAME_HEADER_BYTES, key);
+    copyIn(output.bytes, view, end - length, payload);
+    output.position = end;
+    this.framesSent++;
+  }
+
   commit(): void {
-    if (this.wroteThisTurn) return;
-    this.wroteThisTurn = true;
-    this.flush();
-    this.requestTurnEnd();
+    if (this.firstOfTurn) this.commitFirst();
   }
 
   /** Commits an acknowledgement. All that one read calls for share a write. */
@@ -147,15 +170,23 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     return (this.parser.suspended = !this.headWasHeld);
   }
 
-  /** The first of the held frames, if it is of this kind. `skipHeld` then consumes it. */
-  peekHeld(id: number): Reader | undefined {
-    return this.holding && !this.owner.tracesFrames ? this.parser.peek(id) : undefined;
+  /** While `holding`: the key of the first held frame, supposing that it has one. */
+  heldKey(): U64 | undefined {
+    return this.parser.peekKey();
   }
 
-  skipHeld(): void {
-    if (!this.headWasHeld) this.framesReceived++;
-    this.headWasHeld = false;
-    this.parser.skip();
+  /** Takes the first held frame's payload, on the terms of `takeKeyed`. */
+  takeHeld(
+    id: number,
+    key: U64,
+    most: number,
+    into: Uint8Array | undefined,
+  ): Uint8Array | undefined {
+    const data = this.owner.tracesFrames ? undefined : this.parser.takeKeyed(id, key, most, into);
+    if (data === undefined) return undefined;
+    if (this.headWasHeld) this.headWasHeld = false;
+    else this.framesReceived++;
+    return data;
   }
 
   /**
@@ -196,7 +227,8 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
   }
 
   endTurn(): void {
-    this.turnEndDue = this.wroteThisTurn = false;
+    this.turnEndDue = false;
+    this.firstOfTurn = true;
     this.flush();
     if (this.output.position === 0) this.output.idle();
     if (!this.holding) return;
@@ -264,6 +296,12 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
       this,
       error ?? (cut ? malformed("the last frame is cut short") : undefined),
     );
+  }
+
+  private commitFirst(): void {
+    this.firstOfTurn = false;
+    this.flush();
+    this.requestTurnEnd();
   }
 
   /** Writes the batch and then the payload, and gives how much of the payload went. */

@@ -39,6 +39,10 @@ let lastU64: U64 = 0;
 
 export function u64Argument(value: unknown, name: string): U64 {
   if (typeof value === "number" && Number.isSafeInteger(value) && value >= 0) return value;
+  return bigintArgument(value, name);
+}
+
+function bigintArgument(value: unknown, name: string): U64 {
   if (value === lastBigInt) return lastU64;
   if (typeof value !== "bigint" || value < 0n || value > U64_MAX) {
     throw invalid(
@@ -51,7 +55,10 @@ export function u64Argument(value: unknown, name: string): U64 {
 
 /** Undefined for all ones. A negative mask counts as two's complement, so that `~0xffn` works. */
 export function maskArgument(value: unknown): bigint | undefined {
-  if (value === undefined) return undefined;
+  return value === undefined ? undefined : givenMask(value);
+}
+
+function givenMask(value: unknown): bigint | undefined {
   const signed = (typeof value === "bigint" || Number.isSafeInteger(value)) && (value as Tag) < 0;
   const mask = signed
     ? BigInt.asUintN(64, BigInt(value as Tag))
@@ -97,7 +104,10 @@ export function intoArgument(options: IntoOptions | undefined): Buffers | undefi
 /** Throws the reason of a signal that has aborted already. */
 export function signalArgument(options: AbortOptions | undefined): AbortSignal | undefined {
   const signal = options?.signal;
-  if (signal === undefined) return undefined;
+  return signal === undefined ? undefined : liveSignal(signal);
+}
+
+function liveSignal(signal: unknown): AbortSignal {
   if (!(signal instanceof AbortSignal))
     throw invalid(`signal must be an AbortSignal, not ${show(signal)}`);
   signal.throwIfAborted();

@@ -1,12 +1,11 @@
 import { Context } from "../protocols/context.js";
 import { ObjectCodec } from "../protocols/objects.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import type { PresentTag } from "../protocols/tag/tag-receive.js";
 import { workerClosed } from "../wireup/station.js";
 import { Wireup } from "../wireup/wireup.js";
 import type { ObjectOptions } from "./arguments.js";
 import { Endpoint } from "./endpoint.js";
-import { tagPresenter, type TagMessage } from "./messages.js";
+import { TagMessages } from "./messages.js";
 import type { WorkerOptions, WorkerSettings } from "./options.js";
 import type { Platform } from "./platform.js";
 
@@ -14,7 +13,7 @@ import type { Platform } from "./platform.js";
 export class Core {
   readonly context: Context;
   readonly wireup: Wireup;
-  readonly presentTag: PresentTag<TagMessage> = tagPresenter((peer) => this.senderOf(peer));
+  readonly tagPresenter: TagMessages = new TagMessages(this);
   closed = false;
   private readonly objectCodecs: { plain?: ObjectCodec; rich?: ObjectCodec } = {};
   private readonly endpointHandlers = new Set<(endpoint: Endpoint) => unknown>();

@@ -1,6 +1,7 @@
 import type { UcxError } from "../base/errors.js";
 import { toBigInt, type U64 } from "../base/u64.js";
 import type { Peer } from "../protocols/peer/peer.js";
+import type { TagPresenter } from "../protocols/tag/tag-receive.js";
 import type { Endpoint } from "./endpoint.js";
 import type { IntoOptions } from "./arguments.js";
 
@@ -50,15 +51,15 @@ export interface CloseNotice {
   readonly error?: UcxError;
 }
 
-export type EndpointOf = (peer: Peer) => Endpoint | undefined;
+export class TagMessages implements TagPresenter<TagMessage> {
+  constructor(private readonly senders: { senderOf(peer: Peer): Endpoint | undefined }) {}
 
-export function tagPresenter(
-  endpointOf: EndpointOf,
-): (tag: U64, data: Uint8Array, from: Peer) => TagMessage {
-  return (tag, data, from) => ({
-    tag: toBigInt(tag),
-    data,
-    length: data.length,
-    endpoint: endpointOf(from),
-  });
+  present(tag: U64, data: Uint8Array, from: Peer): TagMessage {
+    return { tag: toBigInt(tag), data, length: data.length, endpoint: this.senders.senderOf(from) };
+  }
+
+  /** V8 need not look for a `then` on an object that it has seen being made. */
+  resolved(tag: U64, data: Uint8Array, from: Peer): Promise<TagMessage> {
+    return Promise.resolve(this.present(tag, data, from));
+  }
 }

@@ -5,13 +5,16 @@ import type { Peer } from "../protocols/peer/peer.js";
 import type { TagArrival } from "../protocols/tag/tag-arrival.js";
 import { TagHandler } from "../protocols/tag/tag-handler.js";
 import type { TagPattern } from "../protocols/tag/tag-index.js";
-import { TagReceive, TagReceives } from "../protocols/tag/tag-receive.js";
+import { TagReceive } from "../protocols/tag/tag-receive.js";
+import { TagReceives } from "../protocols/tag/tag-receives.js";
 import {
   assertFunction,
   intoArgument,
+  maskArgument,
   patternArgument,
   promised,
   signalArgument,
+  u64Argument,
   type AbortOptions,
   type IntoOptions,
   type MaskOptions,
@@ -39,7 +42,7 @@ export abstract class TagReceiver {
     /** @internal */
     private readonly from: Peer | undefined,
   ) {
-    this.receives = new TagReceives(core.context, from, core.presentTag);
+    this.receives = new TagReceives(core.context, from, core.tagPresenter);
   }
 
   /**
@@ -49,10 +52,11 @@ export abstract class TagReceiver {
   tagRecv(tag: Tag, options?: MaskOptions & IntoOptions): Promise<TagMessage> {
     try {
       const signal = signalArgument(options);
-      const pattern = patternArgument(tag, options);
+      const wanted = u64Argument(tag, "tag");
+      const mask = maskArgument(options?.mask);
       const into = intoArgument(options);
       this.core.assertOpen();
-      return this.receives.start(pattern, into, signal);
+      return this.receives.start(wanted, mask, into, signal);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -99,7 +103,7 @@ export abstract class TagReceiver {
       this.from,
       pattern.tag,
       pattern.mask,
-      core.presentTag,
+      core.tagPresenter,
       handler,
     );
     standing.start();
@@ -111,7 +115,9 @@ export abstract class TagReceiver {
     const { core } = this;
     const pattern = patternArgument(tag, options);
     core.assertOpen();
-    const arrival = core.context.tags.queuesOf(this.from).unexpected.find(pattern);
+    const arrival = core.context.tags
+      .queuesOf(this.from)
+      .unexpected.find(pattern.tag, pattern.mask);
     if (!arrival) return undefined;
     let claimed = options?.claim === true && arrival.dequeue();
     return {
@@ -125,7 +131,7 @@ export abstract class TagReceiver {
             arrival.tag,
             undefined,
             intoArgument(receiveOptions),
-            core.presentTag,
+            core.tagPresenter,
           );
           if (!claimed && !arrival.dequeue()) throw takenError(arrival);
           claimed = false;
@@ -156,7 +162,7 @@ export abstract class TagReceiver {
         if (core.closed) return;
         // One message that is too long or cut short is no reason to miss the others.
         if (error.length !== undefined) core.context.surroundings.onWarning(error);
-        if (!from?.ended || from.tags.unexpected.find(pattern)) continue;
+        if (!from?.ended || from.tags.unexpected.find(pattern.tag, pattern.mask)) continue;
         if (from.error) throw from.error;
         return;
       }

@@ -218,6 +218,50 @@ describeLanes("tag messages", ({ connect, transport }) => {
     expect(messages.map((data) => Buffer.from(data).readUInt32LE())).toEqual([...messages.keys()]);
   });
 
+  test("that come in one batch keep their own tags, lengths and bytes in a loop of receives", async () => {
+    const { b, toB } = await connect();
+    const tags = [1n, 1n, 1n, 2n ** 40n, 2n ** 40n, 2n ** 63n + 1n, 2n ** 63n + 1n];
+    const sent = Array.from({ length: 280 }, (_, index) => ({
+      tag: tags[index % tags.length],
+      data: pattern(index % 53, index),
+    }));
+    for (const mask of [undefined, 0n]) {
+      for (const into of [undefined, new Uint8Array(52), [new Uint8Array(3), new Uint8Array(49)]]) {
+        for (const { tag, data } of sent) void toB.tagSend(tag, data);
+        for (const { tag, data } of sent) {
+          const message = await b.tagRecv(mask === undefined ? tag : 0, { mask, into });
+          expect(message.tag).toBe(tag);
+          expectBytes(message.data, data);
+        }
+      }
+    }
+  });
+
+  test("that come in one batch are refused singly by a buffer that is too short", async () => {
+    const { b, toB } = await connect();
+    const into = new Uint8Array(4);
+    const receiving = (async () => {
+      for (let index = 0; index < 5; index++) await b.tagRecv(1, { into });
+      await failure(b.tagRecv(1, { into }), "UCS_ERR_MESSAGE_TRUNCATED");
+      return b.tagRecv(1, { into });
+    })();
+    for (const size of [4, 4, 4, 4, 4, 5, 3]) void toB.tagSend(1, pattern(size));
+    expectBytes((await receiving).data, pattern(3));
+  });
+
+  test("that come in one batch go to a handler that is set in the middle of a loop of receives", async () => {
+    const { b, toB } = await connect();
+    const handled = [];
+    const receiving = (async () => {
+      for (let index = 0; index < 5; index++) await b.tagRecv(1);
+      const stop = b.onTag(1, ({ data }) => handled.push(data[0]) === 3 && stop());
+      return b.tagRecv(1);
+    })();
+    for (let index = 0; index < 10; index++) void toB.tagSend(1, Uint8Array.of(index));
+    expect((await receiving).data[0]).toBe(8);
+    expect(handled).toEqual([5, 6, 7]);
+  });
+
   test("leave the sender's buffer free once the send resolves", async () => {
     const { b, toB, sleep } = await connect();
     const sizes = [8, 40_000, 200_000, 200_000, 3 * MIB, 8];

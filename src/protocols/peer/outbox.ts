@@ -123,7 +123,8 @@ export class Outbox {
    */
   admit(channel: MeteredChannel, bytes: number): Lane | undefined {
     const { lane, refusal } = this.peer;
-    if (!lane || refusal || this.messageCount > 0 || bytes > this.maxMessageBytes) return undefined;
+    if (lane === undefined || refusal !== undefined) return undefined;
+    if (this.messageCount > 0 || bytes > this.maxMessageBytes) return undefined;
     if (lane.blocked && !this.canBuffer(lane, bytes)) return undefined;
     const allowance = this.allowances[channel];
     const messages = channel === Channel.Stream ? 0 : 1;

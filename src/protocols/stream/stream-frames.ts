@@ -51,8 +51,7 @@ export function sendStream(
     );
     const lane = length <= room && outbox.admit(Channel.Stream, length);
     if (lane) {
-      lane.begin(FrameId.StreamData, HEADER_BYTES + length).u64(remoteId);
-      lane.payload(data, 0, length);
+      lane.keyedFrame(FrameId.StreamData, remoteId, data);
       return outbox.sent(lane, length);
     }
   }

@@ -42,12 +42,15 @@ export class TagQueues {
 
   /** The earliest that takes this tag, if it was posted before `rival`. */
   match(tag: U64, rival: Posted | undefined): Posted | undefined {
-    if (this.postedCount === 0) return rival;
+    return this.postedCount === 0 ? rival : this.search(tag, rival);
+  }
+
+  private search(tag: U64, rival: Posted | undefined): Posted | undefined {
     const exact = this.exact.first(tag);
     const best = exact && (!rival || exact.order < rival.order) ? exact : rival;
     for (let masked = this.masked.first; masked; masked = masked.next) {
       if (best && best.order < masked.order) break;
-      if (matches(masked, tag)) return masked;
+      if (matches(masked.tag, masked.mask, tag)) return masked;
     }
     return best;
   }
@@ -70,14 +73,15 @@ export class TagMatcher {
   /** Receives from any peer, and every unexpected message. */
   readonly anyPeer = new TagQueues();
   readonly held = new HeldFrames();
-  private lastOrder = 0;
+  /** Goes up whenever a receive is posted, or a message becomes one that a receive could find. */
+  revision = 0;
 
   queuesOf(peer: Peer | undefined): TagQueues {
     return peer ? peer.tags : this.anyPeer;
   }
 
   post(posted: Posted, queues: TagQueues): void {
-    posted.order = ++this.lastOrder;
+    posted.order = ++this.revision;
     queues.post(posted);
   }
 

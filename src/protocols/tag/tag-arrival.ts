@@ -25,7 +25,9 @@ export class TagArrival extends Arrival {
 
   /** Joins the unexpected queue. */
   enqueue(): void {
-    this.workerEntry = this.peer.context.tags.anyPeer.unexpected.add(this);
+    const { tags } = this.peer.context;
+    tags.revision++;
+    this.workerEntry = tags.anyPeer.unexpected.add(this);
     this.peerEntry = this.peer.tags.unexpected.add(this);
   }
 

@@ -1,4 +1,4 @@
-import { EMPTY, lengthOf, type Buffers } from "../../base/bytes.js";
+import { EMPTY, isList, lengthOf, type Buffers } from "../../base/bytes.js";
 import type { Reader } from "../../base/reader.js";
 import { toBigInt, type U64 } from "../../base/u64.js";
 import type { Writer } from "../../base/writer.js";
@@ -97,18 +97,20 @@ export function sendTag(
   synchronous: boolean,
   signal: AbortSignal | undefined,
 ): Promise<void> {
+  const sent = synchronous || isList(data) ? undefined : sendNow(peer, tag, data);
+  return sent ?? peer.outbox.submit(new TagSend(peer, tag, data, synchronous), signal);
+}
+
+/** Writes a message that fits one frame and need not queue. */
+function sendNow(peer: Peer, tag: U64, data: Uint8Array): Promise<void> | undefined {
   const { outbox } = peer;
-  if (data instanceof Uint8Array && !synchronous) {
-    const { length } = data;
-    const fits = TAG_BYTES + length <= peer.context.settings.maxSendFrameBytes;
-    const lane = fits && !prefersRendezvous(peer, length) && outbox.admit(Channel.Tag, length);
-    if (lane) {
-      lane.begin(FrameId.EagerOnly, TAG_BYTES + length).u64(tag);
-      lane.payload(data, 0, length);
-      return outbox.sent(lane, length);
-    }
-  }
-  return outbox.submit(new TagSend(peer, tag, data, synchronous), signal);
+  const { maxSendFrameBytes, rendezvousThreshold } = peer.context.settings;
+  const { length } = data;
+  if (TAG_BYTES + length > maxSendFrameBytes || length >= rendezvousThreshold) return undefined;
+  const lane = outbox.admit(Channel.Tag, length);
+  if (lane === undefined) return undefined;
+  lane.keyedFrame(FrameId.EagerOnly, tag, data);
+  return outbox.sent(lane, length);
 }
 
 /** Gives a new message to the earliest receive that matches it, or queues it. */

@@ -1,4 +1,4 @@
-import { copyOf } from "../../base/bytes.js";
+import { copyOut } from "../../base/bytes.js";
 import type { Reader } from "../../base/reader.js";
 import type { U64 } from "../../base/u64.js";
 import type { Context } from "../context.js";
@@ -6,7 +6,7 @@ import type { Peer } from "../peer/peer.js";
 import type { Posted } from "./matcher.js";
 import type { TagArrival } from "./tag-arrival.js";
 import { matches } from "./tag-index.js";
-import type { PresentTag } from "./tag-receive.js";
+import type { TagPresenter } from "./tag-receive.js";
 
 /**
  * A standing receive. A peer's messages reach the handler in the order they were sent, so while
@@ -27,7 +27,7 @@ export class TagHandler<M> implements Posted {
     private readonly peer: Peer | undefined,
     readonly tag: U64,
     readonly mask: bigint | undefined,
-    private readonly present: PresentTag<M>,
+    private readonly presenter: TagPresenter<M>,
     private readonly handler: (message: M) => unknown,
   ) {}
 
@@ -36,9 +36,9 @@ export class TagHandler<M> implements Posted {
     const queues = tags.queuesOf(this.peer);
     this.posted = !this.peer?.ended;
     if (this.posted) tags.post(this, queues);
-    if (!queues.unexpected.find(this)) return;
+    if (!queues.unexpected.find(this.tag, this.mask, this)) return;
     for (const arrival of queues.unexpected.toArray()) {
-      if (!arrival.heldBy && matches(this, arrival.tag)) this.hold(arrival);
+      if (!arrival.heldBy && matches(this.tag, this.mask, arrival.tag)) this.hold(arrival);
     }
   }
 
@@ -56,9 +56,10 @@ export class TagHandler<M> implements Posted {
     this.context.tags.queuesOf(this.peer).withdraw(this);
   }
 
-  takeFrame(tag: U64, { bytes, position, end }: Reader, from: Peer): boolean {
+  takeFrame(tag: U64, { bytes, view, position, end }: Reader, from: Peer): boolean {
     if (this.behind.size > 0 && this.behind.has(from)) return false;
-    void this.context.call(this.handler, this.present(tag, copyOf(bytes, position, end), from));
+    const data = copyOut(bytes, view, position, end, undefined);
+    void this.context.call(this.handler, this.presenter.present(tag, data, from));
     return true;
   }
 
@@ -76,6 +77,7 @@ export class TagHandler<M> implements Posted {
 
   /** What was kept in the queue for this handler goes to whatever was posted after it. */
   private passOn(peer: Peer): void {
+    this.context.tags.revision++;
     for (const arrival of peer.tags.unexpected.toArray()) {
       if (arrival.heldBy !== this) continue;
       arrival.heldBy = undefined;
@@ -113,7 +115,7 @@ export class TagHandler<M> implements Posted {
   private catchUp(peer: Peer): void {
     const { context } = this;
     while (this.active) {
-      const arrival = peer.tags.unexpected.find(this);
+      const arrival = peer.tags.unexpected.find(this.tag, this.mask, this);
       if (!arrival) break;
       if (!arrival.ready) {
         this.awaitArrival(arrival);
@@ -123,7 +125,8 @@ export class TagHandler<M> implements Posted {
       if (arrival.error) {
         arrival.drop();
         context.surroundings.onWarning(arrival.error);
-      } else void context.call(this.handler, this.present(arrival.tag, arrival.take(), peer));
+      } else
+        void context.call(this.handler, this.presenter.present(arrival.tag, arrival.take(), peer));
       if (context.scheduler.overdue(arrival.length)) {
         void context.scheduler.nextTurn().then(() => this.catchUp(peer));
         return;

@@ -8,8 +8,11 @@ export interface TagPattern {
   readonly mask: bigint | undefined;
 }
 
-export function matches({ tag, mask }: TagPattern, candidate: U64): boolean {
-  if (mask === undefined) return tag === candidate;
+export function matches(tag: U64, mask: bigint | undefined, candidate: U64): boolean {
+  return mask === undefined ? tag === candidate : agreeUnder(mask, tag, candidate);
+}
+
+function agreeUnder(mask: bigint, tag: U64, candidate: U64): boolean {
   return mask === 0n || ((BigInt(tag) ^ toBigInt(candidate)) & mask) === 0n;
 }
 
@@ -65,12 +68,12 @@ export class Entry<T> extends Node<T> {
 
 interface Indexed {
   readonly tag: U64;
-  /** If set, only this very pattern finds the message. */
-  readonly heldBy?: TagPattern | undefined;
+  /** If set, only this very seeker finds the message. */
+  readonly heldBy?: object | undefined;
 }
 
-function isOpenTo(pattern: TagPattern, { heldBy }: Indexed): boolean {
-  return heldBy === undefined || heldBy === pattern;
+function isOpenTo(seeker: object | undefined, { heldBy }: Indexed): boolean {
+  return heldBy === undefined || heldBy === seeker;
 }
 
 /** Messages in order of arrival. An exact tag is found in constant time; a mask takes a scan. */
@@ -93,15 +96,18 @@ export class TagIndex<T extends Indexed> {
     this.size--;
   }
 
-  find(pattern: TagPattern): T | undefined {
-    if (this.size === 0) return undefined;
-    let node = pattern.mask === undefined ? this.byTag.first(pattern.tag) : this.all.first;
-    while (node && !(matches(pattern, node.item.tag) && isOpenTo(pattern, node.item)))
-      node = node.next;
-    return node?.item;
+  find(tag: U64, mask: bigint | undefined, seeker?: object): T | undefined {
+    return this.size === 0 ? undefined : this.search(tag, mask, seeker);
   }
 
   toArray(): T[] {
     return this.all.toArray().map((node) => node.item);
+  }
+
+  private search(tag: U64, mask: bigint | undefined, seeker: object | undefined): T | undefined {
+    let node = mask === undefined ? this.byTag.first(tag) : this.all.first;
+    while (node && !(matches(tag, mask, node.item.tag) && isOpenTo(seeker, node.item)))
+      node = node.next;
+    return node?.item;
   }
 }

@@ -1,4 +1,4 @@
-import { lengthOf, scatter, type Buffers } from "../../base/bytes.js";
+import { isList, lengthOf, scatter, type Buffers } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import { Operation } from "../../base/operation.js";
 import type { Peer } from "../peer/peer.js";
@@ -15,7 +15,7 @@ export abstract class Receive<R> extends Operation<R> {
 
   /** The caller's buffer, if the message can go straight into it. */
   get target(): Uint8Array | undefined {
-    return this.into instanceof Uint8Array ? this.into : undefined;
+    return isList(this.into) ? undefined : this.into;
   }
 
   /** Rejects, and gives false, if the caller's buffer is too short. */
@@ -29,7 +29,7 @@ export abstract class Receive<R> extends Operation<R> {
 
   complete(data: Uint8Array, from: Peer): void {
     const { into } = this;
-    if (into && !(into instanceof Uint8Array)) scatter(data, into);
+    if (isList(into)) scatter(data, into);
     this.resolve(this.present(data, from));
   }
 
