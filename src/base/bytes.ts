@@ -143,16 +143,25 @@ export function copyOf(source: Uint8Array, start: number, end: number): Uint8Arr
   return bytes;
 }
 
-/** As `copy` of all of `source`, but by words: `view` covers `target`. */
-export function copyIn(target: Uint8Array, view: DataView, at: number, source: Uint8Array): void {
-  const { length } = source;
-  let done = 0;
-  for (; length <= LOOP_COPY_BYTES && done + 4 <= length; done += 4) {
-    const low = (source[done] ?? 0) | ((source[done + 1] ?? 0) << 8);
-    const high = (source[done + 2] ?? 0) | ((source[done + 3] ?? 0) << 8);
-    view.setInt32(at + done, low | (high << 16), true);
+/** As `copy`, but by words: `view` covers `target`. */
+export function copyIn(
+  target: Uint8Array,
+  view: DataView,
+  at: number,
+  source: Uint8Array,
+  start: number,
+  end: number,
+): void {
+  if (end - start > LOOP_COPY_BYTES) {
+    copyBlock(target, at, source, start, end);
+    return;
   }
-  if (done < length) copy(target, at + done, source, done, length);
+  for (; start + 4 <= end; start += 4, at += 4) {
+    const low = (source[start] ?? 0) | ((source[start + 1] ?? 0) << 8);
+    const high = (source[start + 2] ?? 0) | ((source[start + 3] ?? 0) << 8);
+    view.setInt32(at, low | (high << 16), true);
+  }
+  while (start < end) view.setUint8(at++, source[start++] ?? 0);
 }
 
 /**

@@ -1,4 +1,4 @@
-import { copy, dataViewOf } from "./bytes.js";
+import { copyIn, dataViewOf } from "./bytes.js";
 import { setU64, type U64 } from "./u64.js";
 
 /** Writes little-endian fields into a buffer that is known to have room. */
@@ -42,7 +42,7 @@ export class Writer {
   }
 
   raw(source: Uint8Array, start = 0, end = source.length): this {
-    copy(this.bytes, this.position, source, start, end);
+    copyIn(this.bytes, this.view, this.position, source, start, end);
     this.position += end - start;
     return this;
   }

@@ -20,18 +20,18 @@ function createTaskQueue(): (callback: () => void) => void {
   };
 }
 
-let loop: EventLoop | undefined;
-
-function createLoop(): EventLoop {
-  // A page has no hook between its last microtask and its next task, so that task serves for both.
-  const asTask = createTaskQueue();
-  return new EventLoop({ afterMicrotasks: asTask, afterIo: asTask });
+/** A page has no hook between its last microtask and its next task, so that task serves for both. */
+class PageLoop extends EventLoop {
+  protected readonly afterIo = createTaskQueue();
+  protected readonly afterMicrotasks = this.afterIo;
 }
+
+let loop: EventLoop | undefined;
 
 /** A browser's part of a platform: all but the transports. */
 export function browserServices(): Omit<Platform, "transports"> {
   return {
-    scheduler: (loop ??= createLoop()),
+    scheduler: (loop ??= new PageLoop()),
     random: (bytes) => void crypto.getRandomValues(bytes),
     tracer: silentTracer,
     warn: (problem) => console.warn(problem),

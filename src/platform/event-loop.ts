@@ -1,14 +1,6 @@
 import { ignore } from "../base/errors.js";
 import type { Cancel, Scheduler, TurnTask } from "../base/scheduler.js";
 
-/** What a runtime provides for an `EventLoop`. */
-export interface LoopPrimitives {
-  /** Calls back once the promise continuations that are due have run. */
-  afterMicrotasks(callback: () => void): void;
-  /** Calls back once timers and I/O have had their turn. */
-  afterIo(callback: () => void): void;
-}
-
 /** The longest that ucxjs keeps the event loop to itself. */
 const SLICE_MS = 1;
 /** Reading the clock costs about as much as a small message, so it is read once per this much work. */
@@ -17,7 +9,7 @@ const BYTES_PER_OPERATION = 512;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** The scheduler of a real thread. */
-export class EventLoop implements Scheduler {
+export abstract class EventLoop implements Scheduler {
   private tasks: TurnTask[] = [];
   private spareTasks: TurnTask[] = [];
   private turnEndDue = false;
@@ -25,8 +17,6 @@ export class EventLoop implements Scheduler {
   private sliceEnd = 0;
   private work = 0;
   private late = false;
-
-  constructor(private readonly primitives: LoopPrimitives) {}
 
   now(): number {
     return performance.now();
@@ -54,16 +44,36 @@ export class EventLoop implements Scheduler {
     return this.late;
   }
 
+  /** Calls back once the promise continuations that are due have run. */
+  protected abstract afterMicrotasks(callback: () => void): void;
+  /** Calls back once timers and I/O have had their turn. */
+  protected abstract afterIo(callback: () => void): void;
+
   protected isLateAt(now: number): boolean {
     void this.nextTurn();
     return (this.late = now > this.sliceEnd);
   }
 
   protected requestTurnEnd(): void {
-    if (this.turnEndDue) return;
-    this.turnEndDue = true;
-    this.primitives.afterMicrotasks(this.endTurn);
+    if (this.claimTurnEnd()) this.afterMicrotasks(this.endTurn);
   }
+
+  /** Gives whether `endTurn` has yet to be scheduled, which the caller must then do. */
+  protected claimTurnEnd(): boolean {
+    if (this.turnEndDue) return false;
+    this.turnEndDue = true;
+    return true;
+  }
+
+  protected readonly endTurn = (): void => {
+    const { tasks } = this;
+    this.tasks = this.spareTasks;
+    this.spareTasks = tasks;
+    this.turnEndDue = false;
+    for (const task of tasks) task.endTurn();
+    while (tasks.pop());
+    if (this.tasks.length === 0) this.onIdle();
+  };
 
   /** The turn has ended and left nothing to do. */
   protected onIdle(): void {
@@ -83,21 +93,11 @@ export class EventLoop implements Scheduler {
   private startSlice(): Promise<void> {
     this.sliceEnd = this.now() + SLICE_MS;
     return new Promise((resolve) => {
-      this.primitives.afterIo(() => {
+      this.afterIo(() => {
         this.loopTurn = undefined;
         this.late = false;
         resolve();
       });
     });
   }
-
-  private readonly endTurn = (): void => {
-    const { tasks } = this;
-    this.tasks = this.spareTasks;
-    this.spareTasks = tasks;
-    this.turnEndDue = false;
-    for (const task of tasks) task.endTurn();
-    while (tasks.pop());
-    if (this.tasks.length === 0) this.onIdle();
-  };
 }

@@ -1,4 +1,5 @@
 import { performance } from "node:perf_hooks";
+import { nextTick } from "node:process";
 import { Lane } from "../transports/lane.js";
 import type { Pollable, Poller } from "../transports/polling.js";
 import { EventLoop } from "./event-loop.js";
@@ -37,11 +38,7 @@ export class PollingLoop extends EventLoop implements Poller {
   private penalty = 0;
 
   constructor() {
-    super({
-      // A tick that is queued from a microtask runs when there are no microtasks left.
-      afterMicrotasks: (callback) => void settled.then(() => process.nextTick(callback)),
-      afterIo: (callback) => setImmediate(callback),
-    });
+    super();
     // A resolved send may still be in a batch when the program calls process.exit().
     process.on("exit", () => {
       for (const task of this.dueTasks()) if (task instanceof Lane) task.flush();
@@ -67,8 +64,17 @@ export class PollingLoop extends EventLoop implements Poller {
     this.order = [];
   }
 
+  /** A tick that is queued from a microtask runs when there are no microtasks left. */
+  protected afterMicrotasks(callback: () => void): void {
+    void settled.then(() => nextTick(callback));
+  }
+
+  protected afterIo(callback: () => void): void {
+    setImmediate(callback);
+  }
+
   protected override onIdle(): void {
-    if (this.watched.size === 0) return;
+    if (this.watched.size === 0 || this.resumeDue) return;
     if (this.order.length === 0) this.order = [...this.watched.values()];
     if (this.overdue(0)) this.resumeNextTurn();
     else if (this.costlySources === 0 && this.pollEach()) this.requestTurnEnd();
@@ -93,12 +99,13 @@ export class PollingLoop extends EventLoop implements Poller {
 
   /** Runs as a microtask, so that the continuation which it wakes is the very next thing to run. */
   private readonly spin = (): void => {
+    // Queued now, while there is time, and not between a message and its answer.
+    if (this.claimTurnEnd()) nextTick(this.endTurn);
     const passes = this.costlySources === 0 ? CHEAP_PASSES : 1;
     for (;;) {
       for (let pass = 0; pass < passes; pass++) {
         if (!this.pollEach()) continue;
         this.penalty >>= 1;
-        this.requestTurnEnd();
         return;
       }
       const now = this.now();
@@ -121,7 +128,8 @@ export class PollingLoop extends EventLoop implements Poller {
     for (let left = order.length; left > 0; left--) {
       if (++this.cursor >= order.length) this.cursor = 0;
       const entry = order[this.cursor];
-      if (!entry || (skipCostly && entry.source.costly) || !entry.source.poll()) continue;
+      if (entry === undefined || (skipCostly && entry.source.costly) || !entry.source.poll())
+        continue;
       entry.activeInSlice = this.slice;
       this.spinUntil = 0;
       return true;

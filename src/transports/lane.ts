@@ -121,7 +121,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     view.setUint8(position, id);
     view.setUint32(position + 1, KEY_BYTES + length, true);
     setU64(view, position + FRAME_HEADER_BYTES, key);
-    copyIn(output.bytes, view, end - length, payload);
+    copyIn(output.bytes, view, end - length, payload, 0, length);
     output.position = end;
     this.framesSent++;
   }

@@ -1,4 +1,4 @@
-import { copy, dataViewOf } from "../../base/bytes.js";
+import { copyIn, dataViewOf } from "../../base/bytes.js";
 
 /** Each word has a cache line to itself, since the two threads write different ones. */
 const WORDS_PER_LINE = 32;
@@ -7,6 +7,8 @@ const READ = WORDS_PER_LINE;
 const READER_ASLEEP = 2 * WORDS_PER_LINE;
 const WRITER_ASLEEP = 3 * WORDS_PER_LINE;
 const HEADER_BYTES = 4 * WORDS_PER_LINE * 4;
+/** A writer never waits for more than half of the ring, so holding this much back cannot stall it. */
+const LUMP_SHARE = 1 / 32;
 
 /**
  * Bytes from one thread to another, without locks. Each side advances a counter of its own, which
@@ -17,12 +19,14 @@ const HEADER_BYTES = 4 * WORDS_PER_LINE * 4;
  */
 class Ring {
   readonly bytes: Uint8Array;
+  readonly view: DataView;
   readonly capacity: number;
   protected readonly words: Int32Array;
 
   constructor(memory: SharedArrayBuffer) {
     this.words = new Int32Array(memory, 0, HEADER_BYTES / 4);
     this.bytes = new Uint8Array(memory, HEADER_BYTES);
+    this.view = dataViewOf(this.bytes);
     this.capacity = this.bytes.length;
   }
 
@@ -56,7 +60,7 @@ export class RingWriter extends Ring {
   put(source: Uint8Array, start: number, end: number): number {
     const at = this.written & (this.capacity - 1);
     const length = Math.min(end - start, this.room(end - start), this.capacity - at);
-    copy(this.bytes, at, source, start, start + length);
+    copyIn(this.bytes, this.view, at, source, start, start + length);
     this.written = (this.written + length) | 0;
     return length;
   }
@@ -75,8 +79,8 @@ export class RingWriter extends Ring {
 }
 
 export class RingReader extends Ring {
-  readonly view = dataViewOf(this.bytes);
   private read = Atomics.load(this.words, READ);
+  private published = this.read;
 
   /** Where the unread bytes start. */
   get position(): number {
@@ -91,9 +95,11 @@ export class RingReader extends Ring {
     );
   }
 
-  /** Gives whether the writer must be woken. */
+  /** Gives whether the writer must be woken. Room is handed back in lumps, to save shared writes. */
   consume(length: number): boolean {
     this.read = (this.read + length) | 0;
+    if (((this.read - this.published) | 0) < this.capacity * LUMP_SHARE) return false;
+    this.published = this.read;
     Atomics.store(this.words, READ, this.read);
     return this.claimWake(WRITER_ASLEEP);
   }

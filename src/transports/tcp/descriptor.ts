@@ -19,7 +19,8 @@ export function descriptorOf(socket: Socket): number | undefined {
   return fd !== undefined && fd >= 0 ? fd : undefined;
 }
 
-/** Node reports EAGAIN by throwing, and most of that cost is the stack trace. */
+/** Node reports EAGAIN by throwing. Most of that cost is the stack, which even a limit of 0 walks. */
+const stacks: { stackTraceLimit: number | undefined } = Error;
 const canSkipStack = Object.getOwnPropertyDescriptor(Error, "stackTraceLimit")?.writable === true;
 
 function wouldBlock(error: unknown): number {
@@ -28,14 +29,14 @@ function wouldBlock(error: unknown): number {
 }
 
 export function readNow(fd: number, bytes: Uint8Array): number {
-  const { stackTraceLimit } = Error;
-  if (canSkipStack) Error.stackTraceLimit = 0;
+  const { stackTraceLimit } = stacks;
+  if (canSkipStack) stacks.stackTraceLimit = undefined;
   try {
     return readSync(fd, bytes, 0, bytes.length, null);
   } catch (error) {
     return wouldBlock(error);
   } finally {
-    if (canSkipStack) Error.stackTraceLimit = stackTraceLimit;
+    if (canSkipStack) stacks.stackTraceLimit = stackTraceLimit;
   }
 }
 

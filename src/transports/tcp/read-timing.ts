@@ -1,4 +1,4 @@
-const MAX_WAIT_MS = 0.004;
+const MAX_WAIT_MS = 0.01;
 /** A miss weighs as much as this many hits, so most first reads come just late enough. */
 const LENGTHEN_MS = 0.0002;
 const SHORTEN_MS = LENGTHEN_MS / 6;
