@@ -15,11 +15,12 @@ interface Pool {
 }
 
 const KIB = 1024;
-/** For a few small frames; a batch; a socket read; and a piece of a long body. */
+/** For a few small frames; a full frame; a socket read; a full batch; and a piece of a long body. */
 const POOLS: readonly Pool[] = [
   { blockBytes: 4 * KIB, maxSpare: 256, spare: [] },
   { blockBytes: 80 * KIB, maxSpare: 16, spare: [] },
   { blockBytes: 384 * KIB, maxSpare: 8, spare: [] },
+  { blockBytes: 640 * KIB, maxSpare: 4, spare: [] },
   { blockBytes: 1536 * KIB, maxSpare: 2, spare: [] },
 ];
 const NO_BLOCK: Block = { bytes: EMPTY, view: dataViewOf(EMPTY), pool: undefined };

@@ -29,7 +29,7 @@ export interface TcpSettings {
 
 /** Settings of the shared-memory transport. */
 export interface ShmSettings {
-  /** The size of each of a lane's two rings, a power of two. The dialling side's counts. Default: 512 KiB. */
+  /** The size of each of a lane's two rings, a power of two. The dialling side's counts. Default: 1 MiB. */
   readonly ringBytes: number;
 }
 
@@ -206,7 +206,7 @@ const settings = group<WorkerSettings>({
     maxReceiveFrameBytes: option(FRAME_BYTES.receive, frameBytes),
     useDescriptors: option(true, flag),
   }),
-  shm: group<ShmSettings>({ ringBytes: option(512 * KIB, powerOfTwo) }),
+  shm: group<ShmSettings>({ ringBytes: option(1024 * KIB, powerOfTwo) }),
   extensions: option(true, flag),
 });
 

@@ -7,7 +7,7 @@ const READ = WORDS_PER_LINE;
 const READER_ASLEEP = 2 * WORDS_PER_LINE;
 const WRITER_ASLEEP = 3 * WORDS_PER_LINE;
 const HEADER_BYTES = 4 * WORDS_PER_LINE * 4;
-/** A writer never waits for more than half of the ring, so holding this much back cannot stall it. */
+/** A writer never waits for more than a quarter of the ring, so holding this much back cannot stall it. */
 const LUMP_SHARE = 1 / 32;
 
 /**

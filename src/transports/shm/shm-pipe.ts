@@ -13,7 +13,9 @@ export interface ShmEnvironment {
 
 const TUNING = { batchBytes: 8000, inPlaceBytes: 512 };
 /** Both sides move in strides, so that one copies out while the other copies in. */
-const STRIDE_BYTES = 32 * 1024;
+const MAX_STRIDE_BYTES = 256 * 1024;
+/** Frames may be tiny and each call a handler, so fewer of their bytes are read at a time. */
+const FRAMES_READ_BYTES = 32 * 1024;
 const RING = Uint8Array.of(1);
 
 /**
@@ -32,8 +34,8 @@ export class ShmPipe implements Pipe, Pollable {
   private readonly loop: Scheduler & Poller;
   private readonly input: RingReader;
   private readonly output: RingWriter;
-  /** A blocked writer resumes at this much room, not at the first free byte. */
-  private readonly resumeBytes: number;
+  /** A blocked writer resumes when there is room for a stride, not at the first free byte. */
+  private readonly strideBytes: number;
   private receiver: PipeReceiver | undefined = undefined;
   private paused = false;
   private awaitsRoom = false;
@@ -49,7 +51,7 @@ export class ShmPipe implements Pipe, Pollable {
     this.spinUs = spinUs;
     this.input = new RingReader(rings.input);
     this.output = new RingWriter(rings.output);
-    this.resumeBytes = Math.min(STRIDE_BYTES, this.output.capacity / 2);
+    this.strideBytes = Math.min(MAX_STRIDE_BYTES, this.output.capacity / 4);
     this.sideChannel = new Mailbox(name);
     doorbell.on("data", () => this.wake());
     doorbell.on("error", ignore);
@@ -62,7 +64,7 @@ export class ShmPipe implements Pipe, Pollable {
 
   /** What fits now, so that little is left over to be copied aside. */
   get pieceBytes(): number {
-    return Math.max(this.output.room(this.output.capacity) - 64, this.resumeBytes / 2);
+    return Math.max(this.output.room(this.output.capacity) - 64, this.strideBytes / 2);
   }
 
   attach(receiver: PipeReceiver): void {
@@ -74,7 +76,7 @@ export class ShmPipe implements Pipe, Pollable {
     const { output } = this;
     let position = start;
     while (position < end) {
-      const length = output.put(bytes, position, Math.min(end, position + STRIDE_BYTES));
+      const length = output.put(bytes, position, Math.min(end, position + this.strideBytes));
       if (length === 0) break;
       position += length;
       if (output.publish()) this.ring();
@@ -103,12 +105,12 @@ export class ShmPipe implements Pipe, Pollable {
   poll(): boolean {
     const { input, receiver } = this;
     if (!receiver) return false;
-    const writable = this.awaitsRoom && this.output.room(this.resumeBytes) >= this.resumeBytes;
+    const writable = this.awaitsRoom && this.output.room(this.strideBytes) >= this.strideBytes;
     if (writable) {
       this.awaitsRoom = false;
       receiver.onWritable();
     }
-    const length = this.reading ? Math.min(input.available(), STRIDE_BYTES) : 0;
+    const length = this.reading ? this.nextReadBytes(receiver) : 0;
     if (length > 0) {
       const { position } = input;
       receiver.onData(input.bytes, input.view, position, position + length);
@@ -124,12 +126,19 @@ export class ShmPipe implements Pipe, Pollable {
     return (
       !this.peerGone &&
       (!this.reading || this.input.sleep()) &&
-      (!this.awaitsRoom || this.output.sleep(this.resumeBytes))
+      (!this.awaitsRoom || this.output.sleep(this.strideBytes))
     );
   }
 
   private get reading(): boolean {
     return !this.paused || this.peerGone;
+  }
+
+  private nextReadBytes(receiver: PipeReceiver): number {
+    const available = this.input.available();
+    if (available <= FRAMES_READ_BYTES) return available;
+    const body = Math.min(receiver.destination()?.length ?? 0, this.strideBytes);
+    return Math.min(available, Math.max(body, FRAMES_READ_BYTES));
   }
 
   private wake(): void {

@@ -24,7 +24,7 @@ const scratchForHeader = scratch.subarray(0, 4096);
 /** How much is copied for the stream to write, when the kernel is full or there is no descriptor. */
 const STREAM_WRITE_BYTES = 64 * 1024;
 /** Copying even a full frame into the batch costs less than a system call of its own. */
-const TUNING = { batchBytes: 255 * 1024, inPlaceBytes: 96 * 1024 };
+const TUNING = { batchBytes: 511 * 1024, inPlaceBytes: 96 * 1024 };
 
 export class TcpPipe implements SocketPipe, Pollable {
   readonly transport = "tcp";
