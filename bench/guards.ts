@@ -27,7 +27,12 @@ async function observe<T>(
 }
 
 function underLoad(id: string, loadName: string, workload: Workload): Guard {
-  type Seen = { latenessMs: number[]; retainedGrowth: number; residentGrowth: number };
+  type Seen = {
+    latenessMs: number[];
+    ownLatenessMs: number[];
+    retainedGrowth: number;
+    residentGrowth: number;
+  };
   return {
     id: `guard-load-${workload.link}-${id}`,
     title: `Full load, ${LINK_NAMES[workload.link]}, ${loadName}`,
@@ -39,6 +44,11 @@ function underLoad(id: string, loadName: string, workload: Workload): Guard {
         { what: "10 ms timer late by, median", value: lateness(0.5), unit: "ms" },
         { what: "10 ms timer late by, p99", value: lateness(0.99), unit: "ms" },
         { what: "10 ms timer late by, worst", value: lateness(1), unit: "ms", atMost: 5 },
+        {
+          what: "the same, less time preempted",
+          value: quantile(seen.ownLatenessMs, 1),
+          unit: "ms",
+        },
         {
           what: "growth of retained memory",
           value: seen.retainedGrowth / KiB,

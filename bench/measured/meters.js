@@ -1,3 +1,5 @@
+import { readFileSync } from "node:fs";
+
 /** Seconds on the system's monotonic clock, which all processes and threads share. */
 export function now() {
   return Number(process.hrtime.bigint()) / 1e9;
@@ -7,6 +9,12 @@ export function now() {
 export function cpuSeconds() {
   const { user, system } = process.cpuUsage();
   return (user + system) / 1e6;
+}
+
+/** How long this thread has been ready to run while Linux gave its core to another. */
+export function preemptedMs() {
+  const [, waitingNs] = readFileSync("/proc/thread-self/schedstat", "latin1").split(" ");
+  return Number(waitingNs) / 1e6;
 }
 
 /** Records the time between marks without allocating. */

@@ -22,6 +22,7 @@ export default class WatchedPair {
     const onWorseSide = (growth) => Math.max(growth(0), growth(1));
     return {
       latenessMs: loaded.flatMap((side) => side.latenessMs),
+      ownLatenessMs: loaded.flatMap((side) => side.ownLatenessMs),
       retainedGrowth: onWorseSide((side) => after[side].total - before[side].total),
       residentGrowth: onWorseSide((side) => loaded[side].peakResident - warm[side].peakResident),
     };

@@ -1,5 +1,5 @@
 // A side that also observes how its thread fares.
-import { cpuSeconds } from "../meters.js";
+import { cpuSeconds, preemptedMs } from "../meters.js";
 import Side from "../side.js";
 import { retainedMemory } from "./memory.js";
 
@@ -8,11 +8,14 @@ const TIMER_MS = 10;
 export default class WatchedSide extends Side {
   #timer;
   #dueAt;
+  #preemptedAtArming;
   #latenessMs;
+  #ownLatenessMs;
   #peakResident;
 
   startWatching() {
     this.#latenessMs = [];
+    this.#ownLatenessMs = [];
     this.#peakResident = 0;
     this.#arm();
   }
@@ -21,7 +24,11 @@ export default class WatchedSide extends Side {
     clearTimeout(this.#timer);
     // A timer that is overdue now counts too: it may have been starved from the start.
     this.#observe();
-    return { latenessMs: this.#latenessMs, peakResident: this.#peakResident };
+    return {
+      latenessMs: this.#latenessMs,
+      ownLatenessMs: this.#ownLatenessMs,
+      peakResident: this.#peakResident,
+    };
   }
 
   cpuSeconds() {
@@ -33,6 +40,7 @@ export default class WatchedSide extends Side {
   }
 
   #arm() {
+    this.#preemptedAtArming = preemptedMs();
     this.#dueAt = performance.now() + TIMER_MS;
     this.#timer = setTimeout(() => {
       this.#observe();
@@ -41,7 +49,9 @@ export default class WatchedSide extends Side {
   }
 
   #observe() {
-    this.#latenessMs.push(Math.max(0, performance.now() - this.#dueAt));
+    const lateMs = Math.max(0, performance.now() - this.#dueAt);
+    this.#latenessMs.push(lateMs);
+    this.#ownLatenessMs.push(Math.max(0, lateMs - (preemptedMs() - this.#preemptedAtArming)));
     this.#peakResident = Math.max(this.#peakResident, process.memoryUsage.rss());
   }
 }
