@@ -11,6 +11,7 @@ import type { ProtocolSettings } from "./settings.js";
 import { TagMatcher } from "./tag/matcher.js";
 import type { Tracer, Traffic } from "./trace.js";
 import { Fragments } from "./transfer/fragments.js";
+import { PutTargets } from "./transfer/put-targets.js";
 
 /** How protocols reach the program around them. */
 export interface Surroundings {
@@ -30,6 +31,7 @@ export class Context {
   readonly peers = new Map<U64, Peer>();
   readonly requests = new Requests();
   readonly fragments = new Fragments();
+  readonly putTargets = new PutTargets();
   readonly tags = new TagMatcher();
   readonly amHandlers = new AmHandlers();
   readonly keepaliveTimer: KeepaliveTimer = new KeepaliveTimer(this);

@@ -10,7 +10,7 @@ import type { Server, WebDial, WebSite, WebTransport } from "../transports/trans
 import { parseWorkerAddress } from "./address/decode-address.js";
 import { ownEntries, protocolVersionOf } from "./address/own-entries.js";
 import { WORKER_FORM, writeAddress } from "./address/packed-address.js";
-import { tcpEntry } from "./address/tcp-entry.js";
+import { workerEntries } from "./address/tcp-entry.js";
 import type { Attempt, Attempts } from "./attempts.js";
 import { advertisedDevices } from "./devices.js";
 import { answerGreeting, extendedRequest } from "./extended/answering.js";
@@ -166,7 +166,8 @@ export class Wireup {
       throw failure.reason;
     }
     station.published = leases;
-    const tcp = network ? leases.map(({ address }) => tcpEntry(address, network.identity)) : [];
+    const ports = leases.map(({ address }) => address);
+    const tcp = network ? workerEntries(ports, ports.length, network.identity) : [];
     const entries = [...tcp, ...(settings.extensions ? ownEntries(locals) : [])];
     return encode((out) => writeAddress(out, { uuid, entries }, WORKER_FORM));
   }

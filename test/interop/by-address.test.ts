@@ -1,5 +1,6 @@
 // Endpoints made from worker addresses, which native pairs up, reuses and checks on by its own rules.
-import { expect, test } from "vitest";
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { toBlob } from "./peer/commands.js";
 import { byAddress, link } from "./peer/link.js";
 import { localWorker } from "./peer/local.js";
@@ -26,6 +27,34 @@ describeEachUcx("by address", (ucx) => {
       await sent;
       await native.call("close", { ep });
     }
+    expect(native.log).toBe("");
+  });
+
+  test.for(MODES)("a large message behind an aborted one, error mode %s", async (errorMode) => {
+    const [worker, native] = [await localWorker(), startNativePeer(ucx)];
+    const address = toBlob(await worker.getAddress());
+    const { ep } = await native.call("connectAddress", { address, errorMode });
+    const size = 4_000_003;
+    let puts = 0;
+    const countPuts = ({ direction, name, head }) => {
+      const isPut = direction === "receive" && name === "PutRequest";
+      if (isPut && Buffer.from(head).readUInt32LE(8) === size) puts++;
+    };
+    subscribe("ucxjs:frame", countPuts);
+    onTestFinished(() => void unsubscribe("ucxjs:frame", countPuts));
+
+    for (const tag of [1n, 2n]) {
+      const sent = native.call("tagSend", { ep, tag, size, seed: 1 });
+      await vi.waitUntil(() => worker.tagProbe(tag), { timeout: 20_000, interval: 1 });
+      const controller = new AbortController();
+      const receive = worker.tagRecv(tag, { signal: controller.signal });
+      if (tag === 1n) controller.abort();
+      else checkPattern((await receive).data, 1);
+      await sent;
+    }
+    // Up to 1.17, and without error handling, native sends each as one put.
+    expect(puts).toBe(isAtLeast(ucx.version, "1.18") || errorMode === "peer" ? 0 : 2);
+    await native.call("close", { ep });
     expect(native.log).toBe("");
   });
 

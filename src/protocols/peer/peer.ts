@@ -55,6 +55,8 @@ export class Peer<L extends Link = Link> implements LaneOwner {
   extended = false;
   /** Native, by address: its frames name their endpoint, and may come on any lane. */
   routesById = false;
+  /** Native, and of a release that sends a rendezvous as one put when given a key. */
+  putsOnRequest = false;
   /** A native sender that has not said who it is. It has no endpoint. */
   anonymous = false;
   /** The endpoint is joined to itself, and holds both ends of its lane. */

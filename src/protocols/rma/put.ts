@@ -1,4 +1,6 @@
 import { copy, viewOf, type Buffers } from "../../base/bytes.js";
+import type { U64 } from "../../base/u64.js";
+import type { BodySink } from "../../transports/frame-parser.js";
 import type { Lane } from "../../transports/lane.js";
 import type { FrameHandlers } from "../dispatch.js";
 import { FrameId } from "../frame-ids.js";
@@ -7,7 +9,9 @@ import { acknowledgePut } from "../peer/flush.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
 import { PayloadSend } from "../transfer/payload-send.js";
+import { isPutTarget } from "../transfer/put-targets.js";
 import { LOAN_STEP_BYTES } from "../transfer/rendezvous.js";
+import type { Region } from "./regions.js";
 import { HOST_MEMORY } from "./rkey.js";
 import type { RemoteWindow } from "./window.js";
 
@@ -83,6 +87,20 @@ export function sendCompletion(peer: Peer | undefined): void {
   lane.commitAnswer();
 }
 
+function regionSink(region: Region, address: U64, length: number): BodySink {
+  let position = Number(address) - region.address;
+  const end = position + length;
+  return {
+    space(wanted) {
+      region.assertMapped();
+      return viewOf(region.bytes, position, position + wanted);
+    },
+    filled(count) {
+      if ((position += count) === end) region.onWritten();
+    },
+  };
+}
+
 export const putFrames: FrameHandlers = {
   [FrameId.Put](source, frame, lane) {
     const address = frame.u64();
@@ -102,19 +120,19 @@ export const putFrames: FrameHandlers = {
       acknowledgePut(source, lane, serial);
       return;
     }
-    const region = source.context.regions.authorize(lane, address, length, "write");
-    let position = Number(address) - region.address;
-    const end = position + length;
+    const sink = isPutTarget(address)
+      ? source.context.putTargets.sink(source, address, length)
+      : regionSink(
+          source.context.regions.authorize(lane, address, length, "write"),
+          address,
+          length,
+        );
+    let left = length;
     lane.expectBody(length, {
-      space(wanted) {
-        region.assertMapped();
-        return viewOf(region.bytes, position, position + wanted);
-      },
+      space: (wanted) => sink.space(wanted),
       filled(count) {
-        position += count;
-        if (position < end) return;
-        acknowledgePut(source, lane, serial);
-        region.onWritten();
+        if ((left -= count) === 0) acknowledgePut(source, lane, serial);
+        sink.filled(count);
       },
     });
   },

@@ -11,6 +11,9 @@ export function packRkey(): Uint8Array {
   return new Uint8Array(9);
 }
 
+/** A key that names our first memory domain, which is tcp's. From 1.19 it fails the operation. */
+export const TCP_RKEY: Uint8Array = Uint8Array.of(1, 0, 0, 0, 0, 0, 0, 0, HOST_MEMORY, 0);
+
 /** Throws unless `bytes` is a well-formed key to host memory. */
 export function checkRkey(bytes: Uint8Array): void {
   const key = new Reader(bytes);

@@ -7,7 +7,7 @@ import { Need, type Pending, type PendingOperation } from "../peer/pending.js";
 import { Assembly } from "./assembly.js";
 import type { Download } from "./pieces.js";
 import type { Receive } from "./receive.js";
-import { finishRendezvous, requestData } from "./rendezvous.js";
+import { finishRendezvous, requestData, requestPut } from "./rendezvous.js";
 
 /** What the sender of a message waits for. */
 export const Protocol = { Eager: 0, Synchronous: 1, Rendezvous: 2 } as const;
@@ -31,6 +31,8 @@ export abstract class Arrival implements Pending, Download {
   matched = false;
   /** Its entry in the fragment table, while fragments are due. */
   fragmentKey: number | undefined = undefined;
+  /** Where its sender has been asked to put it, if it has. */
+  putAddress: bigint | undefined = undefined;
   private receiver: Receive<unknown> | undefined = undefined;
   private heldBytes = 0;
   private tracked = false;
@@ -197,7 +199,9 @@ export abstract class Arrival implements Pending, Download {
     else if (this.discarding || length === 0) finishRendezvous(peer, senderRequest, status, length);
     else {
       this.requestId = peer.context.requests.add(this);
-      requestData(peer, senderRequest, this.requestId, length, target);
+      this.putAddress = peer.context.putTargets.open(this);
+      if (this.putAddress) requestPut(peer, senderRequest, this.requestId, length, this.putAddress);
+      else requestData(peer, senderRequest, this.requestId, length, target);
     }
   }
 
@@ -226,5 +230,6 @@ export abstract class Arrival implements Pending, Download {
     this.peer.context.requests.delete(this.requestId);
     this.peer.loans?.recall(this.requestId);
     this.requestId = 0;
+    if (this.putAddress) this.peer.context.putTargets.close(this.putAddress);
   }
 }

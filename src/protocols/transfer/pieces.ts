@@ -55,7 +55,10 @@ function onPieceFrame(source: Peer, frame: Reader): void {
   download.onPiece();
 }
 
-function sinkFor(download: Download | undefined): BodySink {
+/** Takes the next `length` bytes of a download, or drops them if there is none. */
+export function sinkFor(download: Download | undefined, offset: number, length: number): BodySink {
+  download?.assembly.checkRange(offset, length);
+  if (download && offset !== download.assembly.received) throw malformed("a body is out of order");
   return {
     space: (length) => download?.assembly.space(length),
     filled(length) {
@@ -74,9 +77,6 @@ export const downloadFrames: FrameHandlers = {
     const download = findDownload(source, frame);
     const offset = frame.size();
     const length = frame.size();
-    download?.assembly.checkRange(offset, length);
-    if (download && offset !== download.assembly.received)
-      throw malformed("a body is out of order");
-    lane.expectBody(length, sinkFor(download));
+    lane.expectBody(length, sinkFor(download, offset, length));
   },
 };

@@ -63,7 +63,8 @@ export const rendezvousFrames: FrameHandlers = {
   [FrameId.RendezvousWritten](source, frame) {
     const id = frame.u64();
     const arrival = source.context.requests.find(id, source, Arrival);
-    if (!arrival) return;
+    // A put is complete when its bytes are there.
+    if (!arrival || arrival.putAddress) return;
     if (!source.loans?.lent.has(id))
       throw malformed("a message is said to be written, but has no buffer for that");
     arrival.assembly.received = arrival.length;

@@ -1,4 +1,4 @@
-import { isShared, viewOf, type Buffers } from "../../base/bytes.js";
+import { EMPTY, isShared, viewOf, type Buffers } from "../../base/bytes.js";
 import { codeOf, malformed, UcxError } from "../../base/errors.js";
 import { addU64, type U64 } from "../../base/u64.js";
 import type { Writer } from "../../base/writer.js";
@@ -7,6 +7,7 @@ import { FrameId } from "../frame-ids.js";
 import type { MeteredChannel } from "../peer/flow.js";
 import type { Peer } from "../peer/peer.js";
 import { Need, type PendingOperation } from "../peer/pending.js";
+import { TCP_RKEY } from "../rma/rkey.js";
 import type { Loan } from "./loans.js";
 import { PayloadSend } from "./payload-send.js";
 import { writePiece } from "./pieces.js";
@@ -40,14 +41,30 @@ export function requestData(
 ): void {
   const lending = canLend(peer, target, length);
   if (lending) peer.loans?.lend(requestId, viewOf(target, 0, length), false);
+  sendReady(peer, senderRequest, { requestId, address: lending ? requestId : 0 }, length, EMPTY);
+}
+
+/** Receiver: asks native to put the data at `address`. It may still choose frames. */
+export function requestPut(
+  peer: Peer,
+  senderRequest: U64,
+  requestId: number,
+  length: number,
+  address: bigint,
+): void {
+  sendReady(peer, senderRequest, { requestId, address }, length, TCP_RKEY);
+}
+
+function sendReady(
+  peer: Peer,
+  senderRequest: U64,
+  { requestId, address }: Target,
+  length: number,
+  key: Uint8Array,
+): void {
   const lane = peer.outbox.answerLane();
-  lane
-    ?.begin(FrameId.RendezvousReady, 40)
-    .u64(senderRequest)
-    .u64(requestId)
-    .u64(lending ? requestId : 0)
-    .u64(length)
-    .u64(0);
+  const out = lane?.begin(FrameId.RendezvousReady, 40 + key.length);
+  out?.u64(senderRequest).u64(requestId).u64(address).u64(length).u64(0).raw(key);
   lane?.commitAnswer();
 }
 

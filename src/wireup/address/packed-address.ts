@@ -21,14 +21,14 @@ export interface AddressEntry {
 export interface PackedAddress {
   readonly uuid?: bigint;
   readonly clientId?: bigint;
+  /** In an address that was read: UCX's minor version modulo 16, from 1.16 on. */
+  readonly release?: number;
   readonly entries: readonly AddressEntry[];
 }
 
 export interface ParsedAddress extends PackedAddress {
   readonly version: 1 | 2;
   readonly name?: string;
-  /** UCX's minor version modulo 16, from 1.16 on. */
-  readonly release?: number;
 }
 
 /** Which optional parts an address has depends on where it travels; nothing in it says so. */

@@ -59,6 +59,29 @@ export function tcpEntry({ host, port }: SocketAddress, identity: HostIdentity):
   return { checksum: TCP, device, iface: encode((out) => writePort(out, port)), endpoints: [] };
 }
 
+/**
+ * The entries of a worker's data ports. Put is advertised only for a worker that has published no
+ * other port, since native would open a lane to each and spread a message over them.
+ */
+export function workerEntries(
+  ports: readonly SocketAddress[],
+  publishedCount: number,
+  identity: HostIdentity,
+): AddressEntry[] {
+  return ports.map((port, index) => ({
+    ...tcpEntry(port, identity),
+    takesPuts: index === 0 && publishedCount <= 1,
+  }));
+}
+
+/**
+ * Whether the owner of an address with devices is UCX 1.17 or older, which answers a key with a put.
+ * A listener offer does not say its release, and so cannot tell.
+ */
+export function putsOnRequest({ release = 0, entries }: PackedAddress): boolean {
+  return entries.length > 0 && release <= 17 % 16;
+}
+
 export function readTcpEntry(entry: AddressEntry): TcpAddress {
   const port = readPort(new Reader(entry.iface));
   const device = new Reader(entry.device);

@@ -6,7 +6,7 @@ import { FrameId, frameName } from "../../protocols/frame-ids.js";
 import { linger } from "../../protocols/peer/closing.js";
 import type { Link, Peer } from "../../protocols/peer/peer.js";
 import type { Lane } from "../../transports/lane.js";
-import { tcpEntry } from "../address/tcp-entry.js";
+import { workerEntries } from "../address/tcp-entry.js";
 import { Attempt } from "../attempts.js";
 import type { Lease } from "../data-ports.js";
 import { guarded, Handshake } from "../handshake.js";
@@ -102,9 +102,8 @@ export class AddressLink implements Link {
         lease ? [[formatSocketAddress(lease.address), lease.address] as const] : [],
       ),
     );
-    const entries = [...ports.values()].map((port) =>
-      tcpEntry(port, station.requireNetwork().identity),
-    );
+    const { identity } = station.requireNetwork();
+    const entries = workerEntries([...ports.values()], station.published?.length ?? 0, identity);
     const { errorMode, id: sourceId, remoteId: destinationId } = peer;
     sendWireupMessage(outbound, {
       type,

@@ -6,7 +6,7 @@ import { Peer } from "../../protocols/peer/peer.js";
 import type { ErrorMode } from "../../protocols/settings.js";
 import type { Lane } from "../../transports/lane.js";
 import type { PackedAddress } from "../address/packed-address.js";
-import { tcpAddresses } from "../address/tcp-entry.js";
+import { putsOnRequest, tcpAddresses } from "../address/tcp-entry.js";
 import type { Handshake } from "../handshake.js";
 import type { Selection } from "../selection.js";
 import type { Station } from "../station.js";
@@ -153,6 +153,7 @@ export class AddressLinks implements AddressLinkHost {
   }
 
   private identify(link: AddressLink, address: PackedAddress, serial: number): void {
+    link.peer.putsOnRequest = putsOnRequest(address);
     const { peer } = link;
     const keys = senderKeys(address);
     const uuid = address.uuid ?? 0n;

@@ -1,0 +1,90 @@
+// A native sender's put into the addresses that a rendezvous gives it.
+import { expect, it, onTestFinished } from "vitest";
+import { FrameId } from "../../src/protocols/frame-ids.js";
+import { encodeFrame } from "../../src/wireup/handshake.js";
+import { expectBytes, KIB, pattern } from "../support/bytes.js";
+import { failure } from "../support/outcomes.js";
+import { createBareWorker } from "./fuzz/bare-worker.js";
+import { joinNative } from "./fuzz/live-peer.js";
+import { ScriptedPipe } from "./fuzz/scripted-pipe.js";
+
+const TAG = 1;
+const LENGTH = 200 * KIB;
+const HALF = LENGTH / 2;
+const MESSAGE = pattern(LENGTH);
+
+/** A receive that has matched an announced message, and has asked for a put. */
+function awaitPut() {
+  const { worker, clock } = createBareWorker();
+  onTestFinished(() => clock.stop());
+  const pipe = new ScriptedPipe();
+  const peer = joinNative(worker, pipe);
+  peer.putsOnRequest = true;
+  const memory = new Uint8Array(LENGTH + 8);
+  const controller = new AbortController();
+  const options = { into: memory.subarray(0, LENGTH), signal: controller.signal };
+  const receive = worker.tagRecv(TAG, options);
+  let address;
+  pipe.write = (bytes, start, end) => {
+    const frame = Buffer.from(bytes.subarray(start, end));
+    if (frame[0] === FrameId.RendezvousReady) address = frame.readBigUInt64LE(5 + 16);
+    return end - start;
+  };
+  pipe.feed(
+    encodeFrame(FrameId.RendezvousAnnounce, (out) =>
+      out.u64(TAG).u64(peer.id).u64(1).u64(0).u64(LENGTH).u8(0),
+    ),
+  );
+  const beginPut = (offset, length) =>
+    pipe.feed(
+      encodeFrame(FrameId.PutRequest, (out) =>
+        out
+          .u64(address + BigInt(offset))
+          .u64(length)
+          .u32(0),
+      ),
+    );
+  return { peer, pipe, memory, controller, receive, beginPut };
+}
+
+it("completes the receive, also when it comes in parts", async () => {
+  const { pipe, receive, beginPut } = awaitPut();
+  for (const offset of [0, HALF]) {
+    beginPut(offset, HALF);
+    pipe.feed(MESSAGE.subarray(offset, offset + HALF));
+  }
+  expectBytes((await receive).data, MESSAGE);
+});
+
+it.each([
+  ["is too long", 0, LENGTH + 1],
+  ["starts past the end", LENGTH, 1],
+  ["skips bytes", 1, 1],
+])("that %s ends the connection and writes nothing", async (_, offset, length) => {
+  const { peer, pipe, memory, receive, beginPut } = awaitPut();
+  beginPut(offset, length);
+  pipe.feed(pattern(length));
+  await failure(receive, peer.error.code);
+  expectBytes(memory, new Uint8Array(memory.length));
+});
+
+it("writes nothing more once the receive is aborted, and is no fault", async () => {
+  const { peer, pipe, memory, controller, receive, beginPut } = awaitPut();
+  beginPut(0, HALF);
+  pipe.feed(MESSAGE.subarray(0, 10));
+  controller.abort();
+  await expect(receive).rejects.toBe(controller.signal.reason);
+  pipe.feed(MESSAGE.subarray(10, HALF));
+  beginPut(HALF, HALF);
+  pipe.feed(MESSAGE.subarray(HALF));
+  expectBytes(memory.subarray(10), new Uint8Array(memory.length - 10));
+  expect(peer.ended).toBe(false);
+});
+
+it("that is cut short fails the receive", async () => {
+  const { pipe, receive, beginPut } = awaitPut();
+  beginPut(0, LENGTH);
+  pipe.feed(MESSAGE.subarray(0, HALF));
+  pipe.end();
+  await failure(receive, "UCS_ERR_CONNECTION_RESET");
+});
