@@ -112,12 +112,13 @@ export function scatter(source: Uint8Array, targets: readonly Uint8Array[]): voi
 const SLAB_BYTES = 32 * 1024;
 const SLAB_SLICE_BYTES = 4096;
 let slab = new ArrayBuffer(0);
-let slabUsed = SLAB_BYTES + 1; // So that the first call makes one.
+let slabUsed = 0;
 
 /** Zeroed bytes at an 8-byte boundary. Small ones are cut from a slab, which is never reused. */
 export function allocate(length: number): Uint8Array {
   if (length > SLAB_SLICE_BYTES) return allocatePrivate(length);
-  if (slabUsed + length > SLAB_BYTES) renewSlab();
+  // A slab that the program has detached has no length, and so is replaced too.
+  if (slabUsed + length >= slab.byteLength) renewSlab();
   const bytes = new Uint8Array(slab, slabUsed, length);
   slabUsed += (length + 7) & ~7;
   return bytes;

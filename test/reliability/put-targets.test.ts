@@ -14,7 +14,7 @@ const HALF = LENGTH / 2;
 const MESSAGE = pattern(LENGTH);
 
 /** A receive that has matched an announced message, and has asked for a put. */
-function awaitPut() {
+function awaitPut(room = LENGTH) {
   const { worker, clock } = createBareWorker();
   onTestFinished(() => clock.stop());
   const pipe = new ScriptedPipe();
@@ -22,7 +22,7 @@ function awaitPut() {
   peer.putsOnRequest = true;
   const memory = new Uint8Array(LENGTH + 8);
   const controller = new AbortController();
-  const options = { into: memory.subarray(0, LENGTH), signal: controller.signal };
+  const options = { into: memory.subarray(0, room), signal: controller.signal };
   const receive = worker.tagRecv(TAG, options);
   let address;
   pipe.write = (bytes, start, end) => {
@@ -35,8 +35,8 @@ function awaitPut() {
       out.u64(TAG).u64(peer.id).u64(1).u64(0).u64(LENGTH).u8(0),
     ),
   );
-  const beginPut = (offset, length) =>
-    pipe.feed(
+  const beginPut = (offset, length, on = pipe) =>
+    on.feed(
       encodeFrame(FrameId.PutRequest, (out) =>
         out
           .u64(address + BigInt(offset))
@@ -60,6 +60,7 @@ it.each([
   ["is too long", 0, LENGTH + 1],
   ["starts past the end", LENGTH, 1],
   ["skips bytes", 1, 1],
+  ["is to an address that was never given out", 2 ** 40, 1],
 ])("that %s ends the connection and writes nothing", async (_, offset, length) => {
   const { peer, pipe, memory, receive, beginPut } = awaitPut();
   beginPut(offset, length);
@@ -79,6 +80,18 @@ it("writes nothing more once the receive is aborted, and is no fault", async () 
   pipe.feed(MESSAGE.subarray(HALF));
   expectBytes(memory.subarray(10), new Uint8Array(memory.length - 10));
   expect(peer.ended).toBe(false);
+});
+
+it("writes nothing once another lane has overtaken it", async () => {
+  const { peer, pipe, memory, receive, beginPut } = awaitPut(LENGTH + 8);
+  const otherPipe = new ScriptedPipe();
+  otherPipe.attach(peer.addLane(otherPipe));
+  beginPut(0, LENGTH);
+  beginPut(0, LENGTH, otherPipe);
+  otherPipe.feed(MESSAGE);
+  await receive;
+  pipe.feed(new Uint8Array(8).fill(1));
+  expectBytes(memory, Buffer.concat([MESSAGE, new Uint8Array(8)]));
 });
 
 it("that is cut short fails the receive", async () => {

@@ -9,7 +9,6 @@ import { acknowledgePut } from "../peer/flush.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
 import { PayloadSend } from "../transfer/payload-send.js";
-import { isPutTarget } from "../transfer/put-targets.js";
 import { LOAN_STEP_BYTES } from "../transfer/rendezvous.js";
 import type { Region } from "./regions.js";
 import { HOST_MEMORY } from "./rkey.js";
@@ -120,13 +119,10 @@ export const putFrames: FrameHandlers = {
       acknowledgePut(source, lane, serial);
       return;
     }
-    const sink = isPutTarget(address)
-      ? source.context.putTargets.sink(source, address, length)
-      : regionSink(
-          source.context.regions.authorize(lane, address, length, "write"),
-          address,
-          length,
-        );
+    const { putTargets, regions } = source.context;
+    const sink =
+      putTargets.sink(source, address, length) ??
+      regionSink(regions.authorize(lane, address, length, "write"), address, length);
     let left = length;
     lane.expectBody(length, {
       space: (wanted) => sink.space(wanted),

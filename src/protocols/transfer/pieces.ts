@@ -59,13 +59,17 @@ function onPieceFrame(source: Peer, frame: Reader): void {
 export function sinkFor(download: Download | undefined, offset: number, length: number): BodySink {
   download?.assembly.checkRange(offset, length);
   if (download && offset !== download.assembly.received) throw malformed("a body is out of order");
+  // A body that has been overtaken, as from another lane, has no place any more.
+  const current = (): Download | undefined =>
+    download?.assembly.received === offset ? download : undefined;
   return {
-    space: (length) => download?.assembly.space(length),
-    filled(length) {
-      if (!download) return;
-      download.peer.progress++;
-      download.assembly.received += length;
-      download.onPiece();
+    space: (wanted) => current()?.assembly.space(wanted),
+    filled(count) {
+      const target = current();
+      if (!target) return;
+      target.peer.progress++;
+      target.assembly.received = offset += count;
+      target.onPiece();
     },
   };
 }

@@ -10,8 +10,8 @@ const SLOTS = 2 ** 30;
 /** A put is acknowledged, which for less than this costs more than frames do. */
 const MIN_BYTES = 128 * 1024;
 
-export function isPutTarget(address: U64): address is bigint {
-  return typeof address === "bigint" && address >= FIRST_ADDRESS;
+function slotAddress(slot: number): bigint {
+  return FIRST_ADDRESS + BigInt(slot) * BigInt(SLOT_BYTES);
 }
 
 /**
@@ -20,14 +20,13 @@ export function isPutTarget(address: U64): address is bigint {
  */
 export class PutTargets {
   private readonly byAddress = new Map<bigint, Download>();
-  private lastSlot = 0;
+  private opened = 0;
 
   /** Gives no address if the message had better come in frames. */
   open(download: Download): bigint | undefined {
     const { length } = download.assembly;
     if (!download.peer.putsOnRequest || length < MIN_BYTES || length > SLOT_BYTES) return undefined;
-    this.lastSlot = (this.lastSlot + 1) % SLOTS;
-    const address = FIRST_ADDRESS + BigInt(this.lastSlot) * BigInt(SLOT_BYTES);
+    const address = slotAddress(this.opened++ % SLOTS);
     if (this.byAddress.has(address)) return undefined;
     this.byAddress.set(address, download);
     return address;
@@ -37,8 +36,14 @@ export class PutTargets {
     this.byAddress.delete(address);
   }
 
-  /** Takes a put's body. One for a receive that was aborted is dropped, and is no fault. */
-  sink(source: Peer, address: bigint, length: number): BodySink {
+  /**
+   * Takes a put's body, unless its address was never given out. One for a receive that was aborted
+   * is dropped, and is no fault.
+   */
+  sink(source: Peer, address: U64, length: number): BodySink | undefined {
+    if (!source.routesById || typeof address === "number") return undefined;
+    if (address < FIRST_ADDRESS || address >= slotAddress(Math.min(this.opened, SLOTS)))
+      return undefined;
     const offset = address % BigInt(SLOT_BYTES);
     const download = this.byAddress.get(address - offset);
     return sinkFor(

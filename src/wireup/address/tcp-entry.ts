@@ -76,7 +76,8 @@ export function workerEntries(
 
 /**
  * Whether the owner of an address with devices is UCX 1.17 or older, which answers a key with a put.
- * A listener offer does not say its release, and so cannot tell.
+ * A listener offer does not say its release, and so cannot tell. Releases count modulo 16, so this
+ * needs another sign before 1.32.
  */
 export function putsOnRequest({ release = 0, entries }: PackedAddress): boolean {
   return entries.length > 0 && release <= 17 % 16;
