@@ -118,7 +118,7 @@ let slabUsed = 0;
 export function allocate(length: number): Uint8Array {
   if (length > SLAB_SLICE_BYTES) return allocatePrivate(length);
   // A slab that the program has detached has no length, and so is replaced too.
-  if (slabUsed + length >= slab.byteLength) renewSlab();
+  if (slabUsed + Math.max(length, 1) > slab.byteLength) renewSlab();
   const bytes = new Uint8Array(slab, slabUsed, length);
   slabUsed += (length + 7) & ~7;
   return bytes;
