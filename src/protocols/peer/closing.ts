@@ -52,13 +52,14 @@ export function linger(peer: Peer, error?: UcxError): void {
 }
 
 function giveUpMatches(peer: Peer, reason: UcxError): void {
-  for (const [operation, need] of peer.pending) if (need === Need.Match) operation.fail(reason);
+  for (const operation of peer.pending.operations())
+    if (operation.tracking?.need === Need.Match) operation.fail(reason);
 }
 
 async function drainAndLeave(peer: Peer): Promise<void> {
   const cancelDeadline = watchProgress(peer);
   peer.liveness.stop();
-  for (const operation of peer.pending.keys()) operation.refuse?.();
+  for (const operation of peer.pending.operations()) operation.refuse?.();
   try {
     while (!peer.flusher.clean || peer.owed > 0) {
       await peer.flusher.flush(undefined);

@@ -6,7 +6,7 @@ import { FrameId } from "../frame-ids.js";
 import { Channel } from "./flow.js";
 import { Send } from "./outbox.js";
 import type { Peer } from "./peer.js";
-import { Need, type PendingOperation } from "./pending.js";
+import type { PendingOperation } from "./pending.js";
 
 /** Holds a flush's place among the sends, and then waits in the `Flusher`. */
 class Flush extends Send {
@@ -145,7 +145,7 @@ export class Flusher {
   advance(): void {
     if (this.flushes.size === 0) return;
     for (const flush of this.flushes) {
-      if (this.hasWorkBefore(flush)) break;
+      if (this.peer.pending.awaitsCompletionBefore(flush.sequence)) break;
       if (flush.stale) this.cover(flush);
       if (flush.probe > this.probesAcked || flush.completions > this.completionsSeen) break;
       this.flushes.delete(flush);
@@ -168,13 +168,6 @@ export class Flusher {
     if (lane && outbox.unflushed) this.probe(lane);
     flush.probe = this.coveringProbe;
     flush.stale = false;
-  }
-
-  private hasWorkBefore(flush: Flush): boolean {
-    for (const [operation, need] of this.peer.pending) {
-      if (need === Need.Completion && operation.sequence < flush.sequence) return true;
-    }
-    return false;
   }
 }
 

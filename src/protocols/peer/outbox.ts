@@ -4,7 +4,7 @@ import { DONE, Operation } from "../../base/operation.js";
 import type { Lane } from "../../transports/lane.js";
 import { Allowance, Channel, sendStarved, type MeteredChannel } from "./flow.js";
 import type { Peer } from "./peer.js";
-import type { Need, Pending, PendingOperation } from "./pending.js";
+import type { Need, Pending, PendingOperation, Tracking } from "./pending.js";
 
 /** Something to write to a peer, in one step or several. */
 export abstract class Send<T = undefined>
@@ -14,6 +14,7 @@ export abstract class Send<T = undefined>
   previous: Send<unknown> | undefined = undefined;
   next: Send<unknown> | undefined = undefined;
   sequence = 0;
+  tracking: Tracking | undefined = undefined;
   /** The queue that it waits in. */
   queue: List<Send<unknown>> | undefined = undefined;
   /** Something of it has been written, so the rest has to follow. */
@@ -230,7 +231,7 @@ export class Outbox {
     return this.queues.flatMap((queue, channel) =>
       queue
         .toArray()
-        .filter((send) => !send.settled && !this.peer.pending.has(send))
+        .filter((send) => !send.settled && !send.tracking)
         .map((send) => ({ ...send.describe(), waitingFor: this.obstacle(channel) })),
     );
   }

@@ -17,7 +17,7 @@ import { Inflow } from "./flow.js";
 import { Flusher } from "./flush.js";
 import { Liveness } from "./liveness.js";
 import { Outbox } from "./outbox.js";
-import { Need, type Pending, type PendingOperation } from "./pending.js";
+import { Need, PendingList, type Pending, type PendingOperation } from "./pending.js";
 
 /** The part of a peer that depends on how it was connected. Wireup provides it. */
 export interface Link {
@@ -76,7 +76,7 @@ export class Peer<L extends Link = Link> implements LaneOwner {
   error: UcxError | undefined = undefined;
   /** Goes up whenever unfinished work advances. */
   progress = 0;
-  readonly pending = new Map<Pending, Need>();
+  readonly pending = new PendingList();
   /** How many of the pending operations need frames from the peer. */
   owed = 0;
   /** Gets and atomics that have been sent and not yet answered. */
@@ -148,13 +148,13 @@ export class Peer<L extends Link = Link> implements LaneOwner {
 
   /** Registers an operation for the failure path, or changes what it needs. */
   track(operation: Pending, need: Need): void {
-    const before = this.pending.get(operation) ?? Need.Nothing;
+    const before = operation.tracking?.need ?? Need.Nothing;
     this.pending.set(operation, need);
     this.account(before, need);
   }
 
   untrack(operation: Pending): void {
-    const before = this.pending.get(operation);
+    const before = operation.tracking?.need;
     if (before === undefined) return;
     this.pending.delete(operation);
     this.account(before, Need.Nothing);
@@ -191,7 +191,7 @@ export class Peer<L extends Link = Link> implements LaneOwner {
     this.inflow.end();
     this.outbox.failAll(reason);
     this.flusher.failAll(reason);
-    for (const operation of this.pending.keys()) operation.fail(reason);
+    for (const operation of this.pending.operations()) operation.fail(reason);
     this.pending.clear();
     this.onSettled?.();
     this.tags.cancelAll(reason);
@@ -220,7 +220,7 @@ export class Peer<L extends Link = Link> implements LaneOwner {
     return [
       ...this.outbox.describe(),
       ...this.flusher.describe(),
-      ...[...this.pending.keys()].map((operation) => operation.describe()),
+      ...[...this.pending.operations()].map((operation) => operation.describe()),
       ...this.tags.describe(),
       ...this.stream.describe(),
     ].map((operation) => ({ ...operation, peer: this.name }));

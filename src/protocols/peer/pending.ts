@@ -1,4 +1,5 @@
 import type { UcxError } from "../../base/errors.js";
+import { List, type Linked } from "../../base/list.js";
 
 /** An unfinished operation, as `worker.stats()` lists it. */
 export interface PendingOperation {
@@ -31,8 +32,56 @@ export type Need = (typeof Need)[keyof typeof Need];
 export interface Pending {
   /** Its place among the peer's sends. */
   readonly sequence: number;
+  /** Its entry in its peer's `PendingList`, while it has one. */
+  tracking: Tracking | undefined;
   fail(error: UcxError): void;
   /** The endpoint is closing: stop the peer from waiting for a match here. */
   refuse?(): void;
   describe(): PendingOperation;
+}
+
+export interface Tracking extends Linked<Tracking> {
+  readonly operation: Pending;
+  need: Need;
+}
+
+/**
+ * A peer's pending operations, in order. Not a Map: V8 links each outgrown table of one to the next,
+ * so once an old one is promoted, every operation since survives until a full collection.
+ */
+export class PendingList {
+  private readonly entries = new List<Tracking>();
+
+  get empty(): boolean {
+    return this.entries.first === undefined;
+  }
+
+  set(operation: Pending, need: Need): void {
+    if (operation.tracking) operation.tracking.need = need;
+    else {
+      operation.tracking = { operation, need, previous: undefined, next: undefined };
+      this.entries.push(operation.tracking);
+    }
+  }
+
+  delete(operation: Pending): void {
+    if (operation.tracking) this.entries.remove(operation.tracking);
+    operation.tracking = undefined;
+  }
+
+  clear(): void {
+    while (this.entries.first) this.delete(this.entries.first.operation);
+  }
+
+  /** Whether an operation from before this place among the sends has yet to complete. */
+  awaitsCompletionBefore(sequence: number): boolean {
+    for (let entry = this.entries.first; entry; entry = entry.next)
+      if (entry.need === Need.Completion && entry.operation.sequence < sequence) return true;
+    return false;
+  }
+
+  /** Those that are there now, less any that leave before their turn. */
+  *operations(): Generator<Pending> {
+    for (const { operation } of this.entries.toArray()) if (operation.tracking) yield operation;
+  }
 }

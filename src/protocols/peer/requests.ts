@@ -5,23 +5,39 @@ export interface Request {
   readonly peer: Peer;
 }
 
-/** Operations that the peer will answer by id. Ids are odd, like native's checked ones. */
+interface Entry {
+  readonly id: number;
+  readonly request: Request;
+}
+
+const MIN_SLOTS = 256;
+
+function emptySlots(count: number): (Entry | undefined)[] {
+  return new Array<Entry | undefined>(count).fill(undefined);
+}
+
+/**
+ * Operations that the peer will answer by id. Ids are odd, like native's checked ones, and never
+ * reused. Each is chosen so that it has a slot to itself: see `PendingList` for why this is no Map.
+ */
 export class Requests {
-  private readonly byId = new Map<U64, Request>();
+  size = 0;
+  private slots = emptySlots(MIN_SLOTS);
   private lastId = 1;
 
-  get size(): number {
-    return this.byId.size;
-  }
-
   add(request: Request): number {
-    this.lastId += 2;
-    this.byId.set(this.lastId, request);
+    if (++this.size * 2 > this.slots.length) this.grow();
+    do this.lastId += 2;
+    while (this.slots[this.slotOf(this.lastId)]);
+    this.slots[this.slotOf(this.lastId)] = { id: this.lastId, request };
     return this.lastId;
   }
 
   delete(id: number): void {
-    this.byId.delete(id);
+    const slot = this.slotOf(id);
+    if (this.slots[slot]?.id !== id) return;
+    this.slots[slot] = undefined;
+    if (--this.size === 0 && this.slots.length > MIN_SLOTS) this.slots = emptySlots(MIN_SLOTS);
   }
 
   /**
@@ -38,7 +54,18 @@ export class Requests {
   }
 
   get(id: U64, source: Peer): Request | undefined {
-    const request = this.byId.get(id);
-    return request && source.speaksFor(request.peer) ? request : undefined;
+    const entry = typeof id === "number" ? this.slots[this.slotOf(id)] : undefined;
+    return entry?.id === id && source.speaksFor(entry.request.peer) ? entry.request : undefined;
+  }
+
+  private slotOf(id: number): number {
+    return (id >>> 1) & (this.slots.length - 1);
+  }
+
+  /** Ids that had different slots still have, in a table twice as long. */
+  private grow(): void {
+    const entries = this.slots;
+    this.slots = emptySlots(entries.length * 2);
+    for (const entry of entries) if (entry) this.slots[this.slotOf(entry.id)] = entry;
   }
 }

@@ -3,7 +3,7 @@ import type { U64 } from "../../base/u64.js";
 import { FrameId } from "../frame-ids.js";
 import type { Backlog } from "../peer/flow.js";
 import type { Peer } from "../peer/peer.js";
-import { Need, type Pending, type PendingOperation } from "../peer/pending.js";
+import { Need, type Pending, type PendingOperation, type Tracking } from "../peer/pending.js";
 import { Assembly } from "./assembly.js";
 import type { Download } from "./pieces.js";
 import type { Receive } from "./receive.js";
@@ -25,6 +25,7 @@ export function acknowledgeMatch(peer: Peer, senderRequest: U64, status: number)
  */
 export abstract class Arrival implements Pending, Download {
   readonly sequence = 0;
+  tracking: Tracking | undefined = undefined;
   readonly assembly: Assembly;
   /** Why it can never be delivered. */
   error: UcxError | undefined = undefined;

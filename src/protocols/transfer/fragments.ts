@@ -3,12 +3,13 @@ import { malformed } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
 import type { Backlog } from "../peer/flow.js";
 import type { Peer } from "../peer/peer.js";
-import { Need, type Pending, type PendingOperation } from "../peer/pending.js";
+import { Need, type Pending, type PendingOperation, type Tracking } from "../peer/pending.js";
 import type { Arrival } from "./arrival.js";
 
 /** Fragments that came, on another lane, before the first frame of their message. */
 class EarlyFragments implements Pending {
   readonly sequence = 0;
+  tracking: Tracking | undefined = undefined;
   readonly fragments: { readonly offset: number; readonly bytes: Uint8Array }[] = [];
   private bytes = 0;
 

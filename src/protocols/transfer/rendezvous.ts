@@ -181,7 +181,7 @@ export abstract class MessageSend extends PayloadSend {
     if (this.peer.ended) return;
     if (wasLending) this.peer.outbox.enqueueTransfer(this);
     // Nobody waits for its match any more, and neither should a close.
-    else if (this.peer.pending.get(this) === Need.Match) this.peer.track(this, Need.Nothing);
+    else if (this.tracking?.need === Need.Match) this.peer.track(this, Need.Nothing);
   }
 
   describe(): PendingOperation {

@@ -125,7 +125,7 @@ export class AddressLinks implements AddressLinkHost {
     const { peer } = source;
     if (!peer.anonymous || source.hasInbound) return;
     // Fragments still to come on the lane complete the messages that began under its old owner.
-    if (peer.pending.size === 0) peer.end();
+    if (peer.pending.empty) peer.end();
     else void link.peer.closed.promise.then(() => peer.end(peer.lost(undefined)));
   }
 
