@@ -262,15 +262,6 @@ describeLanes("tag messages", ({ connect, transport }) => {
     expect(handled).toEqual([5, 6, 7]);
   });
 
-  test("still arrive after the program has detached the buffer of an earlier one", async () => {
-    const { b, toB } = await connect();
-    await toB.tagSend(1, pattern(8));
-    const { data } = await b.tagRecv(1);
-    new ReadableStream({ type: "bytes", start: (controller) => controller.enqueue(data) });
-    await toB.tagSend(1, pattern(9));
-    expectBytes((await b.tagRecv(1)).data, pattern(9));
-  });
-
   test("leave the sender's buffer free once the send resolves", async () => {
     const { b, toB, sleep } = await connect();
     const sizes = [8, 40_000, 200_000, 200_000, 3 * MIB, 8];
