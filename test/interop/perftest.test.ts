@@ -1,7 +1,7 @@
 // ucxjs perftest against the unmodified ucx_perftest. `npm run interop` runs the full matrix.
 import { describe, expect, test, type TestContext } from "vitest";
 import { TESTS } from "../../src/cli/perftest/tests.js";
-import { temporaryFile } from "../cli/support.js";
+import { temporaryFile, words } from "../cli/support.js";
 import { type PairOptions, runPair, startPair } from "./perftest-pair.js";
 import { describeEachUcx } from "./support/describe-ucx.js";
 import { hostsFor } from "./support/network.js";
@@ -10,12 +10,12 @@ const NAMES = TESTS.map(({ name }) => name);
 const TAG_TESTS = NAMES.filter((name) => name.startsWith("tag_"));
 const SIZES = [8, 4096, 65_536, 1_048_576];
 
-const CASES = [
-  ...TAG_TESTS.flatMap((name) =>
-    SIZES.flatMap((size) => [`-t ${name} -s ${size}`, `-t ${name} -s ${size} -e`]),
-  ),
-  ...NAMES.filter((name) => !TAG_TESTS.includes(name)).map((name) => `-t ${name}`),
-];
+const TAG_LINES = TAG_TESTS.flatMap((name) =>
+  SIZES.map((size) => `${name}_${size} -t ${name} -s ${size}`),
+);
+const OTHER_LINES = NAMES.filter((name) => !TAG_TESTS.includes(name)).map(
+  (name) => `${name} -t ${name}`,
+);
 
 /** No line ends in a flag without a value, after which native misreads the next line. */
 const FLAGS_BATCH = `
@@ -29,6 +29,14 @@ const FLAGS_BATCH = `
   narrow     -t ucp_swap -s 4
   cold       -t ucp_put_lat -s 70000 -w 0
   warm       -t tag_bw -w 10000`;
+
+/** Starting a pair takes longer than a test does, so each pair runs a batch file. */
+const BATCHES = [
+  { title: "the tag tests at each size", lines: TAG_LINES, flags: "" },
+  { title: "the tag tests at each size, with -e", lines: TAG_LINES, flags: "-e" },
+  { title: "the other tests", lines: OTHER_LINES, flags: "" },
+  { title: "the other flags", lines: FLAGS_BATCH.trim().split("\n"), flags: "" },
+];
 
 describeEachUcx(
   "ucx_perftest",
@@ -46,16 +54,12 @@ describeEachUcx(
         serverOptions,
       });
 
-      test.for(CASES)("%s", async (options, context) => {
-        const { passed, transcript } = await runPair(pair(context, options));
+      test.for(BATCHES)("$title", async ({ lines, flags }, context) => {
+        const batch = `-b ${temporaryFile("batch", `${lines.join("\n")}\n`)}`;
+        const options = pair(context, `${flags} ${batch}`, batch);
+        const { passed, transcript, client } = await runPair(options);
         expect(passed, transcript).toBe(true);
-      });
-
-      test("a batch file with the other flags", async (context) => {
-        const batch = `-b ${temporaryFile("flags", FLAGS_BATCH)}`;
-        const { passed, transcript, client } = await runPair(pair(context, batch, batch));
-        expect(passed, transcript).toBe(true);
-        expect(client.stdout.match(/^\w+(?=, +\d)/gm)).toEqual(FLAGS_BATCH.match(/(?<=^ +)\w+/gm));
+        expect(client.stdout.match(/^\w+(?=, +\d)/gm)).toEqual(lines.map((line) => words(line)[0]));
       });
 
       test("the native side is killed in the middle of a test", async (context) => {
