@@ -1,30 +1,4 @@
-// Runs the code in the manual. A `console.log` with a comment after it must print that comment.
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { describe, expect, test } from "vitest";
-import { run } from "../interop/support/processes.js";
-import { codeIn } from "../support/markdown.js";
 import { projectWithUcxjs } from "../support/project.js";
+import { describeManualCode } from "./manual-code.js";
 
-const project = projectWithUcxjs();
-let programs = 0;
-
-async function expectToPrintItsComments(code: string): Promise<void> {
-  const program = join(project, `program-${programs++}.js`);
-  writeFileSync(program, code);
-  const lines = Array.from(code.matchAll(/^console\.log\(.*; \/\/ (.*\n)/gm), ([, line]) => line);
-  expect(lines).not.toEqual([]);
-  const outcome = await run(process.execPath, [program], { env: { FORCE_COLOR: undefined } });
-  expect(outcome).toMatchObject({ code: 0, stdout: lines.join(""), stderr: "" });
-}
-
-describe.concurrent("the guide", () => {
-  const [first, ...rest] = codeIn("docs/guide.md");
-  test.each(rest)("$heading", ({ code }) =>
-    expectToPrintItsComments(`${first!.code}${code}await client.close();\nawait server.close();\n`),
-  );
-});
-
-test.each(codeIn("docs/websocket.md"))("the WebSocket page: $heading", ({ code }) =>
-  expectToPrintItsComments(code),
-);
+describeManualCode(projectWithUcxjs());

@@ -1,37 +1,13 @@
 // The programs in examples/ against UCX's own, unmodified, and against themselves.
-import { describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
+import { describeExamplePairs, expectSuccess, helloWorld } from "./example-pairs.js";
 import { describeEachUcx } from "./support/describe-ucx.js";
-import { clientServerExample, startExample, startUcxExample } from "./support/examples.js";
+import { startExample, startUcxExample } from "./support/examples.js";
 import { LOOPBACK, startOn } from "./support/network.js";
-import { type Child, freePort } from "./support/processes.js";
-
-async function expectSuccess(child: Child, output: string): Promise<void> {
-  expect(await child.exited).toMatchObject({ code: 0, output: expect.stringContaining(output) });
-}
-
-async function helloWorld(start: Record<"server" | "client", (args: string[]) => Child>) {
-  const port = await freePort();
-  const server = start.server(["-p", `${port}`]);
-  await server.waitForPort(port);
-  return { server, client: start.client(["-p", `${port}`, "-n", "127.0.0.1"]) };
-}
 
 const ourHelloWorld = (args: string[]) => startExample("hello-world", args);
 
-describe("examples between two Node processes", () => {
-  test("hello-world", async () => {
-    const { server, client } = await helloWorld({ server: ourHelloWorld, client: ourHelloWorld });
-    await expectSuccess(client, "Received: Hello from Node\n");
-    await expectSuccess(server, "");
-  });
-
-  test.each(["stream", "tag", "am"])("client-server by %s", async (communication) => {
-    const run = { communication, size: 1000, iterations: 100 };
-    const { server, client } = await clientServerExample(run, run);
-    await expectSuccess(client, "Sent 100 × 1000 bytes");
-    await expectSuccess(server, "Received 100 × 1000 bytes");
-  });
-});
+describeExamplePairs();
 
 describeEachUcx("examples", (ucx) => {
   const theirHelloWorld = (args: string[]) => startUcxExample(ucx, "ucp_hello_world", args);

@@ -12,6 +12,8 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { run, start, stopAll } from "../interop/support/processes.js";
+import { buildRelease, hasRelease } from "../release/build.js";
+import { describeRelease } from "../release/describe-release.js";
 import { ROOT, temporaryFolder } from "../support/project.js";
 import { expectReadmeToWork } from "./readme.js";
 
@@ -52,7 +54,26 @@ async function install(project: string, source: string): Promise<void> {
   mkdirSync(project);
   writeFileSync(join(project, "package.json"), "{}");
   cpSync(new URL("consumer", import.meta.url), project, { recursive: true });
+  if (hasRelease()) {
+    const released = join(buildRelease("esbuild"), "test/package/consumer");
+    cpSync(released, join(project, "released"), { recursive: true });
+  }
   await succeed(project, "npm install --prefer-offline --no-audit --no-fund", source);
+}
+
+function testRequire(cwd: string): void {
+  test.runIf(process.features.require_module)(
+    "require works, and loads ws and msgpackr only on use, and no addon",
+    async () => {
+      const result = JSON.parse(await succeed(cwd, "node by-require.cjs"));
+      expect(result).toMatchObject({
+        value: { by: "require" },
+        loadedUnasked: false,
+        addon: false,
+      });
+      expect(result.inBrowser).toEqual(result.inNode);
+    },
+  );
 }
 
 beforeAll(async () => {
@@ -81,18 +102,7 @@ describe.each(Object.entries(projects))("installed from %s", (_, project) => {
 
   test("the README's programs run", () => expectReadmeToWork(project));
 
-  test.runIf(process.features.require_module)(
-    "require works, and loads ws and msgpackr only on use, and no addon",
-    async () => {
-      const result = JSON.parse(await succeed(project, "node by-require.cjs"));
-      expect(result).toMatchObject({
-        value: { by: "require" },
-        loadedUnasked: false,
-        addon: false,
-      });
-      expect(result.inBrowser).toEqual(result.inNode);
-    },
-  );
+  testRequire(project);
 
   test("the command measures between two processes, and between two threads", async () => {
     const ucxjs = "node_modules/.bin/ucxjs";
@@ -106,6 +116,10 @@ describe.each(Object.entries(projects))("installed from %s", (_, project) => {
   });
 });
 
+describeRelease("the release's consumer", () =>
+  testRequire(join(projects["a tarball"], "released")),
+);
+
 test.concurrent.each([
   [
     "in-node.mts",
@@ -115,6 +129,13 @@ test.concurrent.each([
   ["in-browser.mts", "--lib es2022,dom --module preserve", []],
 ])("the declarations compile for %s", async (file, options, more) => {
   const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
-  const args = [tsc, file, ...`--noEmit --strict --target es2022 ${options}`.split(" "), ...more];
+  // One run for both, since tsc spends its seconds on the declarations.
+  const files = hasRelease() ? [file, join("released", file)] : [file];
+  const args = [
+    tsc,
+    ...files,
+    ...`--noEmit --strict --target es2022 ${options}`.split(" "),
+    ...more,
+  ];
   expect(await succeed(projects["a tarball"], "node", ...args)).toBe("");
 });

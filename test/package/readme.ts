@@ -3,11 +3,12 @@ import { join } from "node:path";
 import { expect } from "vitest";
 import { freePort, run, start } from "../interop/support/processes.js";
 import { codeIn } from "../support/markdown.js";
+import { ROOT } from "../support/project.js";
 
 /** Runs the README's two programs in a project, changed in nothing but their port. */
-export async function expectReadmeToWork(cwd: string): Promise<void> {
+export async function expectReadmeToWork(cwd: string, checkout = ROOT): Promise<void> {
   const port = String(await freePort());
-  const names = codeIn("README.md").map(({ code }) => {
+  const names = codeIn(join(checkout, "README.md")).map(({ code }) => {
     const [, name = ""] = /^\/\/ (\S+)/.exec(code) ?? [];
     writeFileSync(join(cwd, name), code.replaceAll("13337", port));
     return name;

@@ -1,42 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, onTestFinished } from "vitest";
 import { createWorker } from "../../src/index.js";
-import { httpServer, urlOf } from "./http.js";
+import { joinByAddress, joinByListener, joinByUrl } from "./joining.js";
 import { createSimulation } from "./simulation/simulation.js";
+
+export { joinByAddress, joinByListener, joinByUrl };
 
 /** A real worker that is closed when the test ends. */
 export async function testWorker(options = {}) {
   const worker = await createWorker(options);
   onTestFinished(() => worker.close({ force: true }));
   return worker;
-}
-
-export async function joinByListener(client, server, connectOptions = {}) {
-  const listener = await server.listen();
-  const endpoints = await Promise.all([
-    client.connect({ port: listener.port, ...connectOptions }),
-    listener.accept(),
-  ]);
-  await listener.close();
-  return endpoints;
-}
-
-export async function joinByAddress(client, server, connectOptions = {}) {
-  const [clientAddress, serverAddress] = [await client.getAddress(), await server.getAddress()];
-  return Promise.all([
-    client.connect({ address: serverAddress, ...connectOptions }),
-    server.connect({ address: clientAddress, ...connectOptions }),
-  ]);
-}
-
-export async function joinByUrl(client, server, connectOptions = {}) {
-  const listener = await server.listen({ server: await httpServer(), grantMemory: true });
-  const endpoints = await Promise.all([
-    client.connect({ url: urlOf(listener), grantMemory: true, ...connectOptions }),
-    listener.accept(),
-  ]);
-  await listener.close();
-  return endpoints;
 }
 
 function realWorld() {

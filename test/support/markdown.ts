@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { resolve } from "node:path";
 import { ROOT } from "./project.js";
 
 export function readPage(path: string): string {
-  return readFileSync(join(ROOT, path), "utf8");
+  return readFileSync(resolve(ROOT, path), "utf8");
 }
 
 /** A page's JavaScript blocks, each with the heading above it. */

@@ -11,8 +11,8 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { buildSync } from "esbuild";
 import { afterAll } from "vitest";
+import { compileWithEsbuild } from "./compile.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -38,12 +38,6 @@ export function projectWithUcxjs(): string {
     symlinkSync(join(ROOT, "node_modules", name), join(modules, name), "junction");
   cpSync(join(ROOT, "package.json"), join(modules, "ucxjs", "package.json"));
   writeFileSync(join(project, "package.json"), '{ "type": "module" }');
-  buildSync({
-    absWorkingDir: ROOT,
-    entryPoints: filesIn("src", /\.ts$/),
-    outdir: join(modules, "ucxjs", "dist"),
-    format: "esm",
-    target: "es2022",
-  });
+  compileWithEsbuild(ROOT, join(modules, "ucxjs", "dist"));
   return project;
 }

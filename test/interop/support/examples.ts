@@ -1,11 +1,15 @@
 // Starts our examples and UCX's, for the running test.
+import { join } from "node:path";
 import { isAtLeast, type UcxInstallation } from "./installations.js";
 import { LOOPBACK, startOn } from "./network.js";
 import { type Child, freePort } from "./processes.js";
 import { nodeProgram, ucxExampleProgram } from "./programs.js";
 
-export function startExample(name: string, args: string[]): Child {
-  return startOn(LOOPBACK, [process.execPath, nodeProgram(`examples/${name}.js`), ...args]);
+/** The checkout's example, or the copy of it in `project`. */
+export function startExample(name: string, args: string[], project?: string): Child {
+  const path = `examples/${name}.js`;
+  const program = project ? join(project, path) : nodeProgram(path);
+  return startOn(LOOPBACK, [process.execPath, program, ...args]);
 }
 
 export function startUcxExample(ucx: UcxInstallation, name: string, args: string[]): Child {
@@ -31,6 +35,7 @@ export function exampleReplies(ucx: UcxInstallation): boolean {
 export async function clientServerExample(
   serverSide: ClientServerSide,
   clientSide: ClientServerSide,
+  project?: string,
 ): Promise<{ server: Child; client: Child }> {
   const port = await freePort();
   const ucx = serverSide.native ?? clientSide.native;
@@ -38,11 +43,12 @@ export async function clientServerExample(
     const { native, communication, size, iterations, timeoutMs } = side;
     const args = `${role} 127.0.0.1 -p ${port} -c ${communication} -s ${size} -i ${iterations}`;
     if (native) return startUcxExample(native, "ucp_client_server", args.split(" "));
-    return startExample("client-server", [
+    const ourArgs = [
       ...args.split(" "),
       ...(ucx && !exampleReplies(ucx) ? ["--no-reply"] : []),
       ...(timeoutMs ? [`--timeout-ms=${timeoutMs}`] : []),
-    ]);
+    ];
+    return startExample("client-server", ourArgs, project);
   };
   const server = start(serverSide, "-l");
   await server.waitForPort(port);
