@@ -1,9 +1,11 @@
 // npm run bench: ucxjs beside its rivals. A failed run exits 1; a missed target is only reported.
 import { readFile, writeFile } from "node:fs/promises";
+import { RELEASE_COMMIT } from "../test/release/build.js";
 import { GUARDS } from "./guards.js";
 import { describeMachine, findVersions } from "./harness/machine.js";
 import { measureGuard, measureRow } from "./harness/measure.js";
 import type { GuardResult, Report, RowResult, Settings } from "./harness/model.js";
+import { compareBuilds, pairWithRelease, releasedDist } from "./harness/release.js";
 import { type Plan, select } from "./harness/selection.js";
 import { parseOptions, USAGE } from "./options.js";
 import { writeDocs } from "./report/docs.js";
@@ -11,6 +13,7 @@ import {
   failureList,
   guardsTable,
   paragraphs,
+  releaseTable,
   standingsTable,
   table,
   targetsTable,
@@ -22,7 +25,8 @@ const print = (...parts: string[]) => process.stdout.write(paragraphs(...parts))
 function readCommandLine() {
   try {
     const options = parseOptions(process.argv.slice(2));
-    return { ...options, plan: select({ rows: ROWS, guards: GUARDS }, options.only) };
+    const plan = select({ rows: ROWS, guards: GUARDS }, options.only);
+    return { ...options, plan: options.againstRelease ? pairWithRelease(plan) : plan };
   } catch (error) {
     console.error(`${(error as Error).message}\n\n${USAGE}`);
     process.exit(2);
@@ -58,6 +62,14 @@ async function run(plan: Plan, settings: Settings): Promise<Report> {
   return { date, machine, versions: findVersions(NATIVE_VERSIONS), settings, rows, guards };
 }
 
+async function runAgainstRelease(plan: Plan, settings: Settings): Promise<Report> {
+  // Built now, so that a missing release is one error and not one for every row.
+  releasedDist();
+  const report = await run(plan, settings);
+  const comparisons = report.rows.flatMap(compareBuilds);
+  return { ...report, release: { commit: RELEASE_COMMIT, comparisons } };
+}
+
 /** The page must never lose a row because it failed or was not selected. */
 function isWhole({ rows, guards }: Report): boolean {
   const figures = rows.flatMap(({ standings }) => standings).length;
@@ -74,8 +86,9 @@ if (options.help) {
 } else {
   const report: Report = options.from
     ? JSON.parse(await readFile(options.from, "utf8"))
-    : await run(options.plan, options.settings);
+    : await (options.againstRelease ? runAgainstRelease : run)(options.plan, options.settings);
   print(targetsTable(report.rows), guardsTable(report.guards));
+  if (report.release) print(releaseTable(report.release.comparisons));
   if (options.json) await writeFile(options.json, `${JSON.stringify(report, null, 2)}\n`);
 
   const failed = [...report.rows, ...report.guards].filter(({ failures }) => failures.length > 0);

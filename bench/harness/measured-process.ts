@@ -18,10 +18,11 @@ export class MeasuredProcess {
   readonly #remote: Remote;
   #hasFailed = false;
 
-  constructor(module: string, nodeFlags: readonly string[]) {
+  constructor(module: string, nodeFlags: readonly string[], dist?: URL) {
     const url = new URL(`../measured/${module}.js`, import.meta.url);
+    const env = { ...MEASURED_ENV, UCXJS_BENCH_DIST: dist?.href };
     // Explicit flags also keep this process's TypeScript loader from being inherited.
-    this.#remote = Remote.inProcess(url, { execArgv: nodeFlags, env: MEASURED_ENV });
+    this.#remote = Remote.inProcess(url, { execArgv: nodeFlags, env });
   }
 
   async call<T>(method: string, ...args: unknown[]): Promise<T> {

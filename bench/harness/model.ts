@@ -20,6 +20,8 @@ export interface Workload {
 export interface NodeEngine {
   kind: "node";
   module: string;
+  /** Runs the released build of ucxjs instead of dist/. */
+  released?: boolean;
 }
 
 /** A native `ucx_perftest` client and server, of which `ucxjs perftest` may replace one. */
@@ -27,6 +29,7 @@ export interface PerftestEngine {
   kind: "perftest";
   version: string;
   ucxjs?: "client" | "server";
+  released?: boolean;
 }
 
 export interface Contestant {
@@ -122,6 +125,18 @@ export interface RowResult {
   failures: Failure[];
 }
 
+/** One contestant as both builds. A ratio above 1 means that the current build is faster. */
+export interface Comparison {
+  row: string;
+  name: string;
+  unit: Unit;
+  /** The medians, and the ratio of those. */
+  current: number;
+  released: number;
+  ratio: number;
+  roundRatios: number[];
+}
+
 export interface Reading {
   what: string;
   value: number;
@@ -150,4 +165,6 @@ export interface Report {
   settings: Settings;
   rows: RowResult[];
   guards: GuardResult[];
+  /** Only with --against-release. */
+  release?: { commit: string; comparisons: Comparison[] };
 }

@@ -1,5 +1,6 @@
 import { MeasuredProcess } from "./measured-process.js";
 import type { NodeEngine, Runner, Sample, Settings, Workload } from "./model.js";
+import { distOf } from "./release.js";
 import { quantile } from "./statistics.js";
 
 const FIRST_COUNT = 32;
@@ -23,6 +24,7 @@ export class NodeRunner implements Runner {
     this.#process = new MeasuredProcess(
       workload.pattern === "all-to-all" ? "mesh" : "pair",
       engine.module === "ucxjs" ? settings.nodeFlags : [],
+      distOf(engine),
     );
     await this.#process.call("open", engine.module, workload, settings.cpus);
 

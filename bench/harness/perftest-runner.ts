@@ -4,8 +4,7 @@ import { type Child, freePort, start } from "../../test/interop/support/processe
 import { CpuWatch } from "./cpu-watch.js";
 import { DEADLINE_MS, MEASURED_ENV } from "./measured-process.js";
 import type { PerftestEngine, Runner, Sample, Settings, Workload } from "./model.js";
-
-const UCXJS_CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+import { distOf } from "./release.js";
 
 const TESTS: Readonly<Record<string, string>> = {
   "tag ping-pong": "tag_lat",
@@ -90,7 +89,8 @@ export class PerftestRunner implements Runner {
       const env = { ...MEASURED_ENV, ...this.#ucx.env, UCX_TLS: nativeTransports(this.workload) };
       return start(this.#ucx.bin("ucx_perftest"), args, { env, deadlineMs: DEADLINE_MS });
     }
-    const command = [...nodeFlags, UCXJS_CLI, "perftest", ...args];
+    const cli = fileURLToPath(new URL("cli/main.js", distOf(this.engine)));
+    const command = [...nodeFlags, cli, "perftest", ...args];
     const child = start(process.execPath, command, { env: MEASURED_ENV, deadlineMs: DEADLINE_MS });
     // V8's trace flags write to standard output.
     if (nodeFlags.length > 0) child.process.stdout.pipe(process.stdout, { end: false });

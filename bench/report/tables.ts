@@ -1,6 +1,13 @@
 // Results as tables that are aligned for a terminal and are also Markdown.
-import type { Failure, GuardResult, RowResult, Standing, Verdict } from "../harness/model.js";
-import { lowerIsBetter } from "../harness/statistics.js";
+import type {
+  Comparison,
+  Failure,
+  GuardResult,
+  RowResult,
+  Standing,
+  Verdict,
+} from "../harness/model.js";
+import { lowerIsBetter, quantile } from "../harness/statistics.js";
 import { judgeReading } from "../harness/targets.js";
 
 const threeDigits = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
@@ -66,6 +73,25 @@ export function targetsTable(rows: readonly RowResult[]): string {
     ]),
   );
   return lines.length > 0 ? table(["Work", "Of", "Target", "Measured", "Verdict"], lines) : "";
+}
+
+export function releaseTable(comparisons: readonly Comparison[]): string {
+  const lines = comparisons.map(({ row, name, unit, current, released, ratio, roundRatios }) => {
+    const between = (...fractions: number[]) =>
+      fractions.map((fraction) => quantile(roundRatios, fraction).toFixed(2)).join(" to ");
+    const medians = [current, released].map((median) => `${formatNumber(median)} ${unit}`);
+    return [row, name, ...medians, ratio.toFixed(2), between(0.25, 0.75), between(0, 1)];
+  });
+  const headings = [
+    "Row",
+    "Contestant",
+    "Current:",
+    "Released:",
+    "Speed ratio:",
+    "Middle half of rounds:",
+    "All rounds:",
+  ];
+  return lines.length > 0 ? table(headings, lines) : "";
 }
 
 export function guardsTable(guards: readonly GuardResult[]): string {
