@@ -4,26 +4,26 @@
  * @packageDocumentation
  */
 import { browserServices } from "./platform/browser-platform.js";
-import { SelfTransport } from "./transports/self/self-transport.js";
-import { BrowserTransport } from "./transports/ws/browser-transport.js";
-import type { Transports } from "./wireup/station.js";
+import { self } from "./transports/self/self-transport.js";
+import { ws } from "./transports/ws/browser-transport.js";
+import { transportsFor } from "./worker/platform.js";
 import { resolveSettings, type WorkerOptions } from "./worker/options.js";
 import { Worker } from "./worker/worker.js";
 
 export * from "./public.js";
+
+const TRANSPORTS = [self, ws];
 
 /** Creates a worker, which reaches servers with `connect({ url })`. It has only ws and self. */
 export function createWorker(options: WorkerOptions = {}): Promise<Worker> {
   return new Promise((resolve) => {
     const services = browserServices();
     const asked = resolveSettings(options);
-    const names = asked.transports.filter((name) => name === "self" || name === "ws");
-    const transports: Transports = {
-      network: undefined,
-      web: names.includes("ws") ? new BrowserTransport(services.scheduler) : undefined,
-      createLocal: (uuid) =>
-        names.includes("self") ? [new SelfTransport(uuid, services.scheduler)] : [],
-    };
-    resolve(new Worker({ ...services, transports }, { ...asked, transports: names }, options));
+    const transports = asked.transports.filter((name) =>
+      TRANSPORTS.some((kind) => kind.name === name),
+    );
+    const settings = { ...asked, transports };
+    const openTransports = transportsFor(TRANSPORTS, settings, services.scheduler);
+    resolve(new Worker({ ...services, openTransports }, settings, options));
   });
 }

@@ -29,7 +29,7 @@ class PageLoop extends EventLoop {
 let loop: EventLoop | undefined;
 
 /** A browser's part of a platform: all but the transports. */
-export function browserServices(): Omit<Platform, "transports"> {
+export function browserServices(): Omit<Platform, "openTransports"> {
   return {
     scheduler: (loop ??= new PageLoop()),
     random: (bytes) => void crypto.getRandomValues(bytes),

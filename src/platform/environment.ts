@@ -1,6 +1,7 @@
 import { invalid, UcxError } from "../base/errors.js";
 import { show } from "../base/text.js";
 import type { TransportName } from "../transports/pipe.js";
+import type { TransportKind } from "../transports/transport.js";
 import { FRAME_BYTES, type TcpSettings, type WorkerOptions } from "../worker/options.js";
 import type { Worker } from "../worker/worker.js";
 import { LOG_LEVELS, type LogLevel } from "./log.js";
@@ -16,32 +17,22 @@ export interface Environment {
   readonly warnings: readonly UcxError[];
 }
 
-/** The names in `UCX_TLS` that stand for each transport. Any other is taken for hardware. */
-const TRANSPORT_NAMES: Readonly<Record<TransportName, readonly string[]>> = {
-  self: ["self"],
-  shm: ["shm", "sm", "mm", "posix", "sysv", "xpmem", "cma", "knem"],
-  tcp: ["tcp"],
-  // A list that is written for native UCX cannot name ws, which runs over tcp.
-  ws: ["ws", "tcp"],
-};
-
-/** To avoid one of UCX's ways to share memory is not to avoid shared memory. */
-const EXCLUDING_NAMES: typeof TRANSPORT_NAMES = {
-  ...TRANSPORT_NAMES,
-  shm: ["shm", "sm", "mm"],
-  ws: ["ws"],
-};
+type Named = Pick<TransportKind<never>, "name" | "aliases">;
 
 const frameSize = syntax.sizeBetween(FRAME_BYTES.min, FRAME_BYTES.max);
 const families = syntax.listOf(syntax.word(["inet", "inet6"]));
 const thresholds = syntax.keyed(["intra", "inter"], syntax.size);
 
 /** A variable whose option is in `given` is not even read, so code can override a bad value. */
-export function readEnvironment(variables: Variables, given: WorkerOptions = {}): Environment {
+export function readEnvironment(
+  variables: Variables,
+  kinds: readonly Named[],
+  given: WorkerOptions,
+): Environment {
   const read: Read = (name, kind, overridden) =>
     overridden === undefined ? readVariable(variables, name, kind) : undefined;
   const transportList = read("UCX_TLS", syntax.allowList, given.transports);
-  const transports = transportList && selectTransports(transportList);
+  const transports = transportList && selectTransports(kinds, transportList);
   const nothingLeft = transports?.length === 0;
   if (nothingLeft && transportList?.exclude)
     throw invalid(`UCX_TLS is ${show(variables.UCX_TLS)}, which excludes every transport`);
@@ -56,7 +47,7 @@ export function readEnvironment(variables: Variables, given: WorkerOptions = {})
       tcp: readTcp(read, given.tcp),
     },
     logLevel: readVariable(variables, "UCX_LOG_LEVEL", syntax.word(LOG_LEVELS)) ?? "warn",
-    warnings: nothingLeft ? [onlyHardware(variables.UCX_TLS)] : [],
+    warnings: nothingLeft ? [onlyHardware(kinds, variables.UCX_TLS)] : [],
   };
 }
 
@@ -108,13 +99,16 @@ function readTcp(read: Read, given: Partial<TcpSettings> | undefined): Partial<T
   };
 }
 
-function selectTransports({ exclude, names }: syntax.AllowList): TransportName[] {
+/** A name that stands for none of `kinds` is taken for hardware. */
+function selectTransports(
+  kinds: readonly Named[],
+  { exclude, names }: syntax.AllowList,
+): TransportName[] {
   // A backslash turns UCX's aliases off, and makes no difference to which of ours is meant.
   const listed = new Set(names.map((name) => name.replace(/^\\/, "")));
-  const spellings = exclude ? EXCLUDING_NAMES : TRANSPORT_NAMES;
-  return (Object.keys(spellings) as TransportName[]).filter(
-    (transport) => spellings[transport].some((name) => listed.has(name)) !== exclude,
-  );
+  const isListed = ({ name, aliases }: Named): boolean =>
+    [name, ...(aliases?.[exclude ? "exclude" : "include"] ?? [])].some((each) => listed.has(each));
+  return kinds.filter((kind) => isListed(kind) !== exclude).map(({ name }) => name);
 }
 
 function deviceNames(list: syntax.AllowList | undefined): readonly string[] | undefined {
@@ -128,9 +122,9 @@ function smallest(values: readonly (number | syntax.Auto)[] = []): number | unde
   return numbers.length > 0 ? Math.min(...numbers) : undefined;
 }
 
-function onlyHardware(list: string | undefined): UcxError {
+function onlyHardware(kinds: readonly Named[], list: string | undefined): UcxError {
   return new UcxError(
     "UCS_ERR_NO_DEVICE",
-    `UCX_TLS is ${show(list)}, which names no transport of ucxjs (self, shm, tcp, ws); it is ignored`,
+    `UCX_TLS is ${show(list)}, which names no transport of ucxjs (${kinds.map(({ name }) => name).join(", ")}); it is ignored`,
   );
 }

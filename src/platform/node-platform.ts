@@ -23,7 +23,7 @@ export function loadMessagePack(): MessagePackLibrary {
 }
 
 /** Node's part of a platform: all but the transports. */
-export function nodeServices(): Omit<Platform, "transports"> {
+export function nodeServices(): Omit<Platform, "openTransports"> {
   return {
     scheduler: threadLoop(),
     random: randomFillSync,

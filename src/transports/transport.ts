@@ -1,5 +1,5 @@
 import type { SocketAddress } from "../base/ip.js";
-import type { Pipe } from "./pipe.js";
+import type { Pipe, TransportName } from "./pipe.js";
 
 export interface SocketPipe extends Pipe {
   readonly local: SocketAddress;
@@ -41,9 +41,13 @@ export interface Network {
   connect(address: SocketAddress, signal: AbortSignal): Promise<SocketPipe>;
 }
 
-/** A transport to workers in this process, which are found by uuid. */
-export interface LocalTransport {
-  readonly name: "self" | "shm";
+/** A way to ucxjs workers nearby, which are found by uuid. */
+export interface Shortcut {
+  readonly name: TransportName;
+  /** The expected one-way latency in microseconds, by which lanes are ranked. */
+  readonly latencyUs: number;
+  /** Says which peers it reaches, such as "the peer is in this process". */
+  readonly reach: string;
   /** Tells peers where this worker is. It travels in the worker's address. */
   readonly locator: Uint8Array;
   /** Why the worker with this uuid and locator is out of reach, or undefined if it is not. */
@@ -80,8 +84,23 @@ export interface WebSite {
   admit(request: WebRequest): Promise<WebGrant | undefined>;
 }
 
-/** A transport that is reached by URL. */
-export interface WebTransport {
+/** Connections that are made by URL. */
+export interface Web {
   connect(dial: WebDial, signal: AbortSignal): Promise<Pipe>;
   listen(site: WebSite, onPipe: (pipe: Pipe, client: SocketAddress) => void): Promise<Server>;
+}
+
+/** One worker's instance of a transport. It has the ways in that suit it, and wireup uses those. */
+export interface Transport {
+  readonly shortcut?: Shortcut;
+  readonly network?: Network;
+  readonly web?: Web;
+}
+
+/** What a transport's folder gives an entry point. `Setup` is what it needs of the worker. */
+export interface TransportKind<Setup> {
+  readonly name: TransportName;
+  /** Other names that turn it on in `UCX_TLS`, and those of them that turn it off after a `^`. */
+  readonly aliases?: { readonly include: readonly string[]; readonly exclude: readonly string[] };
+  readonly open: (setup: Setup) => Transport;
 }

@@ -2,7 +2,7 @@ import type { SocketAddress } from "../base/ip.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode } from "../protocols/settings.js";
 import type { Handshake } from "./handshake.js";
-import type { Station } from "./station.js";
+import type { LocalWorker } from "./local-worker.js";
 
 /** A client at a listener, native or ucxjs, that waits for an answer. */
 export interface IncomingRequest {
@@ -11,6 +11,6 @@ export interface IncomingRequest {
   readonly clientId: bigint | undefined;
   readonly errorMode: ErrorMode;
   /** The peer is usable at once; its wireup goes on behind it. */
-  accept(station: Station): Peer;
+  accept(here: LocalWorker): Peer;
   reject(reason: string): void;
 }

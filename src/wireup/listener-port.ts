@@ -17,7 +17,7 @@ import {
   readListenerMessage,
   type Offer,
 } from "./native/listener-message.js";
-import type { Station } from "./station.js";
+import type { LocalWorker } from "./local-worker.js";
 
 // Both ends of a connection to a listener's port. The client opens as native would, with a mark that
 // only ucxjs sees; if the listener returns the mark, that one socket becomes the lane.
@@ -26,17 +26,17 @@ import type { Station } from "./station.js";
 const FIRST_DATA_LANE = 1;
 
 export async function connectToListener(
-  station: Station,
+  here: LocalWorker,
   address: SocketAddress,
   options: ClientOptions,
   attempt: Attempt,
 ): Promise<Peer> {
   const { signal } = attempt;
   const name = `peer ${formatSocketAddress(address)}`;
-  const control = new Handshake(await station.requireNetwork().connect(address, signal));
+  const control = new Handshake(await here.requireNetwork().connect(address, signal));
   return guarded(control, async () => {
-    const laneOffer = new LaneOffer(station, await station.leasePort(control.pipe.local.host));
-    const endpointId = station.context.nextEndpointId();
+    const laneOffer = new LaneOffer(here, await here.leasePort(control.pipe.local.host));
+    const endpointId = here.context.nextEndpointId();
     const ours = laneOffer.toOffer({
       ...options,
       version: 1,
@@ -45,16 +45,16 @@ export async function connectToListener(
     });
     let theirs: Offer | undefined;
     try {
-      theirs = await exchangeOffers(station, control, ours, attempt);
+      theirs = await exchangeOffers(here, control, ours, attempt);
     } finally {
       if (!theirs) laneOffer.release();
     }
-    if (!theirs) return requestAcceptance(station, control, name, options, attempt);
+    if (!theirs) return requestAcceptance(here, control, name, options, attempt);
     const peer = new Peer(
-      station.context,
+      here.context,
       `native ${name}`,
       options.errorMode,
-      (created) => new ListenerLink(created, station, control),
+      (created) => new ListenerLink(created, here, control),
       endpointId,
     );
     try {
@@ -69,12 +69,12 @@ export async function connectToListener(
 
 /** The listener's offer, or undefined if it turns out to be ucxjs. */
 async function exchangeOffers(
-  station: Station,
+  here: LocalWorker,
   control: Handshake<SocketPipe>,
   ours: Offer,
   attempt: Attempt,
 ): Promise<Offer | undefined> {
-  const mark = station.settings.extensions ? "offer" : undefined;
+  const mark = here.settings.extensions ? "offer" : undefined;
   control.write(encodeListenerMessage({ status: 0, mark, data: encodeOffer(ours) }));
   attempt.stage = "waiting to be accepted";
   const answer = await readListenerMessage(control, attempt.signal).catch((error: unknown) => {
@@ -95,16 +95,16 @@ async function exchangeOffers(
 
 /** Reads a client's request at our listener. Throws if there is none to show the user. */
 export async function readRequest(
-  station: Station,
+  here: LocalWorker,
   control: Handshake<SocketPipe>,
   signal: AbortSignal,
 ): Promise<IncomingRequest> {
   const clientAddress = control.pipe.remote;
   const { mark, data } = await readListenerMessage(control, signal);
-  if (mark === "offer" && station.settings.extensions) {
+  if (mark === "offer" && here.settings.extensions) {
     control.write(encodeListenerMessage({ status: 0, mark: "answer", data: EMPTY }));
     const { id, frame } = await control.readFrame(signal);
-    return extendedRequest(control, readHello(id, frame), clientAddress);
+    return extendedRequest(control, readHello(id, frame), clientAddress, { shortcuts: true });
   }
   const offer = decodeOffer(data);
   const name = `native peer ${formatSocketAddress(clientAddress)}`;

@@ -5,94 +5,99 @@ import {
   isLoopback,
   type SocketAddress,
 } from "../base/ip.js";
-import type { HostIdentity, LocalTransport, NetworkDevice } from "../transports/transport.js";
-import { OWN_NAMES } from "./address/own-entries.js";
+import type { HostIdentity, Shortcut, NetworkDevice } from "../transports/transport.js";
+import { entryNameOf } from "./address/own-entries.js";
 import { findEntry, type PackedAddress } from "./address/packed-address.js";
 import { tcpAddresses, type TcpAddress } from "./address/tcp-entry.js";
 
 /** What this worker can use. */
-export interface LocalLanes<T extends Reachable = LocalTransport> {
-  readonly transports: readonly T[];
+export interface LocalLanes {
+  readonly shortcuts: readonly Shortcut[];
   /** Undefined if tcp is turned off. */
   readonly tcp:
     { readonly devices: readonly NetworkDevice[]; readonly identity: HostIdentity } | undefined;
 }
 
-type Reachable = Pick<LocalTransport, "name" | "obstacle">;
-
-export interface TcpCandidate {
-  readonly kind: "tcp";
+export interface SocketCandidate {
+  readonly kind: "socket";
   readonly device: NetworkDevice;
   readonly remote: SocketAddress;
 }
 
-export type Candidate<T = LocalTransport> =
-  TcpCandidate | { readonly kind: "local"; readonly transport: T };
+export interface ShortcutCandidate {
+  readonly kind: "shortcut";
+  readonly shortcut: Shortcut;
+}
 
-export interface Selection<T = LocalTransport> {
+export type Candidate = SocketCandidate | ShortcutCandidate;
+
+export interface Selection<C = Candidate> {
   /** Best first. Wireup tries each until one answers. */
-  readonly candidates: readonly Candidate<T>[];
+  readonly candidates: readonly C[];
   /** A line for each pair that was considered. */
   readonly reasons: readonly string[];
 }
 
 /** A lane's score is its expected one-way latency, in microseconds. */
-const LATENCY_US = { self: 0.1, shm: 0.5, loopback: 10, subnet: 50, routed: 200 } as const;
+const LATENCY_US = { loopback: 10, subnet: 50, routed: 200 } as const;
 /** Bridges are a last resort: their addresses repeat from host to host. */
 const BRIDGE_PENALTY_US = 1000;
 
-interface Verdict<T> {
+interface Verdict<C> {
   readonly label: string;
   readonly note: string;
-  readonly usable?: { readonly candidate: Candidate<T>; readonly latencyUs: number };
+  readonly usable?: { readonly candidate: C; readonly latencyUs: number };
 }
 
 /** Ranks every pair of a local transport and an entry of the peer's address. A pure function. */
-export function selectLanes<T extends Reachable>(
-  local: LocalLanes<T>,
+export function selectLanes(local: LocalLanes, remote: PackedAddress): Selection {
+  return rank<Candidate>([
+    ...local.shortcuts.map((shortcut) => judgeShortcut(shortcut, remote)),
+    ...judgeTcp(local.tcp, remote),
+  ]);
+}
+
+/** The same, for a peer that a socket reaches already. */
+export function selectShortcuts(
+  shortcuts: readonly Shortcut[],
   remote: PackedAddress,
-): Selection<T> {
-  const verdicts = [
-    ...local.transports.map((transport) => judgeLocal(transport, remote)),
-    ...judgeTcp<T>(local.tcp, remote),
-  ];
-  const latency = (verdict: Verdict<T>): number => verdict.usable?.latencyUs ?? Number.MAX_VALUE;
+): Selection<ShortcutCandidate> {
+  return rank(shortcuts.map((shortcut) => judgeShortcut(shortcut, remote)));
+}
+
+function rank<C>(verdicts: Verdict<C>[]): Selection<C> {
+  const latency = (verdict: Verdict<C>): number => verdict.usable?.latencyUs ?? Number.MAX_VALUE;
   verdicts.sort((a, b) => latency(a) - latency(b));
   return {
-    candidates: verdicts.flatMap(({ usable }) => usable?.candidate ?? []),
+    candidates: verdicts.flatMap(({ usable }) => (usable ? [usable.candidate] : [])),
     reasons: verdicts.map(({ label, note, usable }) =>
       usable ? `${label}: about ${usable.latencyUs} µs, ${note}` : `${label}: not usable, ${note}`,
     ),
   };
 }
 
-function judgeLocal<T extends Reachable>(transport: T, remote: PackedAddress): Verdict<T> {
-  const label = transport.name;
-  const entry = findEntry(remote, OWN_NAMES[label]);
+function judgeShortcut(shortcut: Shortcut, remote: PackedAddress): Verdict<ShortcutCandidate> {
+  const { name: label, reach, latencyUs } = shortcut;
+  const entry = findEntry(remote, entryNameOf(label));
   const obstacle = entry
-    ? transport.obstacle(remote.uuid ?? 0n, entry.iface)
+    ? shortcut.obstacle(remote.uuid ?? 0n, entry.iface)
     : "the peer does not offer it";
   if (obstacle !== undefined) return { label, note: obstacle };
-  const note = label === "self" ? "the peer is this worker" : "the peer is in this process";
-  return {
-    label,
-    note,
-    usable: { candidate: { kind: "local", transport }, latencyUs: LATENCY_US[label] },
-  };
+  return { label, note: reach, usable: { candidate: { kind: "shortcut", shortcut }, latencyUs } };
 }
 
-function judgeTcp<T>(tcp: LocalLanes["tcp"], remote: PackedAddress): Verdict<T>[] {
+function judgeTcp(tcp: LocalLanes["tcp"], remote: PackedAddress): Verdict<SocketCandidate>[] {
   const addresses = tcpAddresses(remote);
   if (!tcp) return [{ label: "tcp", note: "it is turned off here" }];
   if (addresses.length === 0) return [{ label: "tcp", note: "the peer does not offer it" }];
   return addresses.map((address) => judgeTcpAddress(tcp.devices, tcp.identity, address));
 }
 
-function judgeTcpAddress<T>(
+function judgeTcpAddress(
   devices: readonly NetworkDevice[],
   identity: HostIdentity,
   address: TcpAddress,
-): Verdict<T> {
+): Verdict<SocketCandidate> {
   const { host, port } = address;
   const label = `tcp to ${formatSocketAddress(address)}`;
   if (address.identity && address.identity.id !== identity.id)
@@ -116,6 +121,6 @@ function judgeTcpAddress<T>(
   return {
     label,
     note,
-    usable: { candidate: { kind: "tcp", device, remote: { host, port } }, latencyUs },
+    usable: { candidate: { kind: "socket", device, remote: { host, port } }, latencyUs },
   };
 }

@@ -6,7 +6,7 @@ import { FrameId } from "../protocols/frame-ids.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode } from "../protocols/settings.js";
 import type { Pipe } from "../transports/pipe.js";
-import type { Server, WebDial, WebSite, WebTransport } from "../transports/transport.js";
+import type { Server, Transport, Web, WebDial, WebSite } from "../transports/transport.js";
 import { parseWorkerAddress } from "./address/decode-address.js";
 import { ownEntries, protocolVersionOf } from "./address/own-entries.js";
 import { WORKER_FORM, writeAddress } from "./address/packed-address.js";
@@ -21,38 +21,30 @@ import type { IncomingRequest } from "./incoming-request.js";
 import { connectToListener, readRequest } from "./listener-port.js";
 import { AddressLinks } from "./native/address-links.js";
 import { MAGIC, readConnectionRequest } from "./native/connection-packet.js";
-import {
-  Station,
-  unreachable,
-  workerClosed,
-  type Transports,
-  type WireupSettings,
-} from "./station.js";
+import { LocalWorker, unreachable, workerClosed, type WireupSettings } from "./local-worker.js";
 
 /** Every way in which a worker gains a peer. */
 export class Wireup {
-  readonly station: Station;
+  readonly here: LocalWorker;
   private readonly nativeLinks: AddressLinks;
   private address: Promise<Uint8Array> | undefined = undefined;
 
   constructor(
     context: Context,
     settings: WireupSettings,
-    transports: Transports,
+    openTransports: (uuid: bigint) => Transport[],
     onInbound: (peer: Peer) => void,
   ) {
-    this.station = new Station(context, settings, transports, {
+    this.here = new LocalWorker(context, settings, openTransports, {
       onDataPipe: (pipe) =>
-        admit(this.station.incoming, pipe, (handshake, signal) =>
-          this.onDataPort(handshake, signal),
-        ),
-      onLocalPipe: (pipe) =>
-        admit(this.station.incoming, pipe, (handshake, signal) =>
+        admit(this.here.incoming, pipe, (handshake, signal) => this.onDataPort(handshake, signal)),
+      onShortcutPipe: (pipe) =>
+        admit(this.here.incoming, pipe, (handshake, signal) =>
           this.onFirstFrame(handshake, signal),
         ),
       onInbound,
     });
-    this.nativeLinks = new AddressLinks(this.station);
+    this.nativeLinks = new AddressLinks(this.here);
   }
 
   /** The first call opens the data ports. */
@@ -65,15 +57,15 @@ export class Wireup {
   }
 
   connectToAddress(bytes: unknown, errorMode: ErrorMode): Peer {
-    const { station } = this;
+    const { here } = this;
     const address = parseWorkerAddress(bytes);
-    const selection = station.select(address);
+    const selection = here.select(address);
     if (selection.candidates.length === 0) throw unreachable(selection);
-    const serial = station.pairings.takeSerial(address.uuid);
-    const paired = station.pairings.find(address.uuid, serial);
+    const serial = here.pairings.takeSerial(address.uuid);
+    const paired = here.pairings.find(address.uuid, serial);
     if (paired) return paired;
-    return station.settings.extensions && protocolVersionOf(address) !== undefined
-      ? dialAddress(station, address, selection, serial, errorMode)
+    return here.settings.extensions && protocolVersionOf(address) !== undefined
+      ? dialAddress(here, address, selection, serial, errorMode)
       : this.nativeLinks.connect(address, selection, serial, errorMode);
   }
 
@@ -83,7 +75,7 @@ export class Wireup {
     signal: AbortSignal | undefined,
   ): Promise<Peer> {
     return this.connect(`peer ${formatSocketAddress(address)}`, signal, (attempt) =>
-      connectToListener(this.station, address, options, attempt),
+      connectToListener(this.here, address, options, attempt),
     );
   }
 
@@ -97,7 +89,7 @@ export class Wireup {
     return this.connect(name, signal, async (attempt) => {
       const handshake = new Handshake(await this.requireWeb().connect(dial, attempt.signal));
       return guarded(handshake, () =>
-        requestAcceptance(this.station, handshake, name, options, attempt),
+        requestAcceptance(this.here, handshake, name, options, attempt),
       );
     });
   }
@@ -106,22 +98,23 @@ export class Wireup {
     address: SocketAddress,
     onRequest: (request: IncomingRequest) => void,
   ): Promise<Server> {
-    const { station } = this;
-    const gate = station.createGate();
-    const server = await station.requireNetwork().listen(address, (pipe) => {
+    const { here } = this;
+    const gate = here.createGate();
+    const server = await here.requireNetwork().listen(address, (pipe) => {
       admit(gate, pipe, async (handshake, signal) =>
-        onRequest(await readRequest(station, handshake, signal)),
+        onRequest(await readRequest(here, handshake, signal)),
       );
     });
     return withGate(server, gate);
   }
 
   async listenOnWeb(site: WebSite, onRequest: (request: IncomingRequest) => void): Promise<Server> {
-    const gate = this.station.createGate();
+    const gate = this.here.createGate();
     const server = await this.requireWeb().listen(site, (pipe, client) => {
       admit(gate, pipe, async (handshake, signal) => {
         const { id, frame } = await handshake.readFrame(signal);
-        onRequest(extendedRequest(handshake, readHello(id, frame), client));
+        // Someone who dials a URL means that server, and no shortcut around it.
+        onRequest(extendedRequest(handshake, readHello(id, frame), client, { shortcuts: false }));
       });
     });
     return withGate(server, gate);
@@ -132,21 +125,21 @@ export class Wireup {
     signal: AbortSignal | undefined,
     work: (attempt: Attempt) => Promise<Peer>,
   ): Promise<Peer> {
-    const { station } = this;
+    const { here } = this;
     let peer: Peer;
     try {
-      peer = await station.outgoing.run(work, signal);
+      peer = await here.outgoing.run(work, signal);
     } catch (error) {
       signal?.throwIfAborted();
       throw withContext(name, error);
     }
-    if (!station.closed) return peer;
+    if (!here.closed) return peer;
     peer.end();
     throw workerClosed();
   }
 
-  private requireWeb(): WebTransport {
-    if (this.station.web) return this.station.web;
+  private requireWeb(): Web {
+    if (this.here.web) return this.here.web;
     throw new UcxError(
       "UCS_ERR_UNSUPPORTED",
       'this needs the "ws" transport, which is turned off (transports, UCX_TLS)',
@@ -154,21 +147,21 @@ export class Wireup {
   }
 
   private async publish(): Promise<Uint8Array> {
-    const { station } = this;
-    const { network, locals, settings, uuid } = station;
+    const { here } = this;
+    const { network, shortcuts, settings, uuid } = here;
     const devices = advertisedDevices(network?.devices() ?? [], settings.deviceFilter);
-    await Promise.all(locals.map((transport) => transport.listen(station.events.onLocalPipe)));
-    const opened = await Promise.allSettled(devices.map(({ host }) => station.leasePort(host)));
+    await Promise.all(shortcuts.map((shortcut) => shortcut.listen(here.events.onShortcutPipe)));
+    const opened = await Promise.allSettled(devices.map(({ host }) => here.leasePort(host)));
     const leases = opened.flatMap((result) => (result.status === "fulfilled" ? result.value : []));
     const failure = opened.find((result) => result.status === "rejected");
     if (failure) {
       for (const lease of leases) lease.release();
       throw failure.reason;
     }
-    station.published = leases;
+    here.published = leases;
     const ports = leases.map(({ address }) => address);
     const tcp = network ? workerEntries(ports, ports.length, network.identity) : [];
-    const entries = [...tcp, ...(settings.extensions ? ownEntries(locals) : [])];
+    const entries = [...tcp, ...(settings.extensions ? ownEntries(shortcuts) : [])];
     return encode((out) => writeAddress(out, { uuid, entries }, WORKER_FORM));
   }
 
@@ -178,16 +171,16 @@ export class Wireup {
   }
 
   private async onFirstFrame(handshake: Handshake, signal: AbortSignal): Promise<void> {
-    const { station, nativeLinks } = this;
+    const { here, nativeLinks } = this;
     const { id, frame } = await handshake.readFrame(signal);
     if (id !== FrameId.Connection) {
-      answerGreeting(station, handshake, readHello(id, frame));
+      answerGreeting(here, handshake, readHello(id, frame));
       return;
     }
     const { toEndpoint, key, sender } = readConnectionRequest(frame);
-    const expectant = toEndpoint ? station.expected.get(key) : undefined;
+    const expectant = toEndpoint ? here.expected.get(key) : undefined;
     // A port that is open only for a listener connection is no way in for strangers.
-    const invited = nativeLinks.expects(sender) || (station.published && !station.refusal());
+    const invited = nativeLinks.expects(sender) || (here.published && !here.refusal());
     if (expectant) expectant(handshake);
     else if (!toEndpoint && invited) nativeLinks.acceptLane(handshake, sender);
     else handshake.close();

@@ -1,7 +1,7 @@
 import { Context } from "../protocols/context.js";
 import { ObjectCodec } from "../protocols/objects.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import { workerClosed } from "../wireup/station.js";
+import { workerClosed } from "../wireup/local-worker.js";
 import { Wireup } from "../wireup/wireup.js";
 import type { ObjectOptions } from "./arguments.js";
 import { Endpoint } from "./endpoint.js";
@@ -25,7 +25,7 @@ export class Core {
     readonly settings: WorkerSettings,
     { onError, onWarning }: WorkerOptions,
   ) {
-    const { scheduler, random, tracer, transports, warn } = platform;
+    const { scheduler, random, tracer, openTransports, warn } = platform;
     const { tcp, devices, extensions } = settings;
     const guard =
       <T>(handler: (problem: T) => void = warn) =>
@@ -44,7 +44,7 @@ export class Core {
     this.wireup = new Wireup(
       this.context,
       { ...tcp, deviceFilter, extensions },
-      transports,
+      openTransports,
       (peer) => this.announce(peer),
     );
   }

@@ -43,7 +43,7 @@ export class ConnectionRequest {
       options?.worker === undefined ? this.core : (options.worker as Partial<Worker>).core;
     if (!core) throw invalid("worker must be a Worker of this thread");
     core.assertOpen();
-    return core.endpointOf(this.answer().accept(core.wireup.station));
+    return core.endpointOf(this.answer().accept(core.wireup.here));
   }
 
   /** The client's `connect` rejects with `UCS_ERR_REJECTED`. */
@@ -128,7 +128,7 @@ export class RequestQueue {
     if (this.closed) return "the listener is closed";
     if (this.size >= this.core.settings.limits.maxPendingRequests)
       return "the listener has limits.maxPendingRequests waiting";
-    return this.core.wireup.station.refusal()?.message;
+    return this.core.wireup.here.refusal()?.message;
   }
 }
 

@@ -2,7 +2,7 @@ import { invalid, type UcxError } from "../base/errors.js";
 import { parseIp, type SocketAddress } from "../base/ip.js";
 import { show } from "../base/text.js";
 import type { Keepalive, Limits, Timeouts } from "../protocols/settings.js";
-import type { TransportName } from "../transports/pipe.js";
+import { TRANSPORT_NAMES, type TransportName } from "../transports/pipe.js";
 import { assertFunction, choiceArgument, integerArgument, textArgument } from "./arguments.js";
 
 /** Settings of the tcp transport. */
@@ -88,7 +88,6 @@ export interface WorkerSettings {
 const KIB = 1024;
 const MIB = 1024 * KIB;
 const GIB = 1024 * MIB;
-const TRANSPORTS: readonly TransportName[] = ["self", "shm", "tcp", "ws"];
 /** The range of the two frame limits, and their defaults. */
 export const FRAME_BYTES = { min: 128, max: GIB, send: 64 * KIB, receive: MIB } as const;
 
@@ -169,7 +168,7 @@ const powerOfTwo: Check<number> = (value, name) => {
 };
 
 const settings = group<WorkerSettings>({
-  transports: option(TRANSPORTS, listOf(oneOf(TRANSPORTS))),
+  transports: option(TRANSPORT_NAMES, listOf(oneOf(TRANSPORT_NAMES))),
   devices: option<readonly string[] | undefined>(undefined, listOf(textArgument)),
   rendezvousThreshold: option(256 * KIB, orInfinity(integer(0))),
   keepalive: group<Keepalive>({

@@ -7,7 +7,7 @@ import type { ErrorMode } from "../protocols/settings.js";
 import type { NetworkDevice } from "../transports/transport.js";
 import { advertisedDevices } from "../wireup/devices.js";
 import type { IncomingRequest } from "../wireup/incoming-request.js";
-import { workerClosed } from "../wireup/station.js";
+import { workerClosed } from "../wireup/local-worker.js";
 import { deferredHandler, immediateHandler, MAX_AM_ID } from "./active-messages.js";
 import {
   assertFunction,
@@ -198,7 +198,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
 
   /** The worker's identity, devices and effective settings. */
   info(): WorkerInfo {
-    const { uuid, network, settings } = this.core.wireup.station;
+    const { uuid, network, settings } = this.core.wireup.here;
     return {
       uuid,
       devices: advertisedDevices(network?.devices() ?? [], settings.deviceFilter),
@@ -262,7 +262,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     const { context, wireup } = core;
     const refusal = workerClosed();
     core.closed = true;
-    wireup.station.stopAdmitting();
+    wireup.here.stopAdmitting();
     for (const listener of [...this.listeners]) {
       void listener.close();
       listener.queue.close(true);
@@ -280,7 +280,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     await Promise.all(closing);
     for (const peer of this.peers()) peer.end();
     for (const stop of context.lingering) stop();
-    wireup.station.close();
+    wireup.here.close();
     context.regions.unmapAll();
     context.amHandlers.clear();
   }

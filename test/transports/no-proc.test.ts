@@ -15,8 +15,8 @@ function workerOn(loopback: string, options: WorkerOptions): Worker {
   };
   const settings = resolveSettings(options);
   const network = new TcpNetwork({ ...settings.tcp, spinUs: 0, loop: threadLoop(), host });
-  const transports = { network, web: undefined, createLocal: () => [] };
-  const worker = new Worker({ ...nodeServices(), transports }, settings, options);
+  const openTransports = () => [{ network }];
+  const worker = new Worker({ ...nodeServices(), openTransports }, settings, options);
   onTestFinished(() => worker.close({ force: true }));
   return worker;
 }

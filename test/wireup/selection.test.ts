@@ -19,11 +19,13 @@ const OUR_UUID = 1n;
 const transportsOf = (process) => [
   {
     name: "self",
+    latencyUs: 0.1,
     locator: Uint8Array.of(0),
     obstacle: (uuid) => (uuid === OUR_UUID ? undefined : "another worker"),
   },
   {
     name: "shm",
+    latencyUs: 0.5,
     locator: Uint8Array.of(process),
     obstacle: (_, [theirs]) => (theirs === process ? undefined : "another process"),
   },
@@ -42,7 +44,7 @@ function select({
     ...(process ? ownEntries(transportsOf(process)) : []),
   ];
   return selectLanes(
-    { transports: transportsOf(1), tcp: tcp ? { devices, identity: here } : undefined },
+    { shortcuts: transportsOf(1), tcp: tcp ? { devices, identity: here } : undefined },
     { uuid, entries },
   );
 }
@@ -87,7 +89,7 @@ describe("lane selection", () => {
     ["tcp turned off", { tcp: false, process: 1, hosts: ["127.0.0.1"] }, ["shm"]],
   ])("%s", (_, situation, expected) => {
     const names = select(situation).candidates.map((lane) =>
-      lane.kind === "local" ? lane.transport.name : `${lane.device.name} ${lane.remote.host}`,
+      lane.kind === "shortcut" ? lane.shortcut.name : `${lane.device.name} ${lane.remote.host}`,
     );
     expect(names).toEqual(expected);
   });

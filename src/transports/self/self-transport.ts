@@ -1,7 +1,7 @@
 import type { Scheduler } from "../../base/scheduler.js";
 import { ByteBuffer } from "../byte-buffer.js";
 import { writeInTurn, type Pipe, type PipeReceiver } from "../pipe.js";
-import type { LocalTransport } from "../transport.js";
+import type { Shortcut, TransportKind } from "../transport.js";
 
 const CAPACITY = 320 * 1024;
 
@@ -91,9 +91,10 @@ class SelfPipe implements Pipe {
   }
 }
 
-/** Joins a worker to itself. */
-export class SelfTransport implements LocalTransport {
+class SelfShortcut implements Shortcut {
   readonly name = "self";
+  readonly latencyUs = 0.1;
+  readonly reach = "the peer is this worker";
   readonly locator = new Uint8Array(1);
   private onPipe: ((pipe: Pipe) => void) | undefined = undefined;
 
@@ -122,3 +123,9 @@ export class SelfTransport implements LocalTransport {
     this.onPipe = undefined;
   }
 }
+
+/** Joins a worker to itself. */
+export const self: TransportKind<{ readonly uuid: bigint; readonly loop: Scheduler }> = {
+  name: "self",
+  open: ({ uuid, loop }) => ({ shortcut: new SelfShortcut(uuid, loop) }),
+};

@@ -6,14 +6,15 @@ import { join } from "node:path";
 import { ignore } from "../../base/errors.js";
 import type { Pipe } from "../pipe.js";
 import { socketError } from "../socket-error.js";
-import type { LocalTransport } from "../transport.js";
+import type { Shortcut, TransportKind } from "../transport.js";
 import { Mailbox } from "./mailbox.js";
 import { isSameProcess, processLocator } from "./process-identity.js";
 import { createRingMemory } from "./ring.js";
 import { ShmPipe, type ShmEnvironment } from "./shm-pipe.js";
 
-export interface ShmOptions extends ShmEnvironment {
-  readonly ringBytes: number;
+interface ShmSetup extends ShmEnvironment {
+  readonly uuid: bigint;
+  readonly shm: { readonly ringBytes: number };
 }
 
 /** The dialler posts this to the other worker's mailbox, and then sends the secret on the socket. */
@@ -39,16 +40,25 @@ function doorbellPath(uuid: bigint): string {
 }
 
 /** Joins workers on any two threads of a process. */
-export class ShmTransport implements LocalTransport {
+export const shm: TransportKind<ShmSetup> = {
+  name: "shm",
+  // To avoid one of UCX's ways to share memory is not to avoid shared memory.
+  aliases: {
+    include: ["sm", "mm", "posix", "sysv", "xpmem", "cma", "knem"],
+    exclude: ["sm", "mm"],
+  },
+  open: (setup) => ({ shortcut: new ShmShortcut(setup) }),
+};
+
+class ShmShortcut implements Shortcut {
   readonly name = "shm";
+  readonly latencyUs = 0.5;
+  readonly reach = "the peer is in this process";
   readonly locator = processLocator();
   private acceptor: Acceptor | undefined = undefined;
   private closed = false;
 
-  constructor(
-    private readonly uuid: bigint,
-    private readonly options: ShmOptions,
-  ) {}
+  constructor(private readonly setup: ShmSetup) {}
 
   obstacle(_uuid: bigint, locator: Uint8Array): string | undefined {
     return isSameProcess(this.locator, locator) ? undefined : "the peer is in another process";
@@ -56,7 +66,7 @@ export class ShmTransport implements LocalTransport {
 
   async listen(onPipe: (pipe: Pipe) => void): Promise<void> {
     if (this.closed) return;
-    const acceptor = (this.acceptor ??= new Acceptor(this.uuid, this.options, onPipe));
+    const acceptor = (this.acceptor ??= new Acceptor(this.setup.uuid, this.setup, onPipe));
     try {
       await acceptor.listening;
     } catch (error) {
@@ -76,7 +86,7 @@ export class ShmTransport implements LocalTransport {
       signal.throwIfAborted();
       throw socketError("reach the peer's thread", error);
     }
-    const { ringBytes } = this.options;
+    const { ringBytes } = this.setup.shm;
     const invitation: Invitation = {
       secret: randomUUID(),
       toAcceptor: createRingMemory(ringBytes),
@@ -86,7 +96,7 @@ export class ShmTransport implements LocalTransport {
       socket,
       invitation.secret,
       { input: invitation.toDialler, output: invitation.toAcceptor },
-      this.options,
+      this.setup,
     );
     const mailbox = new Mailbox(nameOf(uuid));
     mailbox.post(invitation);

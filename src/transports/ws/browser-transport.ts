@@ -3,7 +3,7 @@ import { UcxError } from "../../base/errors.js";
 import { abortable } from "../../base/operation.js";
 import type { Cancel, Scheduler } from "../../base/scheduler.js";
 import type { Pipe } from "../pipe.js";
-import type { Server, WebDial, WebTransport } from "../transport.js";
+import type { Server, TransportKind, Web, WebDial } from "../transport.js";
 import { MessagePipe, NORMAL_CLOSURE } from "./message-pipe.js";
 
 /** A browser has no event for room in a socket, so it is polled; this much must last in between. */
@@ -56,7 +56,12 @@ class BrowserPipe extends MessagePipe {
 }
 
 /** The platform's own WebSocket, which can only dial. */
-export class BrowserTransport implements WebTransport {
+export const ws: TransportKind<{ readonly loop: Scheduler }> = {
+  name: "ws",
+  open: ({ loop }) => ({ web: new BrowserWeb(loop) }),
+};
+
+class BrowserWeb implements Web {
   constructor(private readonly scheduler: Scheduler) {}
 
   async connect({ url, headers, tls, grantMemory }: WebDial, signal: AbortSignal): Promise<Pipe> {

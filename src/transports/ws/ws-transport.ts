@@ -6,12 +6,27 @@ import { abortable } from "../../base/operation.js";
 import { escapeText, show } from "../../base/text.js";
 import type { Pipe } from "../pipe.js";
 import { socketError } from "../socket-error.js";
-import type { Server, WebDial, WebSite, WebTransport } from "../transport.js";
+import type { Server, TransportKind, Web, WebDial, WebSite } from "../transport.js";
 import { loadWs, NodePipe, SOCKET_OPTIONS } from "./node-pipe.js";
 import { WsListener, type AdmissionLimits } from "./ws-listener.js";
 
+interface WsSetup {
+  readonly loop: AdmissionLimits["scheduler"];
+  readonly timeouts: Pick<AdmissionLimits, "handshakeMs">;
+  readonly limits: Pick<AdmissionLimits, "maxPendingRequests">;
+}
+
 /** WebSockets in Node, by way of the `ws` package. */
-export class WsTransport implements WebTransport {
+export const ws: TransportKind<WsSetup> = {
+  name: "ws",
+  // A list that is written for native UCX cannot name ws, which runs over tcp.
+  aliases: { include: ["tcp"], exclude: [] },
+  open: ({ loop, timeouts, limits }) => ({
+    web: new NodeWeb({ ...timeouts, ...limits, scheduler: loop }),
+  }),
+};
+
+class NodeWeb implements Web {
   constructor(private readonly limits: AdmissionLimits) {}
 
   async connect({ url, headers, tls, grantMemory }: WebDial, signal: AbortSignal): Promise<Pipe> {

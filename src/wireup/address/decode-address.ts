@@ -1,7 +1,8 @@
 import { toBytes, type Bytes } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import { hex } from "../../base/text.js";
-import { OWN_NAMES, protocolVersionOf } from "./own-entries.js";
+import { TRANSPORT_NAMES } from "../../transports/pipe.js";
+import { entryNameOf, MARKER_NAME, protocolVersionOf } from "./own-entries.js";
 import {
   nameChecksum,
   readWorkerAddress,
@@ -47,7 +48,8 @@ export interface DecodedAddress {
 const KNOWN_NAMES = [
   ...["tcp", "self", "sysv", "posix", "cma", "knem", "xpmem", "cuda_copy", "cuda_ipc", "gdr_copy"],
   ...["rc_verbs", "rc_mlx5", "dc_mlx5", "ud_verbs", "ud_mlx5", "srd", "rocm_copy", "rocm_ipc"],
-  ...Object.values(OWN_NAMES),
+  MARKER_NAME,
+  ...TRANSPORT_NAMES.map(entryNameOf),
 ];
 
 function describeEntry(entry: AddressEntry): DecodedAddressEntry {

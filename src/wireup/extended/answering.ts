@@ -9,8 +9,8 @@ import { ownEntries } from "../address/own-entries.js";
 import type { Attempt } from "../attempts.js";
 import type { Handshake } from "../handshake.js";
 import type { IncomingRequest } from "../incoming-request.js";
-import { selectLanes, type Selection } from "../selection.js";
-import type { Station } from "../station.js";
+import { selectShortcuts, type Selection, type ShortcutCandidate } from "../selection.js";
+import type { LocalWorker } from "../local-worker.js";
 import { ExtendedLink } from "./extended-link.js";
 import { encodeAnswer, encodeFailure, type Hello } from "./greeting.js";
 
@@ -24,39 +24,39 @@ function chosenByPeer(handshake: Handshake): string[] {
 }
 
 /** Answers a greeting at a data port or an in-process transport. */
-export function answerGreeting(station: Station, handshake: Handshake, hello: Hello): void {
-  const expectant = station.expected.get(hello.ticket);
+export function answerGreeting(here: LocalWorker, handshake: Handshake, hello: Hello): void {
+  const expectant = here.expected.get(hello.ticket);
   if (expectant) {
     expectant(handshake);
     return;
   }
-  if (hello.ticket !== 0 || hello.targetUuid !== station.uuid || !station.published) {
+  if (hello.ticket !== 0 || hello.targetUuid !== here.uuid || !here.published) {
     refuse(handshake, statusOf("UCS_ERR_UNREACHABLE"), "the worker with that address has gone");
     return;
   }
   const uuid = hello.address.uuid ?? 0n;
-  const paired = station.pairings.find(uuid, hello.serial)?.link;
-  const refusal = station.refusal();
-  if (paired instanceof ExtendedLink) answerPaired(station, paired, handshake, hello);
+  const paired = here.pairings.find(uuid, hello.serial)?.link;
+  const refusal = here.refusal();
+  if (paired instanceof ExtendedLink) answerPaired(here, paired, handshake, hello);
   else if (refusal) refuse(handshake, refusal.status, refusal.message);
   else {
-    const link = ExtendedLink.create(station.context, `peer ${hex(uuid)}`, hello.errorMode);
-    station.pairings.add(uuid, hello.serial, link.peer);
+    const link = ExtendedLink.create(here.context, `peer ${hex(uuid)}`, hello.errorMode);
+    here.pairings.add(uuid, hello.serial, link.peer);
     link.welcome(handshake, hello.limits, chosenByPeer(handshake), () =>
-      station.events.onInbound(link.peer),
+      here.events.onInbound(link.peer),
     );
   }
 }
 
 /** Both sides have dialled. The lane from the lower uuid is kept. */
 function answerPaired(
-  station: Station,
+  here: LocalWorker,
   link: ExtendedLink,
   handshake: Handshake,
   hello: Hello,
 ): void {
   const { peer } = link;
-  if (peer.route || (hello.address.uuid ?? 0n) > station.uuid) {
+  if (peer.route || (hello.address.uuid ?? 0n) > here.uuid) {
     handshake.write(encodeAnswer({ type: "crossed" }));
     handshake.close();
     return;
@@ -71,36 +71,47 @@ export function extendedRequest(
   handshake: Handshake,
   hello: Hello,
   clientAddress: SocketAddress,
+  allow: { readonly shortcuts: boolean },
 ): IncomingRequest {
   return {
     handshake,
     clientAddress,
     clientId: hello.address.clientId,
     errorMode: hello.errorMode,
-    accept: (station) =>
-      acceptClient(station, handshake, hello, `peer ${formatSocketAddress(clientAddress)}`),
+    accept(here) {
+      const faster = selectShortcuts(allow.shortcuts ? here.shortcuts : [], hello.address);
+      return acceptClient(
+        here,
+        handshake,
+        hello,
+        `peer ${formatSocketAddress(clientAddress)}`,
+        faster,
+      );
+    },
     reject: (reason) => refuse(handshake, statusOf("UCS_ERR_REJECTED"), reason),
   };
 }
 
-function acceptClient(station: Station, handshake: Handshake, hello: Hello, name: string): Peer {
-  const link = ExtendedLink.create(station.context, name, hello.errorMode);
-  const { transport } = handshake.pipe;
-  // Someone who dials a URL means that server, and no shortcut around it.
-  const transports = transport === "tcp" ? station.locals : [];
-  const faster = selectLanes({ transports, tcp: undefined }, hello.address);
+function acceptClient(
+  here: LocalWorker,
+  handshake: Handshake,
+  hello: Hello,
+  name: string,
+  faster: Selection<ShortcutCandidate>,
+): Peer {
+  const link = ExtendedLink.create(here.context, name, hello.errorMode);
   const reasons = [
-    ...faster.reasons.filter((reason) => !reason.startsWith("tcp")),
-    `${transport}: the connection to the listener`,
+    ...faster.reasons,
+    `${handshake.pipe.transport}: the connection to the listener`,
   ];
   if (faster.candidates.length === 0) {
     link.welcome(handshake, hello.limits, reasons);
     return link.peer;
   }
   const work = async (attempt: Attempt): Promise<void> => {
-    link.welcome(await redirect(station, handshake, faster, attempt), hello.limits, reasons);
+    link.welcome(await redirect(here, handshake, faster, attempt), hello.limits, reasons);
   };
-  station.outgoing
+  here.outgoing
     .run(work, undefined, link.attempt)
     .catch((error: unknown) => link.peer.fail(error))
     .finally(() => handshake.close())
@@ -113,32 +124,30 @@ function acceptClient(station: Station, handshake: Handshake, hello: Hello, name
  * or the first if it could not. Neither side sends before that, so nothing can be lost or reordered.
  */
 async function redirect(
-  station: Station,
+  here: LocalWorker,
   first: Handshake,
-  faster: Selection,
+  faster: Selection<ShortcutCandidate>,
   attempt: Attempt,
 ): Promise<Handshake> {
-  const transports = faster.candidates.flatMap((candidate) =>
-    candidate.kind === "local" ? candidate.transport : [],
-  );
+  const shortcuts = faster.candidates.map(({ shortcut }) => shortcut);
   await Promise.allSettled(
-    transports.map((transport) => transport.listen(station.events.onLocalPipe)),
+    shortcuts.map((shortcut) => shortcut.listen(here.events.onShortcutPipe)),
   );
-  const ticket = randomId(station.context.surroundings.random);
+  const ticket = randomId(here.context.surroundings.random);
   const back = new Deferred<Handshake>();
-  station.expected.set(ticket, back.resolve);
+  here.expected.set(ticket, back.resolve);
   attempt.stage = "waiting for the client to move to a faster lane";
   first.write(
     encodeAnswer({
       type: "redirect",
       ticket,
-      address: { uuid: station.uuid, entries: ownEntries(transports) },
+      address: { uuid: here.uuid, entries: ownEntries(shortcuts) },
     }),
   );
   first.readFrame(attempt.signal).then(() => back.resolve(first), back.reject);
   try {
     return await back.promise;
   } finally {
-    station.expected.delete(ticket);
+    here.expected.delete(ticket);
   }
 }

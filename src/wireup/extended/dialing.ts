@@ -10,8 +10,8 @@ import type { Attempt } from "../attempts.js";
 import { guarded, Handshake } from "../handshake.js";
 import { encodeMagic } from "../native/connection-packet.js";
 import { NO_SERIAL } from "../native/wireup-message.js";
-import type { Candidate, Selection } from "../selection.js";
-import { firstThatWorks, type Station } from "../station.js";
+import { selectShortcuts, type Candidate, type Selection } from "../selection.js";
+import { firstThatWorks, type LocalWorker } from "../local-worker.js";
 import { ExtendedLink } from "./extended-link.js";
 import { encodeHello, readAnswer, type Answer, type Hello } from "./greeting.js";
 
@@ -25,14 +25,14 @@ interface Greeted {
   readonly answer: Answer;
 }
 
-function helloFrom(station: Station, { errorMode, clientId }: ClientOptions): Hello {
-  const address = { uuid: station.uuid, clientId, entries: ownEntries(station.locals) };
+function helloFrom(here: LocalWorker, { errorMode, clientId }: ClientOptions): Hello {
+  const address = { uuid: here.uuid, clientId, entries: ownEntries(here.shortcuts) };
   return {
     errorMode,
     targetUuid: 0n,
     serial: NO_SERIAL,
     ticket: 0,
-    limits: station.context.settings.limits,
+    limits: here.context.settings.limits,
     address,
   };
 }
@@ -46,48 +46,48 @@ function greet(handshake: Handshake, hello: Hello, signal: AbortSignal): Promise
 }
 
 async function greetOn(
-  station: Station,
+  here: LocalWorker,
   candidate: Candidate,
   hello: Hello,
   attempt: Attempt,
 ): Promise<Greeted> {
   const { signal } = attempt;
-  if (candidate.kind === "local") {
-    attempt.stage = `waiting for the peer on the ${candidate.transport.name} lane`;
+  if (candidate.kind === "shortcut") {
+    attempt.stage = `waiting for the peer on the ${candidate.shortcut.name} lane`;
     return greet(
-      new Handshake(await candidate.transport.connect(hello.targetUuid, signal)),
+      new Handshake(await candidate.shortcut.connect(hello.targetUuid, signal)),
       hello,
       signal,
     );
   }
   attempt.stage = `waiting for the peer's data port ${formatSocketAddress(candidate.remote)}`;
-  const handshake = new Handshake(await station.requireNetwork().connect(candidate.remote, signal));
+  const handshake = new Handshake(await here.requireNetwork().connect(candidate.remote, signal));
   handshake.write(encodeMagic());
   return greet(handshake, hello, signal);
 }
 
 /** Connects to a ucxjs worker's address. The peer is usable at once; a failure ends it. */
 export function dialAddress(
-  station: Station,
+  here: LocalWorker,
   address: WorkerAddress,
   selection: Selection,
   serial: number,
   errorMode: ErrorMode,
 ): Peer {
-  const link = ExtendedLink.create(station.context, `peer ${hex(address.uuid)}`, errorMode);
+  const link = ExtendedLink.create(here.context, `peer ${hex(address.uuid)}`, errorMode);
   const { peer, attempt } = link;
   const hello = {
-    ...helloFrom(station, { errorMode, clientId: undefined }),
+    ...helloFrom(here, { errorMode, clientId: undefined }),
     targetUuid: address.uuid,
     serial,
   };
-  peer.loopback = address.uuid === station.uuid;
-  station.pairings.add(address.uuid, serial, peer);
+  peer.loopback = address.uuid === here.uuid;
+  here.pairings.add(address.uuid, serial, peer);
   const work = async (): Promise<void> => {
     const { handshake, answer } = await firstThatWorks(
       selection.candidates,
       attempt.signal,
-      (candidate) => greetOn(station, candidate, hello, attempt),
+      (candidate) => greetOn(here, candidate, hello, attempt),
     );
     if (answer.type === "welcome") {
       link.start(handshake, answer.limits, selection.reasons);
@@ -98,7 +98,7 @@ export function dialAddress(
     attempt.stage = "waiting for the lane that the peer is dialling";
     await abortable(peer.ready.promise, attempt.signal);
   };
-  station.outgoing.run(work, undefined, attempt).catch((error: unknown) => {
+  here.outgoing.run(work, undefined, attempt).catch((error: unknown) => {
     if (!peer.route || peer.loopback) peer.fail(error);
   });
   return peer;
@@ -106,29 +106,30 @@ export function dialAddress(
 
 /** Asks a ucxjs listener to accept us, over a pipe that is open to it. */
 export async function requestAcceptance(
-  station: Station,
+  here: LocalWorker,
   first: Handshake,
   name: string,
   options: ClientOptions,
   attempt: Attempt,
 ): Promise<Peer> {
-  const hello = helloFrom(station, options);
+  const hello = helloFrom(here, options);
   attempt.stage = "waiting to be accepted";
   let { handshake, answer } = await greet(first, hello, attempt.signal);
   let reasons: readonly string[] = [
     `${first.pipe.transport}: the connection to the listener, and nothing faster reaches the peer`,
   ];
   if (answer.type === "redirect") {
-    const selection = station.select(answer.address);
-    const local = selection.candidates.filter(({ kind }) => kind === "local");
+    const selection = selectShortcuts(here.shortcuts, answer.address);
     const again = { ...hello, targetUuid: answer.address.uuid ?? 0n, ticket: answer.ticket };
     try {
-      ({ handshake, answer } = await firstThatWorks(local, attempt.signal, (candidate) =>
-        greetOn(station, candidate, again, attempt),
+      ({ handshake, answer } = await firstThatWorks(
+        selection.candidates,
+        attempt.signal,
+        (candidate) => greetOn(here, candidate, again, attempt),
       ));
       reasons = [
-        ...selection.reasons.filter((reason) => !reason.startsWith("tcp")),
-        "tcp: slower, so used only to find the listener",
+        ...selection.reasons,
+        `${first.pipe.transport}: slower, so used only to find the listener`,
       ];
       first.close();
     } catch {
@@ -139,7 +140,7 @@ export async function requestAcceptance(
     handshake.close();
     throw malformed(`a listener answered "${answer.type}"`);
   }
-  const link = ExtendedLink.create(station.context, name, options.errorMode);
+  const link = ExtendedLink.create(here.context, name, options.errorMode);
   link.start(handshake, answer.limits, reasons);
   return link.peer;
 }

@@ -10,8 +10,8 @@ import { workerEntries } from "../address/tcp-entry.js";
 import { Attempt } from "../attempts.js";
 import type { Lease } from "../data-ports.js";
 import { guarded, Handshake } from "../handshake.js";
-import type { Selection, TcpCandidate } from "../selection.js";
-import { firstThatWorks, unreachable, type Station } from "../station.js";
+import type { Selection, SocketCandidate } from "../selection.js";
+import { firstThatWorks, unreachable, type LocalWorker } from "../local-worker.js";
 import { ConnectionEvent, encodeConnectionRequest } from "./connection-packet.js";
 import { afterAnswersAreRead, confirmDeparture } from "./departure.js";
 import {
@@ -25,7 +25,7 @@ import {
 
 /** The worker's side of what concerns more than one link. */
 export interface AddressLinkHost {
-  readonly station: Station;
+  readonly here: LocalWorker;
   onWireup(source: AddressLink, message: WireupMessage, lane: Lane): void;
   onRelease(link: AddressLink, lanesToKeep: readonly Lane[]): void;
 }
@@ -73,7 +73,7 @@ export class AddressLink implements Link {
   /** Opens the outbound lane. A failure ends the peer. */
   dial(selection: Selection): void {
     const { peer, attempt } = this;
-    const candidates = selection.candidates.filter((candidate) => candidate.kind === "tcp");
+    const candidates = selection.candidates.filter((candidate) => candidate.kind === "socket");
     const work = async (): Promise<void> => {
       if (candidates.length === 0) throw unreachable(selection);
       const handshake = await firstThatWorks(candidates, attempt.signal, (candidate) =>
@@ -85,7 +85,7 @@ export class AddressLink implements Link {
         peer.establish(lane, selection.reasons);
       });
     };
-    this.host.station.outgoing
+    this.host.here.outgoing
       .run(work, undefined, attempt)
       .catch((error: unknown) => peer.fail(error));
   }
@@ -94,16 +94,16 @@ export class AddressLink implements Link {
     const { peer, outbound, serial } = this;
     this.due = outbound ? undefined : type;
     if (!outbound) return;
-    const { station } = this.host;
+    const { here } = this.host;
     // Native selects again from a request, and must find there what it has selected before.
-    const leases = type === WireupType.Request ? [...(station.published ?? []), this.lease] : [];
+    const leases = type === WireupType.Request ? [...(here.published ?? []), this.lease] : [];
     const ports = new Map(
       leases.flatMap((lease) =>
         lease ? [[formatSocketAddress(lease.address), lease.address] as const] : [],
       ),
     );
-    const { identity } = station.requireNetwork();
-    const entries = workerEntries([...ports.values()], station.published?.length ?? 0, identity);
+    const { identity } = here.requireNetwork();
+    const entries = workerEntries([...ports.values()], here.published?.length ?? 0, identity);
     const { errorMode, id: sourceId, remoteId: destinationId } = peer;
     sendWireupMessage(outbound, {
       type,
@@ -111,7 +111,7 @@ export class AddressLink implements Link {
       serial,
       sourceId,
       destinationId,
-      address: { uuid: station.uuid, entries },
+      address: { uuid: here.uuid, entries },
     });
   }
 
@@ -121,7 +121,7 @@ export class AddressLink implements Link {
     peer.errorMode = message.errorMode;
     peer.remoteId = message.sourceId;
     // When both have asked, only the worker with the higher uuid answers.
-    const crossed = this.requested && (message.address.uuid ?? 0n) > this.host.station.uuid;
+    const crossed = this.requested && (message.address.uuid ?? 0n) > this.host.here.uuid;
     if (!crossed) this.send(WireupType.Reply);
     this.onReply(message);
   }
@@ -220,16 +220,16 @@ export class AddressLink implements Link {
     else peer.end(loss);
   }
 
-  private async openLane({ device, remote }: TcpCandidate): Promise<Handshake> {
-    const { station } = this.host;
+  private async openLane({ device, remote }: SocketCandidate): Promise<Handshake> {
+    const { here } = this.host;
     const { attempt } = this;
     this.lease?.release();
-    const lease = (this.lease = await station.leasePort(device.host));
+    const lease = (this.lease = await here.leasePort(device.host));
     if (this.peer.ended) lease.release();
     attempt.stage = `waiting for the peer's data port ${formatSocketAddress(remote)}`;
-    const handshake = new Handshake(await station.requireNetwork().connect(remote, attempt.signal));
+    const handshake = new Handshake(await here.requireNetwork().connect(remote, attempt.signal));
     // Native shares a socket between lanes with the same number, and counts its own from 0.
-    const key = randomId(station.context.surroundings.random);
+    const key = randomId(here.context.surroundings.random);
     handshake.write(encodeConnectionRequest({ toEndpoint: false, key, sender: lease.address }));
     return guarded(handshake, async () => {
       const { id, frame } = await handshake.readFrame(attempt.signal);

@@ -9,7 +9,7 @@ import type { PackedAddress } from "../address/packed-address.js";
 import { putsOnRequest, tcpAddresses } from "../address/tcp-entry.js";
 import type { Handshake } from "../handshake.js";
 import type { Selection } from "../selection.js";
-import type { Station } from "../station.js";
+import type { LocalWorker } from "../local-worker.js";
 import { AddressLink, type AddressLinkHost } from "./address-link.js";
 import { encodeConnectionAck } from "./connection-packet.js";
 import { WireupType, type WireupMessage } from "./wireup-message.js";
@@ -21,7 +21,7 @@ import { WireupType, type WireupMessage } from "./wireup-message.js";
 export class AddressLinks implements AddressLinkHost {
   private readonly bySender = new Map<string, Set<AddressLink>>();
 
-  constructor(readonly station: Station) {}
+  constructor(readonly here: LocalWorker) {}
 
   /** Whether we have an endpoint to the worker with this data port. */
   expects(sender: SocketAddress): boolean {
@@ -56,7 +56,7 @@ export class AddressLinks implements AddressLinkHost {
   }
 
   onWireup(source: AddressLink, message: WireupMessage, lane: Lane): void {
-    const named = this.linkOf(this.station.context.peers.get(message.destinationId));
+    const named = this.linkOf(this.here.context.peers.get(message.destinationId));
     switch (message.type) {
       case WireupType.Request:
       case WireupType.Reply:
@@ -75,7 +75,7 @@ export class AddressLinks implements AddressLinkHost {
 
   onRelease(link: AddressLink, lanesToKeep: readonly Lane[]): void {
     const [name = ""] = link.senders;
-    for (const lane of this.station.closed ? [] : lanesToKeep) {
+    for (const lane of this.here.closed ? [] : lanesToKeep) {
       const heir = this.create(name);
       for (const key of link.senders) this.addSender(heir, key);
       heir.peer.ams = link.peer.ams; // Later active messages must not overtake those that wait.
@@ -93,7 +93,7 @@ export class AddressLinks implements AddressLinkHost {
     message: WireupMessage,
     lane: Lane,
   ): void {
-    const { station } = this;
+    const { here } = this;
     const { type, destinationId, address, serial } = message;
     const opening = type === WireupType.Request && destinationId === 0;
     const known = opening ? this.partnerFor(message) : named;
@@ -105,15 +105,15 @@ export class AddressLinks implements AddressLinkHost {
       if (type === WireupType.Request) link.onRequest(message);
       else link.onReply(message);
       if (known) return;
-      link.dial(station.select(address));
-      station.events.onInbound(link.peer);
+      link.dial(here.select(address));
+      here.events.onInbound(link.peer);
     } catch (error) {
       link.peer.fail(error);
     }
   }
 
   private partnerFor({ address, serial }: WireupMessage): AddressLink | undefined {
-    const link = this.linkOf(this.station.pairings.findEvenIfClosing(address.uuid ?? 0n, serial));
+    const link = this.linkOf(this.here.pairings.findEvenIfClosing(address.uuid ?? 0n, serial));
     return link?.canPair ? link : undefined;
   }
 
@@ -138,12 +138,12 @@ export class AddressLinks implements AddressLinkHost {
     peer.outbox.unflushed = true;
     link.send(WireupType.EndpointRemoved);
     closeGracefully(peer, { refusal: peer.closedHere(), awaitMatches: true }).catch(ignore);
-    link.dial(this.station.select(message.address));
+    link.dial(this.here.select(message.address));
   }
 
   private create(sender: string): AddressLink {
     const peer = new Peer(
-      this.station.context,
+      this.here.context,
       `native peer ${sender}`,
       "none",
       (created) => new AddressLink(created, this),
@@ -161,7 +161,7 @@ export class AddressLinks implements AddressLinkHost {
     peer.name = `native peer ${keys[0] ?? hex(uuid)}`;
     link.serial = serial;
     for (const key of keys) this.addSender(link, key);
-    this.station.pairings.add(uuid, serial, peer);
+    this.here.pairings.add(uuid, serial, peer);
   }
 
   private addSender(link: AddressLink, key: string): void {

@@ -12,7 +12,7 @@ import { tcpEntry } from "../address/tcp-entry.js";
 import { Attempt } from "../attempts.js";
 import { canonicalHost, type Lease } from "../data-ports.js";
 import { guarded, Handshake } from "../handshake.js";
-import type { Station } from "../station.js";
+import type { LocalWorker } from "../local-worker.js";
 import { encodeConnectionRequest } from "./connection-packet.js";
 import { afterAnswersAreRead, confirmDeparture } from "./departure.js";
 import {
@@ -40,13 +40,13 @@ export class LaneOffer {
 
   /** The peer's dial can overtake its answer, so the lane is expected from the start. */
   constructor(
-    private readonly station: Station,
+    private readonly here: LocalWorker,
     readonly lease: Lease,
   ) {
     // Even, where native's keys are odd.
-    this.key = randomId(station.context.surroundings.random) * 2;
-    station.expected.set(this.key, (handshake) => {
-      station.expected.delete(this.key);
+    this.key = randomId(here.context.surroundings.random) * 2;
+    here.expected.set(this.key, (handshake) => {
+      here.expected.delete(this.key);
       this.inbound.resolve((this.arrived = handshake));
     });
   }
@@ -67,9 +67,7 @@ export class LaneOffer {
     }
     attempt.stage = `connecting to the peer's data port ${formatSocketAddress(remote)}`;
     try {
-      const lane = new Handshake(
-        await this.station.requireNetwork().connect(remote, attempt.signal),
-      );
+      const lane = new Handshake(await this.here.requireNetwork().connect(remote, attempt.signal));
       lane.write(encodeConnectionRequest({ toEndpoint: true, key: theirs.laneKey, sender: ours }));
       return lane;
     } catch (error) {
@@ -80,7 +78,7 @@ export class LaneOffer {
   }
 
   release(): void {
-    this.station.expected.delete(this.key);
+    this.here.expected.delete(this.key);
     this.arrived?.close();
     this.lease.release();
   }
@@ -99,7 +97,7 @@ export class ListenerLink implements Link {
 
   constructor(
     private readonly peer: Peer,
-    private readonly station: Station,
+    private readonly here: LocalWorker,
     private readonly control: Handshake<SocketPipe>,
   ) {}
 
@@ -113,9 +111,9 @@ export class ListenerLink implements Link {
 
   /** As the server. A failure ends the peer. */
   accept(theirs: Offer): void {
-    const { peer, station, control } = this;
+    const { peer, here, control } = this;
     const work = async ({ signal }: Attempt): Promise<void> => {
-      const laneOffer = new LaneOffer(station, await station.leasePort(control.pipe.local.host));
+      const laneOffer = new LaneOffer(here, await here.leasePort(control.pipe.local.host));
       const ours = laneOffer.toOffer({ ...theirs, endpointId: peer.id, clientId: undefined });
       control.write(encodeListenerMessage({ status: 0, data: encodeOffer(ours) }));
       const lane = await this.openLane(laneOffer, ours, theirs);
@@ -126,7 +124,7 @@ export class ListenerLink implements Link {
         this.start(opened);
       });
     };
-    station.outgoing.run(work, undefined, this.attempt).catch((error: unknown) => peer.fail(error));
+    here.outgoing.run(work, undefined, this.attempt).catch((error: unknown) => peer.fail(error));
   }
 
   onFrame(id: number, frame: Reader, lane: Lane): void {
@@ -186,9 +184,9 @@ export class ListenerLink implements Link {
   }
 
   private send(lane: Lane, type: number): void {
-    const { peer, station, ours, laneOffer } = this;
+    const { peer, here, ours, laneOffer } = this;
     if (!ours || !laneOffer) return;
-    const { device } = tcpEntry(laneOffer.lease.address, station.requireNetwork().identity);
+    const { device } = tcpEntry(laneOffer.lease.address, here.requireNetwork().identity);
     const entries = type === WireupType.Reply ? [offerEntry(ours, device)] : [];
     const { errorMode, id: sourceId, remoteId: destinationId } = peer;
     sendWireupMessage(lane, {
@@ -197,7 +195,7 @@ export class ListenerLink implements Link {
       serial: NO_SERIAL,
       sourceId,
       destinationId,
-      address: { uuid: station.uuid, entries },
+      address: { uuid: here.uuid, entries },
     });
   }
 }

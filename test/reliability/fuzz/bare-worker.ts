@@ -21,7 +21,7 @@ export function createBareWorker(options?: WorkerOptions): { worker: Worker; clo
     random: (bytes: Uint8Array) => void bytes.fill(7),
     tracer: silentTracer,
     warn: ignore,
-    transports: { network: undefined, web: undefined, createLocal: () => [] },
+    openTransports: () => [],
   };
   return { worker: new Worker(platform, options ? resolveSettings(options) : DEFAULTS, {}), clock };
 }

@@ -20,7 +20,7 @@ export const joinUcxjs: Join = ({ core }, pipe) => {
 
 /** One lane serves both directions, which spares the dial back. */
 export const joinNative: Join = ({ core }, pipe) => {
-  new AddressLinks(core.wireup.station).acceptLane(new Handshake(pipe), pipe.remote);
+  new AddressLinks(core.wireup.here).acceptLane(new Handshake(pipe), pipe.remote);
   const [peer] = core.context.peers.values();
   peer.anonymous = false;
   peer.remoteId = 3;

@@ -34,7 +34,7 @@ const { core } = createBareWorker().worker;
 const { limits } = core.settings;
 const { signal } = new AbortController();
 const LOCAL_LANES = {
-  transports: [],
+  shortcuts: [],
   tcp: {
     devices: [{ name: "eth0", host: "192.0.2.1", prefixLength: 24, bridge: false }],
     identity: { id: 1n, namespace: 0n },
@@ -110,7 +110,7 @@ export const TARGETS: readonly Target[] = [
         hello,
       ]),
     ],
-    run: (input) => readRequest(core.wireup.station, ended(input), signal),
+    run: (input) => readRequest(core.wireup.here, ended(input), signal),
   },
   {
     name: "the ucxjs greeting",

@@ -158,7 +158,7 @@ class Scenario {
       fragments: fragments.size,
       peers: peers.size,
       regions: regions.size,
-      expectedLanes: worker.core.wireup.station.expected.size,
+      expectedLanes: worker.core.wireup.here.expected.size,
       operations: worker.stats().pending.length,
     });
   }

@@ -1,6 +1,6 @@
 import { UcxError } from "../../../src/base/errors.js";
 import type { Pipe, SideChannel } from "../../../src/transports/pipe.js";
-import type { LocalTransport } from "../../../src/transports/transport.js";
+import type { Shortcut } from "../../../src/transports/transport.js";
 import type { SimulatedNetwork } from "./network.js";
 import type { Thread } from "./thread.js";
 
@@ -29,8 +29,10 @@ class Mailbox implements SideChannel {
 }
 
 /** Stands in for the shm transport, so that redirects and loans of shared buffers are simulated too. */
-export class SimulatedSharedMemory implements LocalTransport {
+export class SimulatedSharedMemory implements Shortcut {
   readonly name = "shm";
+  readonly latencyUs = 0.5;
+  readonly reach = "the peer is in this simulation";
   readonly locator = new Uint8Array(1);
   private onPipe: ((pipe: Pipe) => void) | undefined = undefined;
 

@@ -1,10 +1,14 @@
 import { createDuplex } from "../../../src/platform/duplex.js";
 import { loadMessagePack } from "../../../src/platform/node-platform.js";
 import { silentTracer, type Tracer } from "../../../src/protocols/trace.js";
-import { SelfTransport } from "../../../src/transports/self/self-transport.js";
+import { self } from "../../../src/transports/self/self-transport.js";
 import type { Network } from "../../../src/transports/transport.js";
-import { resolveSettings, type WorkerOptions } from "../../../src/worker/options.js";
-import type { Platform } from "../../../src/worker/platform.js";
+import {
+  resolveSettings,
+  type WorkerOptions,
+  type WorkerSettings,
+} from "../../../src/worker/options.js";
+import { transportsFor, type Platform } from "../../../src/worker/platform.js";
 import { Worker } from "../../../src/worker/worker.js";
 import { Clock } from "./clock.js";
 import type { Link, LinkOptions } from "./link.js";
@@ -72,7 +76,7 @@ export class Simulation {
   readonly createWorker = async (options: WorkerOptions = {}): Promise<Worker> => {
     const settings = resolveSettings(options, DEFAULTS);
     const thread = this.createThread();
-    const worker = new Worker(this.platform(thread, settings.transports), settings, options);
+    const worker = new Worker(this.platform(thread, settings), settings, options);
     this.threads.set(worker, thread);
     return worker;
   };
@@ -116,8 +120,18 @@ export class Simulation {
     return new Thread(this.clock, this.options.operationsPerSlice ?? 1000);
   }
 
-  private platform(thread: Thread, transports: readonly string[]): Platform {
+  private platform(thread: Thread, settings: WorkerSettings): Platform {
     const { network, sharedMemory } = this;
+    const kinds = [
+      self,
+      {
+        name: "shm",
+        open: ({ uuid }) => ({
+          shortcut: new SimulatedSharedMemory(uuid, thread, network, sharedMemory),
+        }),
+      },
+      { name: "tcp", open: () => ({ network: network.viewFrom(thread) }) },
+    ];
     return {
       scheduler: thread,
       random: (bytes) => this.random.fill(bytes),
@@ -125,15 +139,7 @@ export class Simulation {
       warn: (problem) => this.warnings.push(problem),
       loadMessagePack,
       createDuplex,
-      transports: {
-        network: transports.includes("tcp") ? network.viewFrom(thread) : undefined,
-        web: undefined,
-        createLocal: (uuid) =>
-          [
-            new SelfTransport(uuid, thread),
-            new SimulatedSharedMemory(uuid, thread, network, sharedMemory),
-          ].filter(({ name }) => transports.includes(name)),
-      },
+      openTransports: transportsFor(kinds, settings, thread),
     };
   }
 }

@@ -4,11 +4,12 @@ import type { Context } from "../protocols/context.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { Pipe } from "../transports/pipe.js";
 import type {
-  LocalTransport,
+  Shortcut,
   Network,
   NetworkDevice,
   SocketPipe,
-  WebTransport,
+  Transport,
+  Web,
 } from "../transports/transport.js";
 import type { PackedAddress } from "./address/packed-address.js";
 import { Attempts } from "./attempts.js";
@@ -24,26 +25,19 @@ export interface WireupSettings extends DataPortOptions {
   readonly extensions: boolean;
 }
 
-/** The transports that are turned on. */
-export interface Transports {
-  readonly network: Network | undefined;
-  readonly web: WebTransport | undefined;
-  createLocal(uuid: bigint): LocalTransport[];
-}
-
-export interface StationEvents {
+export interface WireupEvents {
   readonly onDataPipe: (pipe: SocketPipe) => void;
-  readonly onLocalPipe: (pipe: Pipe) => void;
+  readonly onShortcutPipe: (pipe: Pipe) => void;
   /** A peer has connected by address. */
   readonly onInbound: (peer: Peer) => void;
 }
 
 /** What every kind of wireup shares: who this worker is, what it can use, and who it expects. */
-export class Station {
+export class LocalWorker {
   readonly uuid: bigint;
   readonly network: Network | undefined;
-  readonly web: WebTransport | undefined;
-  readonly locals: readonly LocalTransport[];
+  readonly web: Web | undefined;
+  readonly shortcuts: readonly Shortcut[];
   readonly pairings = new Pairings();
   readonly outgoing: Attempts;
   readonly incoming: Attempts;
@@ -57,15 +51,18 @@ export class Station {
   constructor(
     readonly context: Context,
     readonly settings: WireupSettings,
-    transports: Transports,
-    readonly events: StationEvents,
+    openTransports: (uuid: bigint) => Transport[],
+    readonly events: WireupEvents,
   ) {
     const { scheduler, surroundings } = context;
     const { timeouts } = context.settings;
     this.uuid = randomBigInt(surroundings.random);
-    this.network = transports.network;
-    this.web = transports.web;
-    this.locals = settings.extensions ? transports.createLocal(this.uuid) : [];
+    const transports = openTransports(this.uuid);
+    this.network = transports.find(({ network }) => network)?.network;
+    this.web = transports.find(({ web }) => web)?.web;
+    this.shortcuts = settings.extensions
+      ? transports.flatMap(({ shortcut }) => shortcut ?? [])
+      : [];
     this.dataPorts = this.network && new DataPorts(this.network, settings, events.onDataPipe);
     this.outgoing = new Attempts(scheduler, { ms: timeouts.connectMs, name: "timeouts.connectMs" });
     this.incoming = this.createGate();
@@ -91,10 +88,10 @@ export class Station {
   }
 
   select(remote: PackedAddress): Selection {
-    const { network, locals } = this;
+    const { network, shortcuts } = this;
     return selectLanes(
       {
-        transports: locals,
+        shortcuts,
         tcp: network && { devices: this.devices(), identity: network.identity },
       },
       remote,
@@ -134,7 +131,7 @@ export class Station {
     this.outgoing.close(workerClosed());
     this.incoming.close(workerClosed());
     this.dataPorts?.close();
-    for (const transport of this.locals) transport.close();
+    for (const shortcut of this.shortcuts) shortcut.close();
   }
 }
 
