@@ -2,6 +2,13 @@ const layers = ["base", "transports", "protocols", "wireup", "worker", "platform
 const entryPoints = "^src/(index|browser)\\.ts$";
 const concreteTransports = "^src/transports/[^/]+/";
 const portable = "^src/((base|protocols|wireup|worker)/|transports/[^/]+$)";
+/** Inside src/protocols, from the ground up. Those on one floor do not import each other. */
+const floors = [["wire"], ["peer"], ["transfer"], ["tag", "am", "stream", "rma"]];
+/** Public classes that really refer to each other: a message has its endpoint, a request its worker. */
+const allowedCircles = [
+  "^src/worker/(endpoint|messages|tag-receiver)\\.ts$",
+  "^src/worker/(listener|worker)\\.ts$",
+];
 
 module.exports = {
   forbidden: [
@@ -11,6 +18,17 @@ module.exports = {
       from: { path: `^src/${layer}/` },
       to: { path: [`^src/(${layers.slice(index + 1).join("|")})/`, entryPoints] },
     })),
+    ...floors.flatMap((floor, index) =>
+      floor.map((folder) => ({
+        name: `${folder}-imports-lower-floors`,
+        severity: "error",
+        from: { path: `^src/protocols/${folder}/` },
+        to: {
+          path: "^src/protocols/",
+          pathNot: `^src/protocols/(${[folder, ...floors.slice(0, index).flat()].join("|")})/`,
+        },
+      })),
+    ),
     {
       name: "cli-uses-the-public-api",
       severity: "error",
@@ -36,7 +54,19 @@ module.exports = {
       to: { reachable: true, pathNot: ["^src/", "^node_modules/msgpackr/(un)?pack\\."] },
     },
     {
-      name: "no-cycles-at-run-time",
+      name: "no-circles",
+      severity: "error",
+      from: { pathNot: allowedCircles },
+      to: { circular: true },
+    },
+    ...allowedCircles.map((members) => ({
+      name: "no-wider-circles",
+      severity: "error",
+      from: { path: members },
+      to: { circular: true, via: { pathNot: members } },
+    })),
+    {
+      name: "no-circles-at-run-time",
       severity: "error",
       from: {},
       to: { circular: true, viaOnly: { dependencyTypesNot: ["type-only"] } },

@@ -38,6 +38,28 @@ export default defineConfig(
     },
   },
   {
+    // With every field private or read-only, the type checker keeps others from writing it.
+    files: [
+      "src/base/{list,operation,ready-queue}.ts",
+      "src/protocols/**",
+      "src/transports/{frame-parser,lane}.ts",
+      "src/wireup/**/*link*.ts",
+    ],
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        ...[
+          "PropertyDefinition[readonly!=true][accessibility!='private'][key.type!='PrivateIdentifier']",
+          "TSParameterProperty[readonly!=true][accessibility!='private']",
+          "MethodDefinition[kind='set']",
+        ].map((selector) => ({
+          selector,
+          message: "Only its owner writes a field: make it private or readonly.",
+        })),
+      ],
+    },
+  },
+  {
     files: [
       "src/{browser,public}.ts",
       "src/platform/{browser-platform,event-loop}.ts",

@@ -58,7 +58,10 @@ const channels = {
   },
 };
 
-const worker = await createWorker();
+const worker = await createWorker({
+  // After a failure it is no news that the other side has left without confirming our reply.
+  onWarning: (warning) => process.exitCode || console.warn(warning.message),
+});
 try {
   await (options.address ? runClient() : runServer());
 } catch (error) {

@@ -37,7 +37,7 @@ export function createWorker(options: WorkerOptions = {}): Promise<Worker> {
     const worker = new Worker(platform, settings, { onError, onWarning });
     setLogLevel(logLevel);
     for (const warning of [...warnings, ...noDeviceWarning(worker)])
-      worker.core.context.surroundings.onWarning(warning);
+      worker.parts.protocols.peers.reporter.warn(warning);
     resolve(worker);
   });
 }

@@ -6,8 +6,8 @@ export type { SocketAddress } from "./base/ip.js";
 export { escapeText } from "./base/text.js";
 export type { PendingOperation } from "./protocols/peer/pending.js";
 export type { AtomicOp } from "./protocols/rma/atomics.js";
-export type { ErrorMode, Keepalive, Limits, Timeouts } from "./protocols/settings.js";
-export type { EndpointEvent, FrameEvent, Traffic } from "./protocols/trace.js";
+export type { ErrorMode, Keepalive, Limits, Timeouts } from "./protocols/peer/settings.js";
+export type { EndpointEvent, FrameEvent, Traffic } from "./protocols/peer/trace.js";
 export type { TransportName } from "./transports/pipe.js";
 export type { NetworkDevice } from "./transports/transport.js";
 export {
@@ -26,6 +26,7 @@ export type {
   AmSendOptions,
   CloseOptions,
   Endpoint,
+  EndpointState,
   LaneInfo,
   LaneRole,
   StreamRecvOptions,
@@ -48,7 +49,7 @@ export type {
 } from "./worker/messages.js";
 export type { NodeOnly, NodeTypes } from "./worker/node-only.js";
 export type { ShmSettings, TcpSettings, WorkerOptions, WorkerSettings } from "./worker/options.js";
-export type { WorkerStats } from "./worker/stats.js";
+export type { EndpointStats, WorkerStats } from "./worker/stats.js";
 export type { ProbeOptions, TagReceiver } from "./worker/tag-receiver.js";
 export type { Authorization, WebConnectOptions, WebListenOptions } from "./worker/web-options.js";
 export type {

@@ -79,6 +79,10 @@ export function malformed(message: string): UcxError {
   return new UcxError("UCS_ERR_IO_ERROR", `malformed data: ${message}`);
 }
 
+export function workerClosed(): UcxError {
+  return new UcxError("UCS_ERR_CANCELED", "the worker is closed");
+}
+
 /** The same failure, with a message that starts by saying where it happened. */
 export function withContext(context: string, error: unknown): UcxError {
   if (error instanceof UcxError) {

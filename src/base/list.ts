@@ -1,33 +1,63 @@
+import { invariant } from "./invariant.js";
+
+/** An item's links, which only its `List` writes. */
 export interface Linked<T> {
+  readonly previous: T | undefined;
+  readonly next: T | undefined;
+}
+
+interface Links<T> {
   previous: T | undefined;
   next: T | undefined;
 }
 
 /** A first-in, first-out list whose items hold their own links: no allocation, and O(1) removal. */
 export class List<T extends Linked<T>> {
-  first: T | undefined = undefined;
-  private last: T | undefined = undefined;
+  private head: T | undefined = undefined;
+  private tail: T | undefined = undefined;
 
-  push(item: T): void {
-    item.previous = this.last;
-    if (this.last) this.last.next = item;
-    else this.first = item;
-    this.last = item;
+  get first(): T | undefined {
+    return this.head;
   }
 
-  /** `item` must be in this list. */
+  get last(): T | undefined {
+    return this.tail;
+  }
+
+  /** `item` must be in this list or in none. */
+  has(item: T): boolean {
+    return item.previous !== undefined || this.head === item;
+  }
+
+  push(item: T): void {
+    this.insertAfter(this.tail, item);
+  }
+
+  /** With no `previous`, the item comes first. */
+  insertAfter(previous: T | undefined, item: T): void {
+    invariant?.(!this.has(item) && item.next === undefined, "an item joins a second list");
+    const next = previous === undefined ? this.head : previous.next;
+    (item as Links<T>).previous = previous;
+    (item as Links<T>).next = next;
+    if (previous === undefined) this.head = item;
+    else (previous as Links<T>).next = item;
+    if (next === undefined) this.tail = item;
+    else (next as Links<T>).previous = item;
+  }
+
   remove(item: T): void {
+    invariant?.(this.has(item), "an item leaves a list that it is not in");
     const { previous, next } = item;
-    if (previous) previous.next = next;
-    else this.first = next;
-    if (next) next.previous = previous;
-    else this.last = previous;
-    item.previous = item.next = undefined;
+    if (previous === undefined) this.head = next;
+    else (previous as Links<T>).next = next;
+    if (next === undefined) this.tail = previous;
+    else (next as Links<T>).previous = previous;
+    (item as Links<T>).previous = (item as Links<T>).next = undefined;
   }
 
   toArray(): T[] {
     const items = [];
-    for (let item = this.first; item; item = item.next) items.push(item);
+    for (let item = this.head; item; item = item.next) items.push(item);
     return items;
   }
 }

@@ -1,5 +1,5 @@
 import { ignore } from "./errors.js";
-import type { Scheduler } from "./scheduler.js";
+import type { Budget } from "./ready-queue.js";
 
 export interface Abortable {
   abort(reason: unknown): void;
@@ -17,7 +17,10 @@ export function watchSignal(signal: AbortSignal, target: Abortable): void {
   const targets = new Set([target]);
   watchers.set(signal, targets);
   // Latest first: aborting an earlier operation could otherwise let a later one start.
-  const abortAll = (): void => [...targets].reverse().forEach((each) => each.abort(signal.reason));
+  const abortAll = (): void => {
+    // One abort can settle others, which then leave the set.
+    for (const each of [...targets].reverse()) if (targets.delete(each)) each.abort(signal.reason);
+  };
   signal.addEventListener("abort", abortAll, { once: true });
 }
 
@@ -37,9 +40,22 @@ export function quiet<T>(promise: Promise<T>): Promise<T> {
 /** What a send returns when it is done on the spot. */
 export const DONE: Promise<void> = Promise.resolve();
 
+/** Runs `callback` once the library's current work is done, so that it may call anything. */
+export function afterwards(callback: () => void): void {
+  void DONE.then(callback);
+}
+
+/**
+ * The promise of an operation on so many bytes that is done on the spot. A loop that awaits those
+ * would starve timers and I/O, so now and then one resolves only in the next turn.
+ */
+export function paced(budget: Budget, bytes: number): Promise<void> {
+  return budget.overdue(bytes) ? budget.nextTurn() : DONE;
+}
+
 /** Something that settles exactly once. One that is done on the spot makes no pending promise. */
 export class Operation<T> implements Abortable {
-  settled = false;
+  private done = false;
   private failed = false;
   private outcome: unknown = undefined;
   private signal: AbortSignal | undefined = undefined;
@@ -47,11 +63,16 @@ export class Operation<T> implements Abortable {
   private onValue: ((value: never) => void) | undefined = undefined;
   private onFailure: ((reason: unknown) => void) | undefined = undefined;
 
+  get settled(): boolean {
+    return this.done;
+  }
+
   /** Call once, after starting the operation. */
-  promise(scheduler: Scheduler, signal?: AbortSignal): Promise<T> {
+  promise(budget: Budget, signal?: AbortSignal): Promise<T> {
     if (this.failed) return quiet(Promise.reject(this.outcome));
-    if (!this.settled) return this.wait(signal);
-    return scheduler.overdue(0) ? this.yieldFirst(scheduler) : Promise.resolve(this.outcome as T);
+    if (!this.done) return this.wait(signal);
+    const pace = paced(budget, 0);
+    return pace === DONE ? Promise.resolve(this.outcome as T) : pace.then(() => this.outcome as T);
   }
 
   resolve(value: T): void {
@@ -63,19 +84,21 @@ export class Operation<T> implements Abortable {
   reject(reason: unknown): void {
     if (!this.settle()) return;
     this.failed = true;
-    this.outcome = reason;
+    // Another call that shares the signal may have been aborted first, and have caused this.
+    this.outcome = this.signal?.aborted ? this.signal.reason : reason;
     this.waiting?.catch(ignore);
-    this.onFailure?.(reason);
+    this.onFailure?.(this.outcome);
   }
 
-  /** Overridden to let go of the caller's buffer first. */
   abort(reason: unknown): void {
+    if (this.done) return;
     this.reject(reason);
+    this.onAbort();
   }
 
-  /** A loop of awaited operations that finish on the spot would starve timers and I/O. */
-  protected yieldFirst(scheduler: Scheduler): Promise<T> {
-    return scheduler.nextTurn().then(() => this.outcome as T);
+  /** Lets go of the caller's buffer, and of the operation's place. Called at most once. */
+  protected onAbort(): void {
+    // Most have neither.
   }
 
   private wait(signal: AbortSignal | undefined): Promise<T> {
@@ -91,8 +114,8 @@ export class Operation<T> implements Abortable {
   }
 
   private settle(): boolean {
-    if (this.settled) return false;
-    this.settled = true;
+    if (this.done) return false;
+    this.done = true;
     if (this.signal) unwatchSignal(this.signal, this);
     return true;
   }
@@ -104,23 +127,22 @@ export class Waiter<T> extends Operation<T> {
     super();
   }
 
-  override abort(reason: unknown): void {
+  protected override onAbort(): void {
     this.waiters.delete(this);
-    this.reject(reason);
   }
 }
 
 /** A promise with its controls. It is `quiet`. */
 export class Deferred<T> {
   readonly promise: Promise<T>;
-  resolve: (value: T) => void = ignore;
-  reject: (reason: unknown) => void = ignore;
+  readonly resolve: (value: T) => void;
+  readonly reject: (reason: unknown) => void;
 
   constructor() {
-    this.promise = new Promise((resolve, reject) => {
-      this.resolve = resolve;
-      this.reject = reject;
-    });
+    let controls: Pick<Deferred<T>, "resolve" | "reject"> = { resolve: ignore, reject: ignore };
+    this.promise = new Promise((resolve, reject) => (controls = { resolve, reject }));
+    this.resolve = controls.resolve;
+    this.reject = controls.reject;
     this.promise.catch(ignore);
   }
 }
@@ -143,4 +165,24 @@ export function abortable<T>(
   else watchSignal(signal, target);
   void promise.finally(() => unwatchSignal(signal, target)).then(result.resolve, result.reject);
   return result.promise;
+}
+
+/**
+ * A generator that is left while it waits would go on waiting, and take one more value. `onLeave`
+ * has to end that wait.
+ */
+export function leavable<T>(
+  generator: AsyncGenerator<T, void, undefined>,
+  onLeave: () => void,
+): AsyncGenerator<T, void, undefined> {
+  const [finish, fail] = [generator.return.bind(generator), generator.throw.bind(generator)];
+  generator.return = (value) => {
+    onLeave();
+    return finish(value);
+  };
+  generator.throw = (error: unknown) => {
+    onLeave();
+    return fail(error);
+  };
+  return generator;
 }

@@ -8,6 +8,10 @@ export class Queue<T> {
     return this.length === 0 ? undefined : this.items[this.head];
   }
 
+  at(index: number): T | undefined {
+    return index < this.length ? this.items[this.slot(index)] : undefined;
+  }
+
   peekLast(): T | undefined {
     return this.length === 0 ? undefined : this.items[this.slot(this.length - 1)];
   }

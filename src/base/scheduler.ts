@@ -1,3 +1,5 @@
+import type { Budget, ReadyQueue } from "./ready-queue.js";
+
 export type Cancel = () => void;
 
 export interface TurnTask {
@@ -8,17 +10,14 @@ export interface TurnTask {
  * Time and the event loop, as the portable code sees them. A turn is one callback from the event
  * loop, together with all the promise continuations that follow from it.
  */
-export interface Scheduler {
+export interface Scheduler extends Budget {
+  readonly ready: ReadyQueue;
   /** Milliseconds on a clock that never goes back. */
   now(): number;
   /** A timer that keeps the thread alive. `Infinity` never fires. */
   after(ms: number, callback: () => void): Cancel;
   /** Runs the task once this turn's promise continuations are done. */
   atTurnEnd(task: TurnTask): void;
-  /** Resolves after the event loop has served timers and I/O. */
-  nextTurn(): Promise<void>;
-  /** Accounts for one operation on so many bytes, and says whether it is time for `nextTurn`. */
-  overdue(bytes: number): boolean;
 }
 
 /** Fills a buffer with unguessable bytes. */

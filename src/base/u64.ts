@@ -12,11 +12,6 @@ export function toU64(value: bigint): U64 {
   return value <= SAFE_MAX ? Number(value) : value;
 }
 
-export function getU64(view: DataView, at: number): U64 {
-  if (view.getUint32(at + 4, true) === 0) return view.getUint32(at, true);
-  return toU64(view.getBigUint64(at, true));
-}
-
 export function setU64(view: DataView, at: number, value: U64): void {
   if (typeof value === "number") {
     view.setUint32(at, value, true);

@@ -1,5 +1,5 @@
 import * as messagePack from "msgpackr/pack";
-import { silentTracer } from "../protocols/trace.js";
+import { silentTracer } from "../protocols/peer/trace.js";
 import type { Platform } from "../worker/platform.js";
 import { EventLoop } from "./event-loop.js";
 

@@ -1,8 +1,8 @@
 import { Duplex } from "node:stream";
-import type { Endpoint } from "../worker/endpoint.js";
+import type { ByteStream } from "../worker/platform.js";
 
 /** An endpoint's byte stream as a Node stream. Destroying it leaves the endpoint open. */
-export function createDuplex(endpoint: Endpoint): Duplex {
+export function createDuplex(endpoint: ByteStream): Duplex {
   const controller = new AbortController();
   const options = { signal: controller.signal };
   return new Duplex({

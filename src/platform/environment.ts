@@ -53,7 +53,7 @@ export function readEnvironment(
 
 /** A list from a cluster job may name only hardware. Other devices are not used in its place. */
 export function noDeviceWarning(worker: Worker): UcxError[] {
-  const { devices, transports } = worker.core.settings;
+  const { devices, transports } = worker.settings;
   if (!devices || !transports.includes("tcp") || worker.info().devices.length > 0) return [];
   const message =
     `no network interface is left by ${show(devices.join(","))} (devices, UCX_NET_DEVICES), ` +

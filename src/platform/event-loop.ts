@@ -1,4 +1,5 @@
 import { ignore } from "../base/errors.js";
+import { ReadyQueue } from "../base/ready-queue.js";
 import type { Cancel, Scheduler, TurnTask } from "../base/scheduler.js";
 
 /** The longest that ucxjs keeps the event loop to itself. */
@@ -10,6 +11,7 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** The scheduler of a real thread. */
 export abstract class EventLoop implements Scheduler {
+  readonly ready: ReadyQueue = new ReadyQueue(this);
   private tasks: TurnTask[] = [];
   private spareTasks: TurnTask[] = [];
   private turnEndDue = false;

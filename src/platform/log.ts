@@ -1,7 +1,7 @@
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { escapeText } from "../base/text.js";
-import { describeFields } from "../protocols/frame-fields.js";
-import type { EndpointEvent, FrameEvent } from "../protocols/trace.js";
+import { describeFields } from "../protocols/wire/frame-fields.js";
+import type { EndpointEvent, FrameEvent } from "../protocols/peer/trace.js";
 
 export const ENDPOINT_CHANNEL = "ucxjs:endpoint";
 export const FRAME_CHANNEL = "ucxjs:frame";

@@ -27,6 +27,9 @@ const PLAIN = {
 /** Objects go as msgpackr's records, which leaves MessagePack's maps to stand for `Map`. */
 const RICH = { useRecords: true, mapsAsObjects: false, moreTypes: true };
 
+/** All encoders of a thread write to one buffer, so a second would write into the first's document. */
+let encoding = false;
+
 /** Turns a value into one MessagePack document, and back. */
 export class ObjectCodec {
   private readonly encoder: Packr;
@@ -41,10 +44,17 @@ export class ObjectCodec {
   }
 
   encode(value: unknown): Uint8Array {
+    if (encoding)
+      throw invalid(
+        "an object cannot be sent from a toJSON or getter of one that is being encoded",
+      );
+    encoding = true;
     try {
       return this.encoder.pack(value);
     } catch (error) {
       throw invalid(`value cannot be encoded as MessagePack: ${reasonOf(error)}`);
+    } finally {
+      encoding = false;
     }
   }
 
@@ -57,6 +67,18 @@ export class ObjectCodec {
       // No `cause`: its message can quote the peer, unescaped.
       throw malformed(`the message is not one MessagePack document: ${reasonOf(error)}`);
     }
+  }
+}
+
+/** A worker's two codecs, each made when it is first needed. */
+export class ObjectCodecs {
+  private readonly made: { plain?: ObjectCodec; rich?: ObjectCodec } = {};
+
+  constructor(private readonly load: () => MessagePackLibrary) {}
+
+  for(options: { readonly richTypes?: boolean } | undefined): ObjectCodec {
+    const rich = options?.richTypes === true;
+    return (this.made[rich ? "rich" : "plain"] ??= new ObjectCodec(this.load(), rich));
   }
 }
 

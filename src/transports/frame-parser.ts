@@ -1,7 +1,6 @@
-import { copy, copyOut } from "../base/bytes.js";
+import { copy } from "../base/bytes.js";
 import { malformed } from "../base/errors.js";
 import { Reader } from "../base/reader.js";
-import { getU64, type U64 } from "../base/u64.js";
 import { ByteBuffer } from "./byte-buffer.js";
 
 /** A frame starts with a one-byte id and a four-byte length. */
@@ -17,8 +16,8 @@ export interface BodySink {
 }
 
 export interface FrameHandler {
-  /** `frame` is valid only during the call. */
-  onFrame(id: number, frame: Reader): void;
+  /** `frame` is valid only during the call. False makes all behind it wait for `resume`. */
+  onFrame(id: number, frame: Reader): boolean;
 }
 
 /** A body is given space in steps, so that its announced length alone commits no memory. */
@@ -26,19 +25,31 @@ const BODY_STEP_BYTES = 4 * 1024 * 1024;
 
 /** Cuts a byte stream into frames, in place wherever a frame lies within one chunk. */
 export class FrameParser {
-  /** Set from a handler to put its frame back. That and all behind it wait for `resume`. */
-  suspended = false;
-  running = false;
+  private halted = false;
+  private running = false;
   private stopped = false;
   private readonly frame = new Reader();
   private readonly carry = new ByteBuffer();
   private body: BodySink | undefined = undefined;
   private bodyRemaining = 0;
+  /** While a frame is handled: where it starts, where the next does, and where the input ends. */
+  private frameStart = 0;
+  private nextStart = 0;
+  private inputEnd = 0;
 
   constructor(
     private readonly handler: FrameHandler,
     private readonly maxFrameBytes: number,
   ) {}
+
+  /** Whether input waits for `resume`. */
+  get suspended(): boolean {
+    return this.halted && !this.stopped;
+  }
+
+  get inBody(): boolean {
+    return this.bodyRemaining > 0;
+  }
 
   /** Whether anything has arrived that is not yet delivered whole. */
   get unfinished(): boolean {
@@ -51,59 +62,60 @@ export class FrameParser {
     this.bodyRemaining = length;
   }
 
+  /**
+   * Called from the handler of a keyed frame: takes the whole frames behind it that have its id and
+   * its key, up to `maxBytes` in all, and gives their number. The handler's reader then spans them,
+   * headers included.
+   */
+  takeRepeats(maxPayloadBytes: number, maxBytes: number): number {
+    const { frame, frameStart } = this;
+    const { view } = frame;
+    const id = view.getUint8(frameStart);
+    const low = view.getInt32(frameStart + FRAME_HEADER_BYTES);
+    const high = view.getInt32(frameStart + FRAME_HEADER_BYTES + 4);
+    const maxLength = Math.min(KEY_BYTES + maxPayloadBytes, this.maxFrameBytes);
+    let at = this.nextStart;
+    const end = Math.min(this.inputEnd, at + maxBytes);
+    let count = 0;
+    for (; at + FRAME_HEADER_BYTES + KEY_BYTES <= end && view.getUint8(at) === id; count++) {
+      const length = view.getUint32(at + 1, true);
+      const fields = at + FRAME_HEADER_BYTES;
+      if (length < KEY_BYTES || length > maxLength || fields + length > end) break;
+      if (view.getInt32(fields) !== low || view.getInt32(fields + 4) !== high) break;
+      at = fields + length;
+    }
+    frame.position = this.nextStart;
+    frame.end = this.nextStart = at;
+    return count;
+  }
+
   feed(bytes: Uint8Array, view: DataView, start: number, end: number): void {
     const { carry } = this;
     this.running = true;
-    this.suspended = false;
-    // Top up what is carried over, a frame at a time, until parsing can go on in place.
-    while (carry.length > 0 && start < end && !this.halted()) {
-      const stop = Math.min(end, start + this.bytesMissing());
-      carry.append(bytes, start, stop);
-      start = stop;
-      this.parseCarry();
+    try {
+      // Top up what is carried over, a frame at a time, until parsing can go on in place.
+      while (carry.length > 0 && start < end && !this.halted) {
+        const stop = Math.min(end, start + this.bytesMissing());
+        carry.append(bytes, start, stop);
+        start = stop;
+        this.parseCarry();
+      }
+      if (carry.length === 0) start = this.parse(bytes, view, start, end);
+      if (start < end && !this.stopped) carry.append(bytes, start, end);
+    } finally {
+      this.finishRun();
     }
-    if (carry.length === 0) start = this.parse(bytes, view, start, end);
-    if (start < end && !this.stopped) carry.append(bytes, start, end);
-    this.finishRun();
   }
 
-  resume(): void {
+  /** Gives the bytes that it got through. */
+  resume(): number {
     this.running = true;
-    this.suspended = false;
-    this.parseCarry();
-    this.finishRun();
-  }
-
-  /** The key of the first frame that waits, supposing that it has one. */
-  peekKey(): U64 | undefined {
-    const { view, start, position } = this.carry;
-    return position - start < FRAME_HEADER_BYTES + KEY_BYTES
-      ? undefined
-      : getU64(view, start + FRAME_HEADER_BYTES);
-  }
-
-  /**
-   * While suspended: removes the first frame and gives its payload, in `into` if there is one. Does
-   * nothing unless the frame is whole, has this id and key, and its payload fits `most` and `into`.
-   */
-  takeKeyed(
-    id: number,
-    key: U64,
-    most: number,
-    into: Uint8Array | undefined,
-  ): Uint8Array | undefined {
-    const { carry } = this;
-    const { bytes, view, start, position } = carry;
-    const keyAt = start + FRAME_HEADER_BYTES;
-    const payload = keyAt + KEY_BYTES;
-    if (!this.suspended || this.running || payload > position) return undefined;
-    if (view.getUint8(start) !== id || getU64(view, keyAt) !== key) return undefined;
-    const end = keyAt + view.getUint32(start + 1, true);
-    const length = end - payload;
-    if (length < 0 || end > position || end - keyAt > this.maxFrameBytes) return undefined;
-    if (length > most || (into !== undefined && length > into.length)) return undefined;
-    carry.consume(end - start);
-    return copyOut(bytes, view, payload, end, into);
+    this.halted = this.stopped;
+    try {
+      return this.parseCarry();
+    } finally {
+      this.finishRun();
+    }
   }
 
   bodySpace(): Uint8Array | undefined {
@@ -120,19 +132,16 @@ export class FrameParser {
 
   /** Delivers nothing more. Safe to call from a handler. */
   stop(): void {
-    this.stopped = true;
-    this.suspended = false;
+    this.stopped = this.halted = true;
     this.body = undefined;
     if (!this.running) this.carry.release();
   }
 
-  private halted(): boolean {
-    return this.suspended || this.stopped;
-  }
-
   private finishRun(): void {
     this.running = false;
-    if (this.carry.position === 0 || this.stopped) this.carry.release();
+    if (this.carry.position > 0 && !this.stopped) return;
+    this.halted = this.stopped;
+    this.carry.release();
   }
 
   private bytesMissing(): number {
@@ -143,9 +152,11 @@ export class FrameParser {
     return Math.max(0, FRAME_HEADER_BYTES + length - carry.length);
   }
 
-  private parseCarry(): void {
+  private parseCarry(): number {
     const { carry } = this;
-    carry.consume(this.parse(carry.bytes, carry.view, carry.start, carry.position) - carry.start);
+    const length = this.parse(carry.bytes, carry.view, carry.start, carry.position) - carry.start;
+    carry.consume(length);
+    return length;
   }
 
   /** Delivers what is whole, and gives the position of the rest. */
@@ -153,7 +164,8 @@ export class FrameParser {
     const { frame } = this;
     frame.bytes = bytes;
     frame.view = view;
-    while (position < end && !this.halted()) {
+    this.inputEnd = end;
+    while (position < end && !this.halted) {
       if (this.bodyRemaining > 0) {
         position += this.takeBody(bytes, position, end);
         continue;
@@ -165,9 +177,10 @@ export class FrameParser {
       const next = position + FRAME_HEADER_BYTES + length;
       if (next > end) break;
       frame.position = position + FRAME_HEADER_BYTES;
-      frame.end = next;
-      this.handler.onFrame(id, frame);
-      if (!this.suspended) position = next;
+      frame.end = this.nextStart = next;
+      this.frameStart = position;
+      if (!this.handler.onFrame(id, frame)) this.halted = true;
+      position = this.nextStart;
     }
     return position;
   }

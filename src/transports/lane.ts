@@ -1,6 +1,8 @@
 import { copyIn, viewOf } from "../base/bytes.js";
 import { malformed } from "../base/errors.js";
+import { invariant } from "../base/invariant.js";
 import type { Reader } from "../base/reader.js";
+import { IDLE, Job, type Work } from "../base/ready-queue.js";
 import type { Scheduler, TurnTask } from "../base/scheduler.js";
 import { setU64, type U64 } from "../base/u64.js";
 import type { Writer } from "../base/writer.js";
@@ -25,71 +27,132 @@ export interface LaneOwner {
     head: Uint8Array,
     lane: Lane,
   ): void;
-  /** A read ended inside a frame or a body: something long is on its way. */
-  onPartialInput(lane: Lane): void;
+  /** A stretch of input is handled. If it is `unfinished`, more is known to follow. */
+  onInput(lane: Lane, unfinished: boolean): void;
   onWritable(): void;
   /** The peer has closed the lane, or it broke. All that arrived has been delivered. */
   onLaneEnd(lane: Lane, error: Error | undefined): void;
   /** The peer sent something that cannot be accepted. The owner must close the lane. */
-  onLaneFault(lane: Lane, error: unknown): void;
+  onLaneFault(error: unknown): void;
 }
 
-/** Other frames wait behind the messages, so input rests no longer than this at a stretch. */
-const MAX_REST_MS = 50;
+/** Why a lane does not read. It reads again once no reason is left. */
+export const Pause = {
+  /** The peer is at a limit, and takes no credit. */
+  Backlog: 1,
+  /** The event loop is due its turn. */
+  Budget: 2,
+} as const;
+export type Pause = (typeof Pause)[keyof typeof Pause];
+
+/** After a read this long more is likely to wait, and Node would read on before serving a timer. */
+const LONG_READ_BYTES = 256 * 1024;
 
 /**
  * Frames over a pipe. To send, `begin` each frame and write its fields, then `commit` the message.
  * The first message of a turn leaves at once; later ones share a write.
  */
-export class Lane implements PipeReceiver, FrameHandler, TurnTask {
-  framesSent = 0;
-  framesReceived = 0;
-  bytesSent = 0;
-  bytesReceived = 0;
-  /** The pipe is full, or the lane is closed. Frames can still be written; they wait in memory. */
-  blocked = false;
-  closed = false;
+export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   private readonly output = new ByteBuffer();
   private readonly parser: FrameParser;
+  private readonly reading: Job;
   private readonly batchBytes: number;
   private readonly inPlaceBytes: number;
+  private framesOut = 0;
+  private framesIn = 0;
+  private bytesOut = 0;
+  private bytesIn = 0;
+  private otherActivity = 0;
+  private full = false;
+  private shut = false;
+  private pauses = 0;
   private turnEndDue = false;
   private firstOfTurn = true;
   private receiving = false;
   private answersDue = false;
-  private headWasHeld = false;
-  private paused = false;
-  private resting = false;
-  private restingSince: number | undefined = undefined;
+  /** The pipe's end, while input from before it still waits for time. */
+  private ending: { readonly error: Error | undefined } | undefined = undefined;
   /** The frame being written, if it is to be traced once its fields are there. */
   private traced:
     { readonly id: number; readonly length: number; readonly start: number } | undefined =
     undefined;
+  /** The last frame that was begun, and where it has to end. Kept only while invariants are watched. */
+  private begun: { readonly frame: number; readonly end: number } | undefined = undefined;
 
   constructor(
     readonly pipe: Pipe,
-    public owner: LaneOwner,
+    private owner: LaneOwner,
     private readonly scheduler: Scheduler,
     maxFrameBytes: number,
   ) {
     this.parser = new FrameParser(this, maxFrameBytes);
+    this.reading = new Job(scheduler.ready, this);
     this.batchBytes = pipe.tuning.batchBytes;
     this.inPlaceBytes = pipe.tuning.inPlaceBytes;
   }
 
+  /** Also the number of the last frame, counting from 1. */
+  get framesSent(): number {
+    return this.framesOut;
+  }
+
+  get framesReceived(): number {
+    return this.framesIn;
+  }
+
+  /** The frames that have been handled, each with all of its body. */
+  get framesHandled(): number {
+    return this.framesIn - Number(this.parser.inBody);
+  }
+
+  get bytesSent(): number {
+    return this.bytesOut;
+  }
+
+  get bytesReceived(): number {
+    return this.bytesIn;
+  }
+
+  /** Grows by about a byte for each that arrives, or that had to wait and is now handled. */
+  get activity(): number {
+    return this.bytesIn + this.otherActivity;
+  }
+
   /** Bytes that are written but not yet taken by the pipe. */
-  get backlog(): number {
+  get queuedBytes(): number {
     return this.output.length;
   }
 
-  /** Starts a frame. The caller then writes exactly `length` bytes. */
-  begin(id: number, length: number): Writer {
+  /** The pipe is full, or the lane is closed. Frames can still be written; they wait in memory. */
+  get blocked(): boolean {
+    return this.full;
+  }
+
+  get closed(): boolean {
+    return this.shut;
+  }
+
+  /** Starts the flow of input. `unsent` is what the pipe had no room for before it was a lane. */
+  open(unsent: Uint8Array): void {
+    this.full = unsent.length > 0;
+    this.output.append(unsent, 0, unsent.length);
+    this.pipe.attach(this);
+    this.pipe.setPaused(false);
+  }
+
+  moveTo(owner: LaneOwner): void {
+    this.owner = owner;
+  }
+
+  /** Starts a frame. The caller then writes exactly `length` bytes, and those of the body. */
+  begin(id: number, length: number, bodyLength = 0): Writer {
     const { output } = this;
+    if (invariant) this.checkFraming(FRAME_HEADER_BYTES + length + bodyLength);
     if (this.traced) this.traceSent();
     if (output.length >= this.batchBytes) this.flush();
     output.reserve(FRAME_HEADER_BYTES + length);
     output.u8(id).u32(length);
-    this.framesSent++;
+    this.framesOut++;
     if (this.owner.tracesFrames) this.traced = { id, length, start: output.position };
     return output;
   }
@@ -97,7 +160,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
   /** Adds a payload or a body. A large one is copied only as far as the pipe cannot take it now. */
   payload(bytes: Uint8Array, start: number, end: number): void {
     if (this.traced) this.traceSent();
-    if (end - start >= this.inPlaceBytes && !this.blocked)
+    if (end - start >= this.inPlaceBytes && !this.full)
       start += this.writeThrough(bytes, start, end);
     this.output.append(bytes, start, end);
   }
@@ -114,8 +177,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
       end > output.capacity ||
       this.owner.tracesFrames
     ) {
-      this.begin(id, KEY_BYTES + length).u64(key);
-      this.payload(payload, 0, length);
+      this.keyedFrameInSteps(id, key, payload);
       return;
     }
     view.setUint8(position, id);
@@ -123,7 +185,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     setU64(view, position + FRAME_HEADER_BYTES, key);
     copyIn(output.bytes, view, end - length, payload, 0, length);
     output.position = end;
-    this.framesSent++;
+    this.framesOut++;
   }
 
   commit(): void {
@@ -140,17 +202,18 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
   flush(): void {
     const { output } = this;
     if (this.traced) this.traceSent();
-    if (this.closed) output.consume(output.length);
-    if (output.position === 0 || this.blocked) return;
+    if (this.shut) output.consume(output.length);
+    if (output.position === 0 || this.full) return;
     const taken = this.pipe.write(output.bytes, output.start, output.position);
-    this.bytesSent += taken;
-    this.blocked = taken < output.length;
+    this.bytesOut += taken;
+    this.full = taken < output.length;
     output.consume(taken);
   }
 
   /** Writes nothing more, not even on close. */
   abandonOutput(): void {
-    this.blocked = true;
+    this.full = true;
+    this.begun = undefined;
   }
 
   /** Called while handling a frame: the next `length` bytes are its body. */
@@ -158,57 +221,17 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     this.parser.expectBody(length, sink);
   }
 
-  get holding(): boolean {
-    return this.parser.suspended;
+  /** See `FrameParser.takeRepeats`. */
+  takeRepeats(maxPayloadBytes: number, maxBytes: number): number {
+    const count = this.owner.tracesFrames ? 0 : this.parser.takeRepeats(maxPayloadBytes, maxBytes);
+    this.framesIn += count;
+    return count;
   }
 
-  /**
-   * Called while handling a frame: puts it back, with all behind it, until the turn ends. Gives
-   * false for a frame that has been put back before.
-   */
-  holdFrame(): boolean {
-    return (this.parser.suspended = !this.headWasHeld);
-  }
-
-  /** While `holding`: the key of the first held frame, supposing that it has one. */
-  heldKey(): U64 | undefined {
-    return this.parser.peekKey();
-  }
-
-  /** Takes the first held frame's payload, on the terms of `takeKeyed`. */
-  takeHeld(
-    id: number,
-    key: U64,
-    most: number,
-    into: Uint8Array | undefined,
-  ): Uint8Array | undefined {
-    const data = this.owner.tracesFrames ? undefined : this.parser.takeKeyed(id, key, most, into);
-    if (data === undefined) return undefined;
-    if (this.headWasHeld) this.headWasHeld = false;
-    else this.framesReceived++;
-    return data;
-  }
-
-  /**
-   * The program is consuming this lane's messages as fast as it can, and has stopped only to let the
-   * event loop turn. Reading ahead meanwhile would just move them into a costlier queue.
-   */
-  restInput(): void {
-    if (this.resting || this.closed) return;
-    const now = this.scheduler.now();
-    if (now - (this.restingSince ??= now) > MAX_REST_MS) return;
-    this.resting = true;
-    this.pipe.setPaused(true);
-    void this.scheduler.nextTurn().then(() => {
-      this.resting = false;
-      this.setPaused(this.paused);
-      this.requestTurnEnd();
-    });
-  }
-
-  setPaused(paused: boolean): void {
-    this.paused = paused;
-    if (!this.closed) this.pipe.setPaused(paused || this.resting);
+  setPaused(reason: Pause, paused: boolean): void {
+    const before = this.pauses;
+    this.pauses = paused ? before | reason : before & ~reason;
+    if (!this.shut && (before === 0) !== (this.pauses === 0)) this.pipe.setPaused(paused);
   }
 
   /** Throws away whatever else arrives. */
@@ -218,9 +241,9 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
 
   /** Sends what the pipe takes at once, and closes it. The owner hears nothing more. */
   close(): void {
-    if (this.closed) return;
+    if (this.shut) return;
     this.flush();
-    this.closed = this.blocked = true;
+    this.shut = this.full = true;
     this.parser.stop();
     this.output.release();
     this.pipe.close();
@@ -231,34 +254,25 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     this.firstOfTurn = true;
     this.flush();
     if (this.output.position === 0) this.output.idle();
-    if (!this.holding) return;
-    if (this.parser.unfinished && this.scheduler.overdue(0)) this.restInput();
-    if (this.resting) return;
-    this.receiving = true;
-    this.resumeInput();
-    this.finishInput();
   }
 
-  onFrame(id: number, frame: Reader): void {
+  onFrame(id: number, frame: Reader): boolean {
     const { owner } = this;
-    if (!this.headWasHeld) {
-      this.framesReceived++;
-      if (owner.tracesFrames) this.traceReceived(id, frame);
-    }
+    this.framesIn++;
+    if (owner.tracesFrames) this.traceReceived(id, frame);
     owner.onFrame(id, frame, this);
-    this.headWasHeld = this.parser.suspended;
+    return !this.scheduler.overdue(0);
   }
 
   onData(bytes: Uint8Array, view: DataView, start: number, end: number): void {
-    this.countInput(end - start);
-    this.restingSince = undefined;
+    this.bytesIn += end - start;
     this.receiving = true;
     try {
       this.parser.feed(bytes, view, start, end);
     } catch (error) {
-      this.fault(error);
+      this.fail(error);
     }
-    this.finishInput();
+    this.afterRead(end - start);
   }
 
   destination(): Uint8Array | undefined {
@@ -270,32 +284,70 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
   }
 
   onFilled(length: number): void {
-    this.countInput(length);
+    this.bytesIn += length;
+    this.receiving = true;
     try {
       this.parser.bodyFilled(length);
     } catch (error) {
-      this.fault(error);
+      this.fail(error);
     }
+    this.scheduler.overdue(length);
     this.finishInput();
   }
 
+  onTrickle(length: number): void {
+    this.otherActivity += length;
+    if (!this.shut) this.owner.onInput(this, false);
+  }
+
   onWritable(): void {
-    this.blocked = false;
+    this.full = false;
     this.flush();
     this.requestTurnEnd();
     this.owner.onWritable();
   }
 
   onEnd(error: Error | undefined): void {
-    while (this.parser.suspended && !this.closed) this.resumeInput();
-    if (this.closed) return;
+    if (this.shut) return;
+    this.full = true;
+    if (this.parser.suspended) {
+      this.ending ??= { error };
+      return;
+    }
     const cut = this.parser.unfinished;
-    this.blocked = true;
     this.close();
     this.owner.onLaneEnd(
       this,
       error ?? (cut ? malformed("the last frame is cut short") : undefined),
     );
+  }
+
+  /** Goes on with the input that had to wait for time. */
+  step(): number {
+    const { parser } = this;
+    if (parser.suspended) {
+      this.receiving = true;
+      try {
+        this.otherActivity += parser.resume();
+      } catch (error) {
+        this.fail(error);
+      }
+      this.finishInput();
+    }
+    if (parser.suspended) return 0;
+    if (this.ending) this.onEnd(this.ending.error);
+    this.setPaused(Pause.Budget, false);
+    return IDLE;
+  }
+
+  fail(error: unknown): void {
+    this.parser.stop();
+    if (!this.shut) this.owner.onLaneFault(error);
+  }
+
+  private keyedFrameInSteps(id: number, key: U64, payload: Uint8Array): void {
+    this.begin(id, KEY_BYTES + payload.length).u64(key);
+    this.payload(payload, 0, payload.length);
   }
 
   private commitFirst(): void {
@@ -310,16 +362,27 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     const batch = output.length;
     const head = viewOf(output.bytes, output.start, output.position);
     const taken = this.pipe.writeBoth(head, viewOf(bytes, start, end));
-    this.bytesSent += taken;
-    this.blocked = taken < batch + end - start;
+    this.bytesOut += taken;
+    this.full = taken < batch + end - start;
     output.consume(Math.min(taken, batch));
     return Math.max(0, taken - batch);
   }
 
-  /** Reading is work too: whoever polls next must see that the slice is used up. */
-  private countInput(bytes: number): void {
-    this.bytesReceived += bytes;
-    this.scheduler.overdue(bytes);
+  private afterRead(bytes: number): void {
+    const late = this.scheduler.overdue(bytes);
+    this.finishInput();
+    if (!this.parser.suspended && !(late && bytes >= LONG_READ_BYTES)) return;
+    this.setPaused(Pause.Budget, true);
+    this.reading.runNextTurn();
+  }
+
+  private finishInput(): void {
+    if (!this.shut) this.owner.onInput(this, this.parser.unfinished);
+    this.receiving = false;
+    if (!this.answersDue) return;
+    this.answersDue = false;
+    this.flush();
+    this.requestTurnEnd();
   }
 
   private traceReceived(id: number, { bytes, position, end }: Reader): void {
@@ -334,33 +397,15 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask {
     this.owner.traceFrame("send", traced.id, traced.length, head, this);
   }
 
-  private resumeInput(): void {
-    try {
-      this.parser.resume();
-    } catch (error) {
-      this.fault(error);
-    }
-  }
-
-  private finishInput(): void {
-    const { parser } = this;
-    if (parser.suspended) this.requestTurnEnd();
-    else if (parser.unfinished && !this.closed) this.owner.onPartialInput(this);
-    this.receiving = false;
-    if (!this.answersDue) return;
-    this.answersDue = false;
-    this.flush();
-    this.requestTurnEnd();
-  }
-
-  private fault(error: unknown): void {
-    this.parser.running = false;
-    this.parser.stop();
-    if (!this.closed) this.owner.onLaneFault(this, error);
+  private checkFraming(nextFrameBytes: number): void {
+    const written = this.bytesOut + this.output.length;
+    const fits = this.shut || this.begun?.frame !== this.framesOut || written === this.begun.end;
+    invariant?.(fits, "a frame's fields do not fill its length");
+    this.begun = { frame: this.framesOut + 1, end: written + nextFrameBytes };
   }
 
   private requestTurnEnd(): void {
-    if (this.turnEndDue || this.closed) return;
+    if (this.turnEndDue || this.shut) return;
     this.turnEndDue = true;
     this.scheduler.atTurnEnd(this);
   }

@@ -14,6 +14,8 @@ export interface PipeReceiver {
   destination(): Uint8Array | undefined;
   /** So many bytes were read into `destination()`. */
   onFilled(length: number): void;
+  /** So many bytes have arrived that the pipe may not be able to hand over yet. */
+  onTrickle?(length: number): void;
   /** There is room again after a short write. */
   onWritable(): void;
   /** Everything that arrived has been delivered, and nothing more will come. */

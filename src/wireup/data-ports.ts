@@ -1,4 +1,4 @@
-import { ignore, UcxError } from "../base/errors.js";
+import { ignore, UcxError, workerClosed } from "../base/errors.js";
 import { familyOf, isLoopback, loopbackHost, type SocketAddress } from "../base/ip.js";
 import type { Network, Server, SocketPipe } from "../transports/transport.js";
 
@@ -38,7 +38,7 @@ export class DataPorts {
   ) {}
 
   async lease(localHost: string): Promise<Lease> {
-    if (this.closed) throw new UcxError("UCS_ERR_CANCELED", "the worker is closed");
+    if (this.closed) throw workerClosed();
     const host = canonicalHost(localHost);
     const port = this.ports.get(host) ?? { server: this.open(host), leases: 0 };
     this.ports.set(host, port);

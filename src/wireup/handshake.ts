@@ -78,11 +78,7 @@ export class Handshake<P extends Pipe = Pipe> implements PipeReceiver {
     const lane = peer.addLane(pipe);
     this.handedOver = true;
     this.input = this.unsent = EMPTY;
-    lane.blocked = this.blocked;
-    lane.payload(unsent, 0, unsent.length);
-    lane.endTurn();
-    pipe.attach(lane);
-    pipe.setPaused(false);
+    lane.open(unsent);
     prepare(lane);
     if (input.length > 0) lane.onData(input, dataViewOf(input), 0, input.length);
     if (this.ended) lane.onEnd(this.error);

@@ -1,6 +1,6 @@
 import type { SocketAddress } from "../base/ip.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import type { ErrorMode } from "../protocols/settings.js";
+import type { ErrorMode } from "../protocols/peer/settings.js";
 import type { Handshake } from "./handshake.js";
 import type { LocalWorker } from "./local-worker.js";
 

@@ -1,7 +1,7 @@
 import { EMPTY } from "../base/bytes.js";
 import { codeOf, statusOf, UcxError } from "../base/errors.js";
 import { formatSocketAddress, type SocketAddress } from "../base/ip.js";
-import { Peer } from "../protocols/peer/peer.js";
+import type { Peer } from "../protocols/peer/peer.js";
 import type { SocketPipe } from "../transports/transport.js";
 import type { Attempt } from "./attempts.js";
 import { extendedRequest } from "./extended/answering.js";
@@ -32,11 +32,11 @@ export async function connectToListener(
   attempt: Attempt,
 ): Promise<Peer> {
   const { signal } = attempt;
-  const name = `peer ${formatSocketAddress(address)}`;
+  const where = formatSocketAddress(address);
   const control = new Handshake(await here.requireNetwork().connect(address, signal));
   return guarded(control, async () => {
     const laneOffer = new LaneOffer(here, await here.leasePort(control.pipe.local.host));
-    const endpointId = here.context.nextEndpointId();
+    const endpointId = here.peers.nextEndpointId();
     const ours = laneOffer.toOffer({
       ...options,
       version: 1,
@@ -49,21 +49,15 @@ export async function connectToListener(
     } finally {
       if (!theirs) laneOffer.release();
     }
-    if (!theirs) return requestAcceptance(here, control, name, options, attempt);
-    const peer = new Peer(
-      here.context,
-      `native ${name}`,
-      options.errorMode,
-      (created) => new ListenerLink(created, here, control),
-      endpointId,
-    );
+    if (!theirs) return requestAcceptance(here, control, where, options, attempt);
+    const link = ListenerLink.create(here, control, where, options.errorMode, endpointId);
     try {
-      await peer.link.join(laneOffer, ours, theirs, attempt);
+      await link.join(laneOffer, ours, theirs, attempt);
     } catch (error) {
-      peer.fail(error);
+      link.peer.fail(error);
       throw error;
     }
-    return peer;
+    return link.peer;
   });
 }
 
@@ -107,21 +101,16 @@ export async function readRequest(
     return extendedRequest(control, readHello(id, frame), clientAddress, { shortcuts: true });
   }
   const offer = decodeOffer(data);
-  const name = `native peer ${formatSocketAddress(clientAddress)}`;
   return {
     handshake: control,
     clientAddress,
     clientId: offer.clientId,
     errorMode: offer.errorMode,
     accept(acceptor) {
-      const peer = new Peer(
-        acceptor.context,
-        name,
-        offer.errorMode,
-        (created) => new ListenerLink(created, acceptor, control),
-      );
-      peer.link.accept(offer);
-      return peer;
+      const where = formatSocketAddress(clientAddress);
+      const link = ListenerLink.create(acceptor, control, where, offer.errorMode);
+      link.accept(offer);
+      return link.peer;
     },
     reject() {
       control.write(encodeListenerMessage({ status: statusOf("UCS_ERR_REJECTED"), data: EMPTY }));

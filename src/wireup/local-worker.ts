@@ -1,7 +1,9 @@
-import { UcxError } from "../base/errors.js";
-import { randomBigInt } from "../base/scheduler.js";
-import type { Context } from "../protocols/context.js";
+import { UcxError, workerClosed } from "../base/errors.js";
+import { randomBigInt, type RandomSource } from "../base/scheduler.js";
+import type { PeerTable } from "../protocols/peer/peer-table.js";
 import type { Peer } from "../protocols/peer/peer.js";
+import type { Protocols } from "../protocols/protocols.js";
+import type { Fragments } from "../protocols/transfer/fragments.js";
 import type { Pipe } from "../transports/pipe.js";
 import type {
   Shortcut,
@@ -25,6 +27,13 @@ export interface WireupSettings extends DataPortOptions {
   readonly extensions: boolean;
 }
 
+export interface WireupSetup {
+  readonly protocols: Protocols;
+  readonly settings: WireupSettings;
+  readonly random: RandomSource;
+  readonly openTransports: (uuid: bigint) => Transport[];
+}
+
 export interface WireupEvents {
   readonly onDataPipe: (pipe: SocketPipe) => void;
   readonly onShortcutPipe: (pipe: Pipe) => void;
@@ -35,6 +44,10 @@ export interface WireupEvents {
 /** What every kind of wireup shares: who this worker is, what it can use, and who it expects. */
 export class LocalWorker {
   readonly uuid: bigint;
+  readonly peers: PeerTable;
+  readonly fragments: Fragments;
+  readonly settings: WireupSettings;
+  readonly random: RandomSource;
   readonly network: Network | undefined;
   readonly web: Web | undefined;
   readonly shortcuts: readonly Shortcut[];
@@ -45,18 +58,21 @@ export class LocalWorker {
   readonly expected = new Map<unknown, (handshake: Handshake) => void>();
   /** The data ports in this worker's address, once that has been asked for. */
   published: readonly Lease[] | undefined = undefined;
-  closed = false;
+  private readonly protocols: Protocols;
   private readonly dataPorts: DataPorts | undefined;
 
   constructor(
-    readonly context: Context,
-    readonly settings: WireupSettings,
-    openTransports: (uuid: bigint) => Transport[],
+    { protocols, settings, random, openTransports }: WireupSetup,
     readonly events: WireupEvents,
   ) {
-    const { scheduler, surroundings } = context;
-    const { timeouts } = context.settings;
-    this.uuid = randomBigInt(surroundings.random);
+    const { scheduler } = protocols.peers;
+    const { timeouts } = protocols.peers.settings;
+    this.protocols = protocols;
+    this.peers = protocols.peers;
+    this.fragments = protocols.tables.fragments;
+    this.settings = settings;
+    this.random = random;
+    this.uuid = randomBigInt(random);
     const transports = openTransports(this.uuid);
     this.network = transports.find(({ network }) => network)?.network;
     this.web = transports.find(({ web }) => web)?.web;
@@ -68,11 +84,16 @@ export class LocalWorker {
     this.incoming = this.createGate();
   }
 
+  /** It takes on no new peer then, though those that are still wiring up may finish. */
+  get closed(): boolean {
+    return this.protocols.closed;
+  }
+
   /** Bounds the handshakes at one port, in time and in number. */
   createGate(): Attempts {
-    const { timeouts, limits } = this.context.settings;
+    const { timeouts, limits } = this.peers.settings;
     const deadline = { ms: timeouts.handshakeMs, name: "timeouts.handshakeMs" };
-    return new Attempts(this.context.scheduler, deadline, limits.maxPendingRequests);
+    return new Attempts(this.peers.scheduler, deadline, limits.maxPendingRequests);
   }
 
   requireNetwork(): Network {
@@ -113,7 +134,7 @@ export class LocalWorker {
   /** Why no new peer can be taken on, if that is so. */
   refusal(): UcxError | undefined {
     if (this.closed) return workerClosed();
-    if (this.context.departedBytes <= this.context.settings.limits.maxDepartedBytes)
+    if (this.peers.leftovers.memory <= this.peers.settings.limits.maxDepartedBytes)
       return undefined;
     return new UcxError(
       "UCS_ERR_EXCEEDS_LIMIT",
@@ -121,22 +142,12 @@ export class LocalWorker {
     );
   }
 
-  /** Takes on no new peer. Those that are still wiring up may finish. */
-  stopAdmitting(): void {
-    this.closed = true;
-  }
-
   close(): void {
-    this.closed = true;
     this.outgoing.close(workerClosed());
     this.incoming.close(workerClosed());
     this.dataPorts?.close();
     for (const shortcut of this.shortcuts) shortcut.close();
   }
-}
-
-export function workerClosed(): UcxError {
-  return new UcxError("UCS_ERR_CANCELED", "the worker is closed");
 }
 
 export function unreachable({ reasons }: Selection): UcxError {

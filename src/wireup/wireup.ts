@@ -1,12 +1,11 @@
-import { ignore, malformed, UcxError, withContext } from "../base/errors.js";
+import { ignore, malformed, UcxError, withContext, workerClosed } from "../base/errors.js";
 import { formatSocketAddress, type SocketAddress } from "../base/ip.js";
 import { encode } from "../base/writer.js";
-import type { Context } from "../protocols/context.js";
-import { FrameId } from "../protocols/frame-ids.js";
+import { FrameId } from "../protocols/wire/frame-ids.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import type { ErrorMode } from "../protocols/settings.js";
+import type { ErrorMode } from "../protocols/peer/settings.js";
 import type { Pipe } from "../transports/pipe.js";
-import type { Server, Transport, Web, WebDial, WebSite } from "../transports/transport.js";
+import type { Server, Web, WebDial, WebSite } from "../transports/transport.js";
 import { parseWorkerAddress } from "./address/decode-address.js";
 import { ownEntries, protocolVersionOf } from "./address/own-entries.js";
 import { WORKER_FORM, writeAddress } from "./address/packed-address.js";
@@ -21,7 +20,7 @@ import type { IncomingRequest } from "./incoming-request.js";
 import { connectToListener, readRequest } from "./listener-port.js";
 import { AddressLinks } from "./native/address-links.js";
 import { MAGIC, readConnectionRequest } from "./native/connection-packet.js";
-import { LocalWorker, unreachable, workerClosed, type WireupSettings } from "./local-worker.js";
+import { LocalWorker, unreachable, type WireupSetup } from "./local-worker.js";
 
 /** Every way in which a worker gains a peer. */
 export class Wireup {
@@ -29,13 +28,8 @@ export class Wireup {
   private readonly nativeLinks: AddressLinks;
   private address: Promise<Uint8Array> | undefined = undefined;
 
-  constructor(
-    context: Context,
-    settings: WireupSettings,
-    openTransports: (uuid: bigint) => Transport[],
-    onInbound: (peer: Peer) => void,
-  ) {
-    this.here = new LocalWorker(context, settings, openTransports, {
+  constructor(setup: WireupSetup, onInbound: (peer: Peer) => void) {
+    this.here = new LocalWorker(setup, {
       onDataPipe: (pipe) =>
         admit(this.here.incoming, pipe, (handshake, signal) => this.onDataPort(handshake, signal)),
       onShortcutPipe: (pipe) =>
@@ -74,7 +68,7 @@ export class Wireup {
     options: ClientOptions,
     signal: AbortSignal | undefined,
   ): Promise<Peer> {
-    return this.connect(`peer ${formatSocketAddress(address)}`, signal, (attempt) =>
+    return this.connect(formatSocketAddress(address), signal, (attempt) =>
       connectToListener(this.here, address, options, attempt),
     );
   }
@@ -85,11 +79,11 @@ export class Wireup {
     signal: AbortSignal | undefined,
   ): Promise<Peer> {
     // Credentials and the query may be secret, and a name ends up in logs.
-    const name = `peer ${dial.url.origin}${dial.url.pathname}`;
-    return this.connect(name, signal, async (attempt) => {
+    const where = `${dial.url.origin}${dial.url.pathname}`;
+    return this.connect(where, signal, async (attempt) => {
       const handshake = new Handshake(await this.requireWeb().connect(dial, attempt.signal));
       return guarded(handshake, () =>
-        requestAcceptance(this.here, handshake, name, options, attempt),
+        requestAcceptance(this.here, handshake, where, options, attempt),
       );
     });
   }
@@ -121,7 +115,7 @@ export class Wireup {
   }
 
   private async connect(
-    name: string,
+    where: string,
     signal: AbortSignal | undefined,
     work: (attempt: Attempt) => Promise<Peer>,
   ): Promise<Peer> {
@@ -131,10 +125,10 @@ export class Wireup {
       peer = await here.outgoing.run(work, signal);
     } catch (error) {
       signal?.throwIfAborted();
-      throw withContext(name, error);
+      throw withContext(`peer ${where}`, error);
     }
     if (!here.closed) return peer;
-    peer.end();
+    peer.lifecycle.raise("force");
     throw workerClosed();
   }
 

@@ -1,75 +1,68 @@
 import { invalid } from "../base/errors.js";
-import type { AmHandler } from "../protocols/am/handlers.js";
-import type { AmArrival } from "../protocols/am/inbox.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import { PlainReceive } from "../protocols/transfer/receive.js";
+import type { Arrival } from "../protocols/transfer/arrival.js";
+import type { Recipient } from "../protocols/transfer/inbox.js";
 import { intoArgument, promised, signalArgument } from "./arguments.js";
-import type { Core } from "./core.js";
-import type { AmMessage, DeferredAmMessage } from "./messages.js";
-
-export const MAX_AM_ID = 0xffff;
+import type { AmMessage, DeferredAmMessage, Senders } from "./messages.js";
 
 function present(
-  core: Core,
+  senders: Senders,
   id: number,
   header: Uint8Array,
   data: Uint8Array,
   from: Peer,
 ): AmMessage {
-  return { id, header, data, length: data.length, endpoint: core.senderOf(from) };
+  return { id, header, data, length: data.length, endpoint: senders.senderOf(from) };
 }
 
 export function immediateHandler(
-  core: Core,
+  senders: Senders,
   id: number,
   handler: (message: AmMessage) => unknown,
-): AmHandler {
+): Recipient {
   return {
     deferred: false,
-    call: (header, data, from) => core.context.call(handler, present(core, id, header, data, from)),
+    fetchesAhead: true,
+    call: (_id, header, data, from) =>
+      from.host.reporter.call(handler, present(senders, id, header, data, from)),
   };
 }
 
 export function deferredHandler(
-  core: Core,
+  senders: Senders,
+  id: number,
   handler: (message: DeferredAmMessage) => unknown,
-): AmHandler {
+): Recipient {
+  // A handler that fails has lost its hold on the message, whose sender would wait for ever.
+  const guarded = async (message: DeferredAmMessage): Promise<unknown> => {
+    try {
+      return await handler(message);
+    } catch (error) {
+      message.drop();
+      throw error;
+    }
+  };
   return {
     deferred: true,
-    call(arrival) {
-      const message = presentDeferred(core, arrival);
-      // A handler that fails has lost its hold on the message, whose sender would wait for ever.
-      const guarded = async (): Promise<unknown> => {
-        try {
-          return await handler(message);
-        } catch (error) {
-          message.drop();
-          throw error;
-        }
-      };
-      return core.context.call(guarded, undefined);
-    },
+    call: (arrival) =>
+      arrival.peer.host.reporter.call(guarded, presentDeferred(senders, id, arrival)),
   };
 }
 
-function presentDeferred(core: Core, arrival: AmArrival): DeferredAmMessage {
-  const { id, header, length, peer } = arrival;
+function presentDeferred(senders: Senders, id: number, arrival: Arrival): DeferredAmMessage {
+  const { header, length, peer } = arrival;
   let decided = false;
   return {
     id,
     header,
     length,
-    endpoint: core.senderOf(peer),
+    endpoint: senders.senderOf(peer),
     receive: (options) =>
       promised(() => {
-        const signal = signalArgument(options);
-        const receive = new PlainReceive(intoArgument(options), (data, from) =>
-          present(core, id, header, data, from),
-        );
+        const [signal, into] = [signalArgument(options), intoArgument(options)];
         if (decided) throw invalid("this active message has been received or dropped already");
         decided = true;
-        arrival.receive(receive);
-        return receive.promise(core.context.scheduler, signal);
+        return arrival.receive(into, signal, (data) => present(senders, id, header, data, peer));
       }),
     drop() {
       if (!decided) arrival.drop();

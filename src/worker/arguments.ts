@@ -2,7 +2,7 @@ import { toBuffers, type Buffers, type Data } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
 import { show } from "../base/text.js";
 import { toU64, U64_MAX, type U64 } from "../base/u64.js";
-import type { TagPattern } from "../protocols/tag/tag-index.js";
+import type { Pattern } from "../protocols/transfer/waiting.js";
 
 /** A 64-bit tag. A number must be a safe integer. */
 export type Tag = bigint | number;
@@ -66,8 +66,8 @@ function givenMask(value: unknown): bigint | undefined {
   return mask === U64_MAX ? undefined : mask;
 }
 
-export function patternArgument(tag: unknown, options: MaskOptions | undefined): TagPattern {
-  return { tag: u64Argument(tag, "tag"), mask: maskArgument(options?.mask) };
+export function patternArgument(tag: unknown, options: MaskOptions | undefined): Pattern {
+  return { key: u64Argument(tag, "tag"), mask: maskArgument(options?.mask) };
 }
 
 export function integerArgument(
@@ -80,6 +80,10 @@ export function integerArgument(
     return value;
   const range = max === Number.MAX_SAFE_INTEGER ? `from ${min}` : `from ${min} to ${max}`;
   throw invalid(`${name} must be an integer ${range}, not ${show(value)}`);
+}
+
+export function amIdArgument(value: unknown): number {
+  return integerArgument(value, "id", 0, 0xffff);
 }
 
 export function choiceArgument<T>(value: unknown, name: string, choices: readonly T[]): T {

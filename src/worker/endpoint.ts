@@ -1,17 +1,17 @@
 import { EMPTY, lengthOf, toBuffers, toBytes, type Bytes, type Data } from "../base/bytes.js";
 import { invalid, UcxError } from "../base/errors.js";
 import { abortable } from "../base/operation.js";
-import { maxAmHeaderBytes, sendAm } from "../protocols/am/am-frames.js";
-import { closeForcibly, closeGracefully } from "../protocols/peer/closing.js";
-import { Channel } from "../protocols/peer/flow.js";
+import { sendAm } from "../protocols/am/am-send.js";
+import type { State } from "../protocols/peer/lifecycle.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import { Fence } from "../protocols/rma/get.js";
-import type { ErrorMode } from "../protocols/settings.js";
-import { sendStream } from "../protocols/stream/stream-frames.js";
-import { sendTag } from "../protocols/tag/tag-frames.js";
+import type { ErrorMode } from "../protocols/peer/settings.js";
+import { sendStream } from "../protocols/stream/stream-protocol.js";
+import { TagSender } from "../protocols/tag/tag-send.js";
+import { headerRoom } from "../protocols/transfer/message-send.js";
+import type { TransferTables } from "../protocols/transfer/transfer-tables.js";
 import type { TransportName } from "../transports/pipe.js";
-import { MAX_AM_ID } from "./active-messages.js";
 import {
+  amIdArgument,
   choiceArgument,
   integerArgument,
   intoArgument,
@@ -23,12 +23,19 @@ import {
   type ObjectOptions,
   type Tag,
 } from "./arguments.js";
-import type { Core } from "./core.js";
 import { explain } from "./explain.js";
 import { RemoteMemory, type RegionDescriptor } from "./memory.js";
 import type { CloseNotice } from "./messages.js";
 import type { NodeOnly } from "./node-only.js";
-import { TagReceiver } from "./tag-receiver.js";
+import type { Platform } from "./platform.js";
+import { endpointStats, type EndpointStats } from "./stats.js";
+import { TagReceiver, type ReceiverParts } from "./tag-receiver.js";
+
+/** @internal */
+export type EndpointParts = ReceiverParts & Pick<Platform, "createDuplex">;
+
+/** Where an endpoint is in its life. Only a `"connecting"` or an `"open"` one takes new sends. */
+export type EndpointState = "connecting" | "open" | "closing" | "closed";
 
 /** What a lane is used for. */
 export type LaneRole = "tag" | "am" | "stream" | "rendezvous" | "rma" | "atomic" | "keepalive";
@@ -71,6 +78,17 @@ export interface CloseOptions extends AbortOptions {
   readonly force?: boolean;
 }
 
+const PUBLIC_STATES: Readonly<Record<State, EndpointState>> = {
+  connecting: "connecting",
+  open: "open",
+  draining: "closing",
+  answering: "closing",
+  leaving: "closing",
+  awaiting: "closing",
+  departing: "closing",
+  closed: "closed",
+};
+const MAX_AM_HEADER_BYTES = 32 * 1024;
 const DATA_ROLES: readonly LaneRole[] = ["tag", "am", "stream", "rendezvous", "rma", "atomic"];
 const AM_PROTOCOLS = [undefined, "eager", "rendezvous"] as const;
 
@@ -79,23 +97,34 @@ const AM_PROTOCOLS = [undefined, "eager", "rendezvous"] as const;
  * it has arrived: `flush()` says that.
  */
 export class Endpoint extends TagReceiver implements AsyncDisposable {
+  private readonly parts: EndpointParts;
+  private readonly tables: TransferTables;
+  private readonly tagSender: TagSender;
   private readonly peer: Peer;
   private stream: NodeOnly<"Duplex"> | undefined = undefined;
 
   /** @internal */
-  constructor(core: Core, peer: Peer) {
-    super(core, peer);
+  constructor(parts: EndpointParts, peer: Peer) {
+    super(parts, peer);
+    this.parts = parts;
+    this.tables = parts.protocols.tables;
+    this.tagSender = new TagSender(this.tables, peer);
     this.peer = peer;
   }
 
   /** Resolves when wireup is done, and rejects if it fails. Sends need not wait for it. */
   get ready(): Promise<void> {
-    return this.peer.ready.promise;
+    return this.peer.lifecycle.ready;
   }
 
   /** Resolves when the endpoint has ended, for whatever reason. Never rejects. */
   get closed(): Promise<CloseNotice> {
-    return this.peer.closed.promise;
+    return this.peer.lifecycle.closed;
+  }
+
+  /** Where it is in its life. It is `"closing"` from the moment that either side starts to close. */
+  get state(): EndpointState {
+    return PUBLIC_STATES[this.peer.lifecycle.state];
   }
 
   /** How error messages and statistics name the peer. */
@@ -105,31 +134,35 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
 
   /** The error mode, which on the accepting side is the client's. */
   get errorMode(): ErrorMode {
-    return this.peer.errorMode;
+    return this.peer.profile.errorMode;
   }
 
   /** The lanes in use: none before `ready`, and final after it. */
   get lanes(): LaneInfo[] {
-    const { route, errorMode } = this.peer;
+    const { route } = this.peer;
     if (!route) return [];
     return [
       {
         ...route.pipe,
-        roles: errorMode === "peer" ? [...DATA_ROLES, "keepalive"] : [...DATA_ROLES],
+        roles: this.errorMode === "peer" ? [...DATA_ROLES, "keepalive"] : [...DATA_ROLES],
       },
     ];
   }
 
   /** Says why those lanes were chosen, and which protocol each size of message takes. */
   explain(): string {
-    return explain(this.peer);
+    return explain(this.peer, this.tables.loans.of(this.peer).possible);
+  }
+
+  /** This peer's share of `worker.stats()`. It can still be read after the end. */
+  stats(): EndpointStats {
+    return endpointStats(this.peer);
   }
 
   /** Sends a tag message. From `rendezvousThreshold` on, it waits for a receive to match it. */
   tagSend(tag: Tag, data: Data, options?: TagSendOptions): Promise<void> {
     try {
-      return sendTag(
-        this.peer,
+      return this.tagSender.send(
         u64Argument(tag, "tag"),
         toBuffers(data, "data"),
         options?.sync === true,
@@ -143,7 +176,7 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
   /** Sends `value` as one MessagePack document in one tag message. It is encoded before this returns. */
   tagSendObject(tag: Tag, value: unknown, options?: TagSendOptions & ObjectOptions): Promise<void> {
     try {
-      return this.tagSend(tag, this.core.objectCodec(options).encode(value), options);
+      return this.tagSend(tag, this.parts.codecs.for(options).encode(value), options);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -153,7 +186,7 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
   amSend(id: number, data: Data, options?: AmSendOptions): Promise<void> {
     try {
       const envelope = {
-        id: integerArgument(id, "id", 0, MAX_AM_ID),
+        id: amIdArgument(id),
         header: options?.header === undefined ? EMPTY : this.headerArgument(options.header),
         reply: options?.reply !== false,
         protocol:
@@ -161,7 +194,13 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
             ? undefined
             : choiceArgument(options.protocol, "protocol", AM_PROTOCOLS),
       };
-      return sendAm(this.peer, envelope, toBuffers(data, "data"), signalArgument(options));
+      return sendAm(
+        this.tables,
+        this.peer,
+        envelope,
+        toBuffers(data, "data"),
+        signalArgument(options),
+      );
     } catch (error) {
       return Promise.reject(error);
     }
@@ -186,14 +225,16 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
       const room = into && lengthOf(into);
       const length =
         options?.length === undefined ? room : integerArgument(options.length, "length", 0, room);
-      const { maxMessageBytes } = this.core.settings.limits;
+      const { maxMessageBytes } = this.peer.host.settings.limits;
       if (!into && length !== undefined && length > maxMessageBytes) {
         throw new UcxError(
           "UCS_ERR_EXCEEDS_LIMIT",
           `a read of ${length} bytes is over limits.maxMessageBytes (${maxMessageBytes})`,
         );
       }
-      return this.peer.stream.read(length, into, signalArgument(options));
+      return this.parts.protocols.streams.readers
+        .of(this.peer)
+        .read(length, into, signalArgument(options));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -204,7 +245,7 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
    * peer sees the end when the endpoint closes.
    */
   duplex(): NodeOnly<"Duplex"> {
-    const { createDuplex } = this.core.platform;
+    const { createDuplex } = this.parts;
     if (!createDuplex)
       throw new UcxError(
         "UCS_ERR_UNSUPPORTED",
@@ -216,18 +257,17 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
 
   /** A handle on a region that the peer has mapped. */
   remoteMemory(descriptor: RegionDescriptor): RemoteMemory {
-    return new RemoteMemory(this.peer, descriptor);
+    return new RemoteMemory(this.parts.protocols, this.peer, descriptor);
   }
 
   /** Makes every earlier put, get and atomic take effect before any later one. */
   fence(): void {
-    const { peer } = this;
-    if (!peer.refusal) peer.outbox.enqueue(new Fence(peer, Channel.Rma));
+    this.parts.protocols.rma.fence(this.peer);
   }
 
   /** Resolves when the peer's worker has everything sent before, and remote writes are applied. */
   flush(options?: AbortOptions): Promise<void> {
-    return promised(() => this.peer.flusher.flush(signalArgument(options)));
+    return promised(() => this.peer.flush(signalArgument(options)));
   }
 
   /**
@@ -235,11 +275,10 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
    * closed either way. Closing again is harmless.
    */
   close(options?: CloseOptions): Promise<void> {
-    const { peer } = this;
-    const force = (): void => closeForcibly(peer);
+    const { lifecycle } = this.peer;
+    const force = (): void => lifecycle.raise("force");
     if (options?.force) force();
-    const closing = closeGracefully(peer, { refusal: peer.closedHere(), awaitMatches: true });
-    return abortable(closing, options?.signal, force);
+    return abortable(lifecycle.close(), options?.signal, force);
   }
 
   /** The same as `close()`. */
@@ -249,7 +288,10 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
 
   private headerArgument(value: Bytes): Uint8Array {
     const header = toBytes(value, "header");
-    const most = maxAmHeaderBytes(this.peer);
+    const most = Math.min(
+      MAX_AM_HEADER_BYTES,
+      headerRoom(this.peer.host.settings.maxSendFrameBytes),
+    );
     if (header.length > most)
       throw invalid(`header has ${header.length} bytes; the most is ${most}`);
     return header;

@@ -1,30 +1,34 @@
+import { Channel } from "../protocols/peer/channels.js";
 import type { Peer } from "../protocols/peer/peer.js";
 
 const EAGER_HEADER_BYTES = 8;
 
 /** The lane that was chosen and why, and the protocol for each size of message. */
-export function explain(peer: Peer): string {
+export function explain(peer: Peer, lends: boolean): string {
   const { route } = peer;
-  const kind = peer.extended ? "ucxjs" : "UCX's own protocol";
+  const kind = peer.isUcxjs ? "ucxjs" : "UCX's own protocol";
   const lane = route
     ? `lane: ${route.pipe.transport} on ${route.pipe.device}, for every role`
     : "lane: none, wireup has not finished";
   const indent = (line: string): string => `  ${line}`;
   return [
-    `${peer.name} (${kind}, error mode "${peer.errorMode}")`,
+    `${peer.name} (${kind}, error mode "${peer.profile.errorMode}")`,
     lane,
     ...(route?.reasons ?? []).map(indent),
     "tag and active messages:",
     ...sizeRanges(peer).map(indent),
     "streams: eager at every size",
-    `put, get and atomics: ${peer.loans ? "direct on a SharedArrayBuffer region, otherwise emulated" : "emulated by the peer's worker"}`,
+    `put, get and atomics: ${lends ? "direct on a SharedArrayBuffer region, otherwise emulated" : "emulated by the peer's worker"}`,
   ].join("\n");
 }
 
 function sizeRanges(peer: Peer): string[] {
-  const { maxSendFrameBytes, rendezvousThreshold } = peer.context.settings;
-  const rendezvousFrom = Math.min(rendezvousThreshold, peer.outbox.allowances[0].windowBytes + 1);
-  const fragmentsFrom = Math.min(maxSendFrameBytes - EAGER_HEADER_BYTES + 1, rendezvousFrom);
+  const { rendezvousThreshold } = peer.host.settings;
+  const rendezvousFrom = Math.min(
+    rendezvousThreshold,
+    peer.outbox.credits[Channel.Tag].windowBytes + 1,
+  );
+  const fragmentsFrom = Math.min(peer.maxFrameBytes - EAGER_HEADER_BYTES + 1, rendezvousFrom);
   const ranges = [
     { from: 0, below: fragmentsFrom, protocol: "eager, in one frame" },
     { from: fragmentsFrom, below: rendezvousFrom, protocol: "eager, in fragments" },

@@ -1,11 +1,11 @@
 import { invalid, UcxError } from "../base/errors.js";
 import type { SocketAddress } from "../base/ip.js";
 import { Waiter } from "../base/operation.js";
-import type { ErrorMode } from "../protocols/settings.js";
+import type { ErrorMode } from "../protocols/peer/settings.js";
 import type { Server } from "../transports/transport.js";
 import type { IncomingRequest } from "../wireup/incoming-request.js";
 import { signalArgument, type AbortOptions } from "./arguments.js";
-import type { Core } from "./core.js";
+import type { WorkerParts } from "./assemble.js";
 import type { Endpoint } from "./endpoint.js";
 import type { Worker } from "./worker.js";
 
@@ -13,6 +13,15 @@ import type { Worker } from "./worker.js";
 export interface AcceptOptions {
   /** Another worker of this thread, which then owns the endpoint. */
   readonly worker?: Worker;
+}
+
+/** The worker that is to own an endpoint. Throws unless it can. */
+function acceptorOf(options: AcceptOptions | undefined, own: WorkerParts): WorkerParts {
+  const parts =
+    options?.worker === undefined ? own : (options.worker as Partial<Worker> | null)?.parts;
+  if (!parts) throw invalid("worker must be a Worker of this thread");
+  parts.protocols.assertOpen();
+  return parts;
 }
 
 /** A client that waits to be accepted or rejected. Either can come later, and in any order. */
@@ -23,27 +32,24 @@ export class ConnectionRequest {
   readonly clientId: bigint;
   /** The client's error mode, which the endpoint takes. */
   readonly errorMode: ErrorMode;
-  private readonly core: Core;
+  private readonly parts: WorkerParts;
   private incoming: IncomingRequest | undefined;
   private readonly onAnswered: () => void;
 
   /** @internal */
-  constructor(core: Core, incoming: IncomingRequest, onAnswered: () => void) {
+  constructor(parts: WorkerParts, incoming: IncomingRequest, onAnswered: () => void) {
     this.clientAddress = incoming.clientAddress;
     this.clientId = incoming.clientId ?? 0n;
     this.errorMode = incoming.errorMode;
-    this.core = core;
+    this.parts = parts;
     this.incoming = incoming;
     this.onAnswered = onAnswered;
   }
 
   /** Gives the endpoint at once. If the client has left meanwhile, that endpoint fails. */
   accept(options?: AcceptOptions): Endpoint {
-    const core =
-      options?.worker === undefined ? this.core : (options.worker as Partial<Worker>).core;
-    if (!core) throw invalid("worker must be a Worker of this thread");
-    core.assertOpen();
-    return core.endpointOf(this.answer().accept(core.wireup.here));
+    const { endpoints, wireup } = acceptorOf(options, this.parts);
+    return endpoints.of(this.answer().accept(wireup.here));
   }
 
   /** The client's `connect` rejects with `UCS_ERR_REJECTED`. */
@@ -61,16 +67,18 @@ export class ConnectionRequest {
   }
 }
 
+type Offered = readonly [IncomingRequest, ConnectionRequest];
+
 /** The clients of one listener, from their request to its answer. */
 export class RequestQueue {
   closed = false;
   /** Every request without an answer, whether or not the user has seen it. */
   private readonly unanswered = new Set<IncomingRequest>();
-  private readonly unseen = new Map<IncomingRequest, ConnectionRequest>();
-  private readonly waits = new Set<Waiter<ConnectionRequest | undefined>>();
+  private unseen = new Map<IncomingRequest, ConnectionRequest>();
+  private readonly waits = new Set<Waiter<Offered | undefined>>();
 
   constructor(
-    private readonly core: Core,
+    private readonly parts: WorkerParts,
     /** Called once the queue is closed and holds nothing. */
     private readonly onSpent: () => void,
   ) {}
@@ -85,25 +93,40 @@ export class RequestQueue {
       incoming.reject(refusal ?? "");
       return;
     }
-    const request = new ConnectionRequest(this.core, incoming, () => this.forget(incoming));
+    const request = new ConnectionRequest(this.parts, incoming, () => this.forget(incoming));
     this.unanswered.add(incoming);
     incoming.handshake.onGone = () => {
       incoming.handshake.close();
       this.forget(incoming);
     };
-    const [wait] = this.waits;
-    if (wait && this.waits.delete(wait)) wait.resolve(request);
-    else this.unseen.set(incoming, request);
+    if (!this.handToWaiter([incoming, request])) this.unseen.set(incoming, request);
+  }
+
+  /** Accepts the next client. A call that fails leaves the request for the next. */
+  async accept(options: (AcceptOptions & AbortOptions) | undefined): Promise<Endpoint> {
+    const signal = signalArgument(options);
+    if (options?.worker !== undefined) acceptorOf(options, this.parts);
+    const offered = await this.next(signal);
+    if (!offered) throw new UcxError("UCS_ERR_CANCELED", "the listener is closed");
+    const [incoming, request] = offered;
+    try {
+      return request.accept(options);
+    } catch (error) {
+      if (this.closed) request.reject();
+      else if (this.unanswered.has(incoming) && !this.handToWaiter(offered))
+        this.unseen = new Map([offered, ...this.unseen]);
+      throw error;
+    }
   }
 
   /** The next request, or undefined once the queue is closed. */
-  next(signal: AbortSignal | undefined): Promise<ConnectionRequest | undefined> {
+  next(signal: AbortSignal | undefined): Promise<Offered | undefined> {
     const wait = new Waiter(this.waits);
     const [first] = this.unseen;
     if (first) this.unseen.delete(first[0]);
-    if (first || this.closed) wait.resolve(first?.[1]);
+    if (first || this.closed) wait.resolve(first);
     else this.waits.add(wait);
-    return wait.promise(this.core.context.scheduler, signal);
+    return wait.promise(this.parts.protocols.peers.scheduler, signal);
   }
 
   /** Requests that the user has seen stay open for an answer, unless `all` is set. */
@@ -118,6 +141,12 @@ export class RequestQueue {
     if (this.size === 0) this.onSpent();
   }
 
+  private handToWaiter(offered: Offered): boolean {
+    const [wait] = this.waits;
+    if (wait && this.waits.delete(wait)) wait.resolve(offered);
+    return wait !== undefined;
+  }
+
   private forget(incoming: IncomingRequest): void {
     this.unanswered.delete(incoming);
     this.unseen.delete(incoming);
@@ -126,9 +155,9 @@ export class RequestQueue {
 
   private refusal(): string | undefined {
     if (this.closed) return "the listener is closed";
-    if (this.size >= this.core.settings.limits.maxPendingRequests)
+    if (this.size >= this.parts.protocols.peers.settings.limits.maxPendingRequests)
       return "the listener has limits.maxPendingRequests waiting";
-    return this.core.wireup.here.refusal()?.message;
+    return this.parts.wireup.here.refusal()?.message;
   }
 }
 
@@ -155,15 +184,13 @@ export class Listener implements AsyncIterable<ConnectionRequest>, AsyncDisposab
   }
 
   /** Accepts the next client. Rejects if the listener closes first. */
-  async accept(options?: AcceptOptions & AbortOptions): Promise<Endpoint> {
-    const request = await this.queue.next(signalArgument(options));
-    if (!request) throw new UcxError("UCS_ERR_CANCELED", "the listener is closed");
-    return request.accept(options);
+  accept(options?: AcceptOptions & AbortOptions): Promise<Endpoint> {
+    return this.queue.accept(options);
   }
 
   /** Yields each client's request until the listener closes. */
   async *requests(options?: AbortOptions): AsyncGenerator<ConnectionRequest, void, undefined> {
-    for (let request; (request = await this.queue.next(signalArgument(options)));) yield request;
+    for (let offered; (offered = await this.queue.next(signalArgument(options)));) yield offered[1];
   }
 
   /** The same as `requests()`. */

@@ -2,14 +2,15 @@ import { lengthOf, toBuffers, toBytes, type Bytes, type Data } from "../base/byt
 import { invalid, UcxError, withContext } from "../base/errors.js";
 import { show } from "../base/text.js";
 import { U64_MAX } from "../base/u64.js";
-import type { Context } from "../protocols/context.js";
+import type { Protocols } from "../protocols/protocols.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import { Atomic, ATOMIC_OPS, type AtomicOp, type Word } from "../protocols/rma/atomics.js";
+import { Atomic, type AtomicOp, type Word } from "../protocols/rma/atomics.js";
 import { Get } from "../protocols/rma/get.js";
 import { Put } from "../protocols/rma/put.js";
 import type { Region } from "../protocols/rma/regions.js";
-import { checkRkey, packRkey } from "../protocols/rma/rkey.js";
-import { RemoteWindow } from "../protocols/rma/window.js";
+import { checkRkey, packRkey } from "../protocols/wire/rkey.js";
+import type { RemoteWindow } from "../protocols/rma/window.js";
+import { ATOMIC_OPS } from "../protocols/wire/frame-ids.js";
 import {
   choiceArgument,
   integerArgument,
@@ -46,24 +47,26 @@ export class MemoryRegion implements RegionDescriptor, AsyncDisposable {
   /** The packed key, which every UCX version can unpack. */
   readonly rkey: Uint8Array = packRkey();
   readonly #region: Region;
-  readonly #context: Context;
+  readonly #protocols: Protocols;
 
   /** @internal */
-  constructor(context: Context, region: Region) {
+  constructor(protocols: Protocols, region: Region) {
     this.address = BigInt(region.address);
     this.length = region.length;
     this.#region = region;
-    this.#context = context;
+    this.#protocols = protocols;
   }
 
   /** Resolves at the next remote write. Rejects if the region is unmapped first. */
   changed(options?: AbortOptions): Promise<void> {
-    return promised(() => this.#region.changed(this.#context.scheduler, signalArgument(options)));
+    return promised(() =>
+      this.#region.changed(this.#protocols.peers.scheduler, signalArgument(options)),
+    );
   }
 
   /** Closes the region: no peer reads or writes it after this. */
   unmap(): Promise<void> {
-    this.#context.regions.unmap(this.#region);
+    this.#protocols.rma.regions.unmap(this.#region);
     return Promise.resolve();
   }
 
@@ -83,7 +86,7 @@ export class RemoteMemory {
   private readonly misalignment: number;
 
   /** @internal */
-  constructor(peer: Peer, descriptor: RegionDescriptor) {
+  constructor(protocols: Protocols, peer: Peer, descriptor: RegionDescriptor) {
     if (typeof descriptor !== "object" || (descriptor as unknown) === null) {
       throw invalid(`remoteMemory takes { address, length, rkey }, not ${show(descriptor)}`);
     }
@@ -99,7 +102,7 @@ export class RemoteMemory {
       throw invalid(`rkey is not a packed key: ${(error as Error).message}`);
     }
     this.misalignment = Number(this.address % 8n);
-    this.window = new RemoteWindow(peer, address);
+    this.window = protocols.rma.windowOn(peer, address);
   }
 
   /** Writes `data` at `offset`. Resolves when `data` is free again; `flush()` says that it is applied. */
@@ -108,7 +111,7 @@ export class RemoteMemory {
       const { window } = this;
       const buffers = toBuffers(data, "data");
       this.checkBounds(offset, lengthOf(buffers));
-      return window.peer.outbox.submit(new Put(window, offset, buffers), signalArgument(options));
+      return new Put(window, offset, buffers).submit(signalArgument(options));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -121,17 +124,14 @@ export class RemoteMemory {
       const into = typeof lengthOrInto === "number" ? undefined : toBuffers(lengthOrInto, "into");
       const length = into ? lengthOf(into) : integerArgument(lengthOrInto, "length");
       this.checkBounds(offset, length);
-      const { maxMessageBytes } = window.peer.context.settings.limits;
+      const { maxMessageBytes } = window.peer.host.settings.limits;
       if (!into && length > maxMessageBytes) {
         throw new UcxError(
           "UCS_ERR_EXCEEDS_LIMIT",
           `a get of ${length} bytes is over limits.maxMessageBytes (${maxMessageBytes})`,
         );
       }
-      return window.peer.outbox.submit(
-        new Get(window, offset, length, into),
-        signalArgument(options),
-      );
+      return new Get(window, offset, length, into).submit(signalArgument(options));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -202,8 +202,7 @@ export class RemoteMemory {
         value: toWord(value, "value"),
         compare: op === "cswap" ? toWord(options?.compare, "compare") : 0,
       };
-      return window.peer.outbox.submit(
-        new Atomic(window, offset, access, options?.fetch !== false),
+      return new Atomic(window, offset, access, options?.fetch !== false).submit(
         signalArgument(options),
       );
     } catch (error) {

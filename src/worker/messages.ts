@@ -1,7 +1,7 @@
 import type { UcxError } from "../base/errors.js";
 import { toBigInt, type U64 } from "../base/u64.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import type { TagPresenter } from "../protocols/tag/tag-receive.js";
+import type { TagPresenter } from "../protocols/tag/posted.js";
 import type { Endpoint } from "./endpoint.js";
 import type { IntoOptions } from "./arguments.js";
 
@@ -51,8 +51,13 @@ export interface CloseNotice {
   readonly error?: UcxError;
 }
 
+export interface Senders {
+  /** Undefined for a native sender that has not said who it is. */
+  senderOf(peer: Peer): Endpoint | undefined;
+}
+
 export class TagMessages implements TagPresenter<TagMessage> {
-  constructor(private readonly senders: { senderOf(peer: Peer): Endpoint | undefined }) {}
+  constructor(readonly senders: Senders) {}
 
   present(tag: U64, data: Uint8Array, from: Peer): TagMessage {
     return { tag: toBigInt(tag), data, length: data.length, endpoint: this.senders.senderOf(from) };

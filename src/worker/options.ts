@@ -1,7 +1,12 @@
 import { invalid, type UcxError } from "../base/errors.js";
 import { parseIp, type SocketAddress } from "../base/ip.js";
 import { show } from "../base/text.js";
-import type { Keepalive, Limits, Timeouts } from "../protocols/settings.js";
+import {
+  MIN_FRAME_BYTES,
+  type Keepalive,
+  type Limits,
+  type Timeouts,
+} from "../protocols/peer/settings.js";
 import { TRANSPORT_NAMES, type TransportName } from "../transports/pipe.js";
 import { assertFunction, choiceArgument, integerArgument, textArgument } from "./arguments.js";
 
@@ -21,7 +26,7 @@ export interface TcpSettings {
   readonly keepIdleMs: number;
   /** The longest frame to send: no more than a native peer's `UCX_TCP_RX_SEG_SIZE`. Default: 64 KiB. */
   readonly maxSendFrameBytes: number;
-  /** The longest frame to accept. Default: 1 MiB. */
+  /** The longest frame to accept. ucxjs peers are told, and keep to it. Default: 1 MiB. */
   readonly maxReceiveFrameBytes: number;
   /** Whether to read and write sockets through their descriptors, where Node has them. Default: true. */
   readonly useDescriptors: boolean;
@@ -35,6 +40,8 @@ export interface ShmSettings {
 
 /** Options for `createWorker`. They win over `UCX_*` environment variables. */
 export interface WorkerOptions {
+  /** What ucxjs peers call this worker in their errors and statistics. At most 255 bytes of UTF-8. */
+  readonly name?: string;
   /** The transports to use. Default: all, narrowed by `UCX_TLS`. */
   readonly transports?: readonly TransportName[];
   /** The network interfaces to use, such as `["lo"]`. Default: `UCX_NET_DEVICES`, or all. */
@@ -63,6 +70,8 @@ export interface WorkerOptions {
 
 /** The options in effect, with every default filled in. */
 export interface WorkerSettings {
+  /** See {@link WorkerOptions.name}. */
+  readonly name?: string | undefined;
   /** See {@link WorkerOptions.transports}. */
   readonly transports: readonly TransportName[];
   /** Undefined stands for all. */
@@ -85,11 +94,17 @@ export interface WorkerSettings {
   readonly extensions: boolean;
 }
 
+const MAX_NAME_BYTES = 255;
 const KIB = 1024;
 const MIB = 1024 * KIB;
 const GIB = 1024 * MIB;
 /** The range of the two frame limits, and their defaults. */
-export const FRAME_BYTES = { min: 128, max: GIB, send: 64 * KIB, receive: MIB } as const;
+export const FRAME_BYTES = {
+  min: MIN_FRAME_BYTES,
+  max: GIB,
+  send: 64 * KIB,
+  receive: MIB,
+} as const;
 
 /** Gives an option's value: what was given, checked, or else the default. */
 type Option<T> = (given: unknown, name: string) => T;
@@ -99,7 +114,7 @@ function option<T>(fallback: T, check: Check<T>): Option<T> {
   return (given, name) => (given === undefined ? fallback : check(given, name));
 }
 
-function group<T>(fields: { [K in keyof T]: Option<T[K]> }): Option<T> {
+function group<T>(fields: { [K in keyof T]-?: Option<T[K]> }): Option<T> {
   return (given = {}, name) => {
     if (typeof given !== "object" || given === null)
       throw invalid(`${name || "options"} must be an object, not ${show(given)}`);
@@ -167,7 +182,15 @@ const powerOfTwo: Check<number> = (value, name) => {
   throw invalid(`${name} must be a power of two, not ${size}`);
 };
 
+const workerName: Check<string> = (value, name) => {
+  const text = textArgument(value, name);
+  const { length } = new TextEncoder().encode(text);
+  if (length <= MAX_NAME_BYTES) return text;
+  throw invalid(`${name} has ${length} bytes of UTF-8; the most is ${MAX_NAME_BYTES}`);
+};
+
 const settings = group<WorkerSettings>({
+  name: option<string | undefined>(undefined, workerName),
   transports: option(TRANSPORT_NAMES, listOf(oneOf(TRANSPORT_NAMES))),
   devices: option<readonly string[] | undefined>(undefined, listOf(textArgument)),
   rendezvousThreshold: option(256 * KIB, orInfinity(integer(0))),

@@ -1,10 +1,18 @@
+import type { Data } from "../base/bytes.js";
 import type { RandomSource, Scheduler } from "../base/scheduler.js";
 import type { MessagePackLibrary } from "../protocols/objects.js";
-import type { Tracer } from "../protocols/trace.js";
+import type { Tracer } from "../protocols/peer/trace.js";
 import type { Transport, TransportKind } from "../transports/transport.js";
-import type { Endpoint } from "./endpoint.js";
+import type { AbortOptions } from "./arguments.js";
 import type { NodeOnly } from "./node-only.js";
 import type { WorkerSettings } from "./options.js";
+
+/** The part of an endpoint that a `Duplex` is made of. */
+export interface ByteStream {
+  streamSend(data: Data, options: AbortOptions): Promise<void>;
+  streamRecv(options: AbortOptions): Promise<Uint8Array | null>;
+  flush(options: AbortOptions): Promise<void>;
+}
 
 /** Everything that a worker needs from the runtime. An entry point, or a simulation, provides it. */
 export interface Platform {
@@ -17,7 +25,7 @@ export interface Platform {
   readonly warn: (problem: unknown) => void;
   /** Synchronous, so that an object keeps its place among the sends around it. */
   readonly loadMessagePack: () => MessagePackLibrary;
-  readonly createDuplex?: (endpoint: Endpoint) => NodeOnly<"Duplex">;
+  readonly createDuplex?: (stream: ByteStream) => NodeOnly<"Duplex">;
 }
 
 /** Those of a runtime's transports that the settings turn on. */

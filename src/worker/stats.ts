@@ -1,17 +1,13 @@
-import type { Context } from "../protocols/context.js";
-import { Channel } from "../protocols/peer/flow.js";
+import { Channel, type MeteredChannel } from "../protocols/peer/channels.js";
+import type { Backlog } from "../protocols/peer/inflow.js";
+import type { Peer } from "../protocols/peer/peer.js";
 import type { PendingOperation } from "../protocols/peer/pending.js";
-import { addTraffic, type Traffic } from "../protocols/trace.js";
+import type { Traffic } from "../protocols/peer/trace.js";
+import type { Protocols } from "../protocols/protocols.js";
 
-/** A snapshot of a worker. */
-export interface WorkerStats extends Readonly<Traffic> {
-  /** Peers that are connected or connecting. */
-  readonly endpoints: number;
-  /** Clients that wait at this worker's listeners. */
-  readonly pendingRequests: number;
-  /** Regions that are mapped. */
-  readonly mappedRegions: number;
-  /** Tag messages that no receive has matched. */
+/** A snapshot of one endpoint: its peer's share of the worker's. */
+export interface EndpointStats extends Readonly<Traffic> {
+  /** Tag messages that no receive has taken. */
   readonly unexpectedMessages: number;
   /** The bytes that have arrived of those. */
   readonly unexpectedBytes: number;
@@ -25,22 +21,51 @@ export interface WorkerStats extends Readonly<Traffic> {
   readonly pending: readonly PendingOperation[];
 }
 
-export function collectStats(context: Context, pendingRequests: number): WorkerStats {
-  const peers = [...context.peers.values()];
+/** A snapshot of a worker. */
+export interface WorkerStats extends EndpointStats {
+  /** Peers that are connected or connecting. */
+  readonly endpoints: number;
+  /** Clients that wait at this worker's listeners. */
+  readonly pendingRequests: number;
+  /** Regions that are mapped. */
+  readonly mappedRegions: number;
+}
+
+type Backlogs = (channel: MeteredChannel) => readonly Pick<Backlog, "bytes" | "messages">[];
+
+function sum<K extends string>(items: readonly Record<K, number>[], key: K): number {
+  return items.reduce((total, item) => total + item[key], 0);
+}
+
+function snapshot(traffic: Traffic, backlogs: Backlogs, peers: readonly Peer[]): EndpointStats {
   const lanes = peers.flatMap((peer) => [...peer.lanes]);
-  const { anyPeer } = context.tags;
-  const traffic = { ...context.pastTraffic };
-  for (const lane of lanes) addTraffic(traffic, lane);
   return {
     ...traffic,
-    endpoints: peers.filter((peer) => !peer.anonymous).length,
+    unexpectedMessages: sum(backlogs(Channel.Tag), "messages"),
+    unexpectedBytes: sum(backlogs(Channel.Tag), "bytes"),
+    streamBacklogBytes: sum(backlogs(Channel.Stream), "bytes"),
+    amBacklogBytes: sum(backlogs(Channel.Am), "bytes"),
+    sendQueueBytes: sum(lanes, "queuedBytes"),
+    pending: peers.flatMap((peer) => peer.describePending()),
+  };
+}
+
+export function endpointStats(peer: Peer): EndpointStats {
+  return snapshot(peer.traffic, (channel) => [peer.inflow.backlogs[channel]], [peer]);
+}
+
+export function workerStats({ peers, tags, rma }: Protocols, pendingRequests: number): WorkerStats {
+  const all = peers.all();
+  const backlogs: Backlogs = (channel) => [
+    peers.leftovers.of(channel),
+    ...all.map(({ inflow }) => inflow.backlogs[channel]),
+  ];
+  const shared = snapshot(peers.traffic, backlogs, all);
+  return {
+    ...shared,
+    endpoints: all.filter(({ profile }) => profile.kind !== "anonymous").length,
     pendingRequests,
-    mappedRegions: context.regions.size,
-    unexpectedMessages: anyPeer.unexpected.size,
-    unexpectedBytes: context.backlogBytes[Channel.Tag],
-    streamBacklogBytes: context.backlogBytes[Channel.Stream],
-    amBacklogBytes: context.backlogBytes[Channel.Am],
-    sendQueueBytes: lanes.reduce((total, lane) => total + lane.backlog, 0),
-    pending: [...anyPeer.describe(), ...peers.flatMap((peer) => peer.describePending())],
+    mappedRegions: rma.regions.size,
+    pending: [...tags.pendingOnAnyPeer(), ...shared.pending],
   };
 }

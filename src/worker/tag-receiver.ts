@@ -1,12 +1,10 @@
-import { invalid, UcxError, withContext } from "../base/errors.js";
-import { quiet } from "../base/operation.js";
+import { withContext } from "../base/errors.js";
+import { leavable, quiet } from "../base/operation.js";
 import { toBigInt } from "../base/u64.js";
+import type { ObjectCodecs } from "../protocols/objects.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import type { TagArrival } from "../protocols/tag/tag-arrival.js";
-import { TagHandler } from "../protocols/tag/tag-handler.js";
-import type { TagPattern } from "../protocols/tag/tag-index.js";
-import { TagReceive } from "../protocols/tag/tag-receive.js";
-import { TagReceives } from "../protocols/tag/tag-receives.js";
+import type { Protocols } from "../protocols/protocols.js";
+import type { TagIterator } from "../protocols/tag/subscriptions.js";
 import {
   assertFunction,
   intoArgument,
@@ -21,8 +19,14 @@ import {
   type ObjectOptions,
   type Tag,
 } from "./arguments.js";
-import type { Core } from "./core.js";
-import type { ObjectMessage, ProbedMessage, TagMessage } from "./messages.js";
+import type { ObjectMessage, ProbedMessage, TagMessage, TagMessages } from "./messages.js";
+
+/** @internal */
+export interface ReceiverParts {
+  readonly protocols: Protocols;
+  readonly presenter: TagMessages;
+  readonly codecs: ObjectCodecs;
+}
 
 /** Options for `tagProbe`. */
 export interface ProbeOptions extends MaskOptions {
@@ -33,16 +37,20 @@ export interface ProbeOptions extends MaskOptions {
 /** The ways to receive tag messages. On a `Worker` they take any peer's; on an `Endpoint`, only that peer's. */
 export abstract class TagReceiver {
   /** @internal */
-  private readonly receives: TagReceives<TagMessage>;
+  private readonly protocols: Protocols;
+  /** @internal */
+  private readonly presenter: TagMessages;
+  /** @internal */
+  private readonly codecs: ObjectCodecs;
+  /** @internal */
+  private readonly from: Peer | undefined;
 
   /** @internal */
-  constructor(
-    /** @internal */
-    readonly core: Core,
-    /** @internal */
-    private readonly from: Peer | undefined,
-  ) {
-    this.receives = new TagReceives(core.context, from, core.tagPresenter);
+  constructor(parts: ReceiverParts, from: Peer | undefined) {
+    this.protocols = parts.protocols;
+    this.presenter = parts.presenter;
+    this.codecs = parts.codecs;
+    this.from = from;
   }
 
   /**
@@ -55,8 +63,8 @@ export abstract class TagReceiver {
       const wanted = u64Argument(tag, "tag");
       const mask = maskArgument(options?.mask);
       const into = intoArgument(options);
-      this.core.assertOpen();
-      return this.receives.start(wanted, mask, into, signal);
+      this.protocols.assertOpen();
+      return this.protocols.tags.receive(this.from, wanted, mask, into, signal, this.presenter);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -68,7 +76,7 @@ export abstract class TagReceiver {
     options?: MaskOptions & ObjectOptions & AbortOptions,
   ): Promise<ObjectMessage> {
     const decoded = this.tagRecv(tag, options).then(({ data, ...message }) => {
-      const codec = this.core.objectCodec(options);
+      const codec = this.codecs.for(options);
       try {
         return { ...message, value: codec.decode(data) };
       } catch (error) {
@@ -86,91 +94,61 @@ export abstract class TagReceiver {
     tag: Tag,
     options?: MaskOptions & AbortOptions,
   ): AsyncGenerator<TagMessage, void, undefined> {
-    return this.iterate(patternArgument(tag, options), options?.signal);
+    const pattern = patternArgument(tag, options);
+    const messages = this.protocols.tags.iterate(this.from, pattern, this.presenter);
+    return leavable(this.iterate(messages, options), () => messages.stop());
   }
 
   /**
    * Calls `handler` with every matching message, each peer's in the order they were sent, without a
-   * promise per message. Returns a function that stops this.
+   * promise per message. A promise that it returns counts against the limits on unexpected
+   * messages. Returns a function that stops this.
    */
   onTag(tag: Tag, handler: (message: TagMessage) => unknown, options?: MaskOptions): () => void {
-    const { core } = this;
     const pattern = patternArgument(tag, options);
     assertFunction(handler, "handler");
-    core.assertOpen();
-    const standing = new TagHandler(
-      core.context,
-      this.from,
-      pattern.tag,
-      pattern.mask,
-      core.tagPresenter,
-      handler,
-    );
-    standing.start();
-    return () => standing.stop();
+    this.protocols.assertOpen();
+    return this.protocols.tags.handle(this.from, pattern, this.presenter, handler);
   }
 
   /** Looks for a matching message that has arrived and that no receive has taken. */
   tagProbe(tag: Tag, options?: ProbeOptions): ProbedMessage | undefined {
-    const { core } = this;
+    const { protocols, presenter } = this;
     const pattern = patternArgument(tag, options);
-    core.assertOpen();
-    const arrival = core.context.tags
-      .queuesOf(this.from)
-      .unexpected.find(pattern.tag, pattern.mask);
-    if (!arrival) return undefined;
-    let claimed = options?.claim === true && arrival.dequeue();
+    protocols.assertOpen();
+    const found = protocols.tags.probe(this.from, pattern, options?.claim === true);
+    if (!found) return undefined;
     return {
-      tag: toBigInt(arrival.tag),
-      length: arrival.length,
-      endpoint: core.senderOf(arrival.peer),
+      tag: toBigInt(found.tag),
+      length: found.length,
+      endpoint: presenter.senders.senderOf(found.peer),
       receive: (receiveOptions) =>
         promised(() => {
-          const signal = signalArgument(receiveOptions);
-          const receive = new TagReceive(
-            arrival.tag,
-            undefined,
-            intoArgument(receiveOptions),
-            core.tagPresenter,
-          );
-          if (!claimed && !arrival.dequeue()) throw takenError(arrival);
-          claimed = false;
-          receive.takeArrival(arrival);
-          return receive.promise(core.context.scheduler, signal);
+          const [signal, into] = [signalArgument(receiveOptions), intoArgument(receiveOptions)];
+          return found
+            .take()
+            .receive(into, signal, (data, from) => presenter.present(found.tag, data, from));
         }),
     };
   }
 
   /** @internal */
   private async *iterate(
-    pattern: TagPattern,
-    signal: AbortSignal | undefined,
+    messages: TagIterator<TagMessage>,
+    options: AbortOptions | undefined,
   ): AsyncGenerator<TagMessage, void, undefined> {
-    const { core, from } = this;
-    const options = { mask: pattern.mask, signal };
-    for (;;) {
-      let message: TagMessage;
-      try {
-        message = await this.tagRecv(pattern.tag, options);
-      } catch (error) {
-        if (
-          signal?.aborted ||
-          !(error instanceof UcxError) ||
-          error.code === "UCS_ERR_INVALID_PARAM"
-        )
-          throw error;
-        if (core.closed) return;
-        // One message that is too long or cut short is no reason to miss the others.
-        if (error.length !== undefined) core.context.surroundings.onWarning(error);
-        if (!from?.ended || from.tags.unexpected.find(pattern.tag, pattern.mask)) continue;
-        if (from.error) throw from.error;
-        return;
+    const { protocols, from } = this;
+    try {
+      for (;;) {
+        const signal = signalArgument(options);
+        const message = protocols.closed || messages.left ? undefined : await messages.take(signal);
+        if (message === undefined) break;
+        yield message;
       }
-      yield message;
+      const error = protocols.closed || messages.left ? undefined : from?.lifecycle.error;
+      if (error) throw error;
+    } finally {
+      messages.stop();
     }
   }
-}
-
-function takenError(arrival: TagArrival): UcxError {
-  return arrival.error ?? invalid("the probed message has been received already");
 }

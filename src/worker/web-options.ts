@@ -1,6 +1,6 @@
 import { invalid } from "../base/errors.js";
 import { show } from "../base/text.js";
-import type { Context } from "../protocols/context.js";
+import type { Reporter } from "../protocols/peer/reporter.js";
 import type { WebDial, WebGrant, WebRequest, WebSite } from "../transports/transport.js";
 import { assertFunction, choiceArgument, textArgument, type AbortOptions } from "./arguments.js";
 import type { NodeOnly } from "./node-only.js";
@@ -38,7 +38,7 @@ export function refuseOptions(options: object, names: readonly string[], because
   if (stray !== undefined) throw invalid(`${stray} ${because}`);
 }
 
-export function siteArgument(options: WebListenOptions, context: Context): WebSite {
+export function siteArgument(options: WebListenOptions, reporter: Reporter): WebSite {
   const { server, path } = options;
   // The transport that takes this server is the one that makes an UpgradeRequest.
   const authorize = options.authorize as ((request: WebRequest) => unknown) | undefined;
@@ -53,7 +53,7 @@ export function siteArgument(options: WebListenOptions, context: Context): WebSi
     async admit(request) {
       // What the hook throws goes to `onError`, and leaves no answer.
       const answer = authorize
-        ? await context.call(async (it) => await authorize(it), request)
+        ? await reporter.call(async (it) => await authorize(it), request)
         : request.origin === undefined || request.sameOrigin;
       return grantOf(answer, grantMemory);
     },

@@ -1,15 +1,14 @@
 import { toBytes, type Bytes } from "../base/bytes.js";
-import { ignore, invalid, type UcxError } from "../base/errors.js";
+import { ignore, invalid } from "../base/errors.js";
 import { abortable, quiet } from "../base/operation.js";
-import { closeForcibly, closeGracefully } from "../protocols/peer/closing.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import type { ErrorMode } from "../protocols/settings.js";
+import type { ErrorMode } from "../protocols/peer/settings.js";
 import type { NetworkDevice } from "../transports/transport.js";
 import { advertisedDevices } from "../wireup/devices.js";
 import type { IncomingRequest } from "../wireup/incoming-request.js";
-import { workerClosed } from "../wireup/local-worker.js";
-import { deferredHandler, immediateHandler, MAX_AM_ID } from "./active-messages.js";
+import { deferredHandler, immediateHandler } from "./active-messages.js";
 import {
+  amIdArgument,
   assertFunction,
   choiceArgument,
   integerArgument,
@@ -19,14 +18,14 @@ import {
   u64Argument,
   type AbortOptions,
 } from "./arguments.js";
-import { Core } from "./core.js";
+import { assemble, type WorkerParts } from "./assemble.js";
 import type { CloseOptions, Endpoint } from "./endpoint.js";
 import { Listener, RequestQueue } from "./listener.js";
 import { MemoryRegion } from "./memory.js";
 import type { AmMessage, DeferredAmMessage } from "./messages.js";
 import type { WorkerOptions, WorkerSettings } from "./options.js";
 import type { Platform } from "./platform.js";
-import { collectStats, type WorkerStats } from "./stats.js";
+import { workerStats, type WorkerStats } from "./stats.js";
 import { TagReceiver } from "./tag-receiver.js";
 import {
   dialArgument,
@@ -80,26 +79,38 @@ const DEFAULT_HOST = "127.0.0.1";
 
 /** One party to communication: it owns endpoints, listeners, mapped memory and a tag space. */
 export class Worker extends TagReceiver implements AsyncDisposable {
+  /** @internal */
+  readonly parts: WorkerParts;
+  /** @internal */
+  readonly settings: WorkerSettings;
   private readonly listeners = new Set<Listener>();
   private closing: Promise<void> | undefined = undefined;
 
   /** @internal */
   constructor(platform: Platform, settings: WorkerSettings, options: WorkerOptions) {
-    super(new Core(platform, settings, options), undefined);
+    const parts = assemble(platform, settings, options);
+    super(parts, undefined);
+    this.parts = parts;
+    this.settings = settings;
+  }
+
+  /** The name that it was created with, if any. */
+  get name(): string | undefined {
+    return this.settings.name;
   }
 
   /** Opens a listener: on a port for ucxjs and native clients, or on an HTTP server for WebSockets. */
   async listen(options: ListenOptions | WebListenOptions = {}): Promise<Listener> {
-    const { core } = this;
+    const { protocols, wireup } = this.parts;
     const signal = signalArgument(options);
-    core.assertOpen();
+    protocols.assertOpen();
     if (!("server" in options))
       refuseOptions(options, ["path", "authorize", "grantMemory"], "needs server");
-    const queue = new RequestQueue(core, () => this.listeners.delete(listener));
+    const queue = new RequestQueue(this.parts, () => this.listeners.delete(listener));
     const onRequest = (request: IncomingRequest): void => queue.add(request);
     const server = await ("server" in options
-      ? core.wireup.listenOnWeb(siteArgument(options, core.context), onRequest)
-      : core.wireup.listen(
+      ? wireup.listenOnWeb(siteArgument(options, protocols.peers.reporter), onRequest)
+      : wireup.listen(
           {
             host: hostArgument(options.host),
             port: integerArgument(options.port ?? 0, "port", 0, 65535),
@@ -108,9 +119,9 @@ export class Worker extends TagReceiver implements AsyncDisposable {
         ));
     const listener = new Listener(server, queue);
     this.listeners.add(listener);
-    if (core.closed || signal?.aborted) await listener.close();
+    if (protocols.closed || signal?.aborted) await listener.close();
     signal?.throwIfAborted();
-    core.assertOpen();
+    protocols.assertOpen();
     return listener;
   }
 
@@ -119,21 +130,21 @@ export class Worker extends TagReceiver implements AsyncDisposable {
    * waiting for the peer: sends queue, and `endpoint.ready` reports wireup.
    */
   async connect(options: ConnectOptions): Promise<Endpoint> {
-    this.core.assertOpen();
-    return this.core.endpointOf(await this.dial(options));
+    this.parts.protocols.assertOpen();
+    return this.parts.endpoints.of(await this.dial(options));
   }
 
   /** This worker's address, for peers of every kind. The first call opens its data ports. */
   async getAddress(options?: AbortOptions): Promise<Uint8Array> {
-    this.core.assertOpen();
+    this.parts.protocols.assertOpen();
     const signal = signalArgument(options);
-    return abortable(this.core.wireup.getAddress(), signal);
+    return abortable(this.parts.wireup.getAddress(), signal);
   }
 
   /** Calls `handler` for each peer that connects by address. Returns a function that stops this. */
   onEndpoint(handler: (endpoint: Endpoint) => unknown): () => void {
     assertFunction(handler, "handler");
-    return this.core.onEndpoint(handler);
+    return this.parts.endpoints.onInbound(handler);
   }
 
   /**
@@ -156,24 +167,23 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     handler: (message: never) => unknown,
     options?: { readonly deferred?: boolean },
   ): () => void {
-    const { core } = this;
-    integerArgument(id, "id", 0, MAX_AM_ID);
+    const { protocols, endpoints } = this.parts;
+    amIdArgument(id);
     assertFunction(handler, "handler");
-    core.assertOpen();
+    protocols.assertOpen();
     const entry = options?.deferred
-      ? deferredHandler(core, handler as (message: DeferredAmMessage) => unknown)
-      : immediateHandler(core, id, handler as (message: AmMessage) => unknown);
-    core.context.amHandlers.add(id, entry);
-    return () => core.context.amHandlers.remove(id, entry);
+      ? deferredHandler(endpoints, id, handler as (message: DeferredAmMessage) => unknown)
+      : immediateHandler(endpoints, id, handler as (message: AmMessage) => unknown);
+    return protocols.ams.handle(id, entry);
   }
 
   /** Opens `bytes` to put, get and atomics by any peer that is told the region's address. */
   mapMemory(bytes: Bytes, options?: MapOptions): MemoryRegion {
-    const { context } = this.core;
-    this.core.assertOpen();
+    const { protocols } = this.parts;
+    protocols.assertOpen();
     return new MemoryRegion(
-      context,
-      context.regions.map(toBytes(bytes, "bytes"), options?.readOnly === true),
+      protocols,
+      protocols.rma.regions.map(toBytes(bytes, "bytes"), options?.readOnly === true),
     );
   }
 
@@ -181,7 +191,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   flush(options?: AbortOptions): Promise<void> {
     return promised(() => {
       const signal = signalArgument(options);
-      const flushes = this.peers().map((peer) => peer.flusher.flush(signal));
+      const flushes = this.parts.protocols.peers.all().map((peer) => peer.flush(signal));
       return quiet(
         Promise.allSettled(flushes)
           .then(() => Promise.all(flushes))
@@ -193,25 +203,26 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   /** Counters, and what each pending operation waits for. It takes time in proportion to those. */
   stats(): WorkerStats {
     const waiting = [...this.listeners].reduce((total, { queue }) => total + queue.size, 0);
-    return collectStats(this.core.context, waiting);
+    return workerStats(this.parts.protocols, waiting);
   }
 
   /** The worker's identity, devices and effective settings. */
   info(): WorkerInfo {
-    const { uuid, network, settings } = this.core.wireup.here;
+    const { uuid, network, settings } = this.parts.wireup.here;
     return {
       uuid,
       devices: advertisedDevices(network?.devices() ?? [], settings.deviceFilter),
-      settings: this.core.settings,
+      settings: this.settings,
     };
   }
 
   /**
-   * Flushes and closes every endpoint, closes every listener, and settles all that is left. It does
-   * not wait for a peer to match a send. A flush that times out goes to `onWarning`.
+   * Flushes and closes every endpoint, closes every listener, and settles all that is left. It waits
+   * for sends that a peer's handler has matched, but for no other match. What is dropped, or may not
+   * have arrived, goes to `onWarning`.
    */
   async close(options?: CloseOptions): Promise<void> {
-    const force = (): void => this.peers().forEach(closeForcibly);
+    const force = (): void => this.parts.protocols.closeByForce();
     this.closing ??= this.shutDown();
     if (options?.force) force();
     await abortable(this.closing, options?.signal, force);
@@ -223,13 +234,8 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   }
 
   /** @internal */
-  private peers(): Peer[] {
-    return [...this.core.context.peers.values()];
-  }
-
-  /** @internal */
   private dial(options: ConnectOptions): Peer | Promise<Peer> {
-    const { wireup } = this.core;
+    const { wireup } = this.parts;
     const {
       host,
       port,
@@ -258,31 +264,14 @@ export class Worker extends TagReceiver implements AsyncDisposable {
 
   /** @internal */
   private async shutDown(): Promise<void> {
-    const { core } = this;
-    const { context, wireup } = core;
-    const refusal = workerClosed();
-    core.closed = true;
-    wireup.here.stopAdmitting();
+    const { protocols, wireup } = this.parts;
+    const closing = protocols.close();
     for (const listener of [...this.listeners]) {
       void listener.close();
       listener.queue.close(true);
     }
-    context.tags.anyPeer.cancelAll(refusal);
-    const closing = this.peers()
-      .filter((peer) => !peer.anonymous)
-      .map(async (peer) => {
-        const ours = !peer.closing;
-        await closeGracefully(peer, { refusal, awaitMatches: false }).catch((error: unknown) => {
-          if (ours && (error as UcxError).code === "UCS_ERR_TIMED_OUT")
-            context.surroundings.onWarning(error as UcxError);
-        });
-      });
-    await Promise.all(closing);
-    for (const peer of this.peers()) peer.end();
-    for (const stop of context.lingering) stop();
+    await closing;
     wireup.here.close();
-    context.regions.unmapAll();
-    context.amHandlers.clear();
   }
 }
 

@@ -74,7 +74,7 @@ test("data shows each frame's fields in both directions, and none of the user's 
 
 test("a peer's text cannot steer the terminal or forge a line", async () => {
   const lines = await logOf("info", async (endpoint, server) => {
-    const [peer] = server.core.context.peers.values();
+    const [peer] = server.parts.protocols.peers.all();
     peer!.fail(new UcxError("UCS_ERR_IO_ERROR", "\x1b[2Jgone\nforged"));
     await endpoint.closed;
   });

@@ -1,6 +1,6 @@
 // What a peer can make a worker hold by lying, or by not doing its part.
 import { describe, expect, it, onTestFinished } from "vitest";
-import { FrameId } from "../../src/protocols/frame-ids.js";
+import { FrameId } from "../../src/protocols/wire/frame-ids.js";
 import { encodeFrame } from "../../src/wireup/handshake.js";
 import { KIB, MIB } from "../support/bytes.js";
 import { failure } from "../support/outcomes.js";
@@ -85,7 +85,7 @@ describe.each([
   it("ends its connection, and nothing else, with the header of a huge frame", () => {
     const { peer, cost } = connect(join);
     expect(cost([Uint8Array.of(FrameId.EagerOnly, 0xff, 0xff, 0xff, 0x7f)])).toBeLessThan(MIB);
-    expect(peer.error?.message).toContain("tcp.maxReceiveFrameBytes");
+    expect(peer.lifecycle.error?.message).toContain("tcp.maxReceiveFrameBytes");
   });
 });
 
@@ -96,6 +96,6 @@ it("a ucxjs peer that ignores its credit fails at the hard limit", () => {
   const frame = encodeFrame(FrameId.EagerOnly, (out) => out.u64(TAG).raw(new Uint8Array(4 * KIB)));
   for (let count = 0; count < 1000; count++) pipe.feed(frame);
   clock.stop();
-  expect(peer.error?.message).toContain("ignored its credit");
+  expect(peer.lifecycle.error?.message).toContain("ignored its credit");
   expect(worker.stats().unexpectedBytes).toBeLessThanOrEqual(2 * 64 * KIB + 2 * MIB + 4 * KIB);
 });

@@ -94,7 +94,12 @@ describe("decoding gives back what was encoded", () => {
       targetUuid: word,
       serial: port,
       ticket: id,
-      limits,
+      terms: fc.record({
+        limits,
+        features: fc.nat(2 ** 32 - 1),
+        maxFrameBytes: fc.integer({ min: 128, max: 2 ** 30 }),
+        name: fc.option(fc.stringMatching(/^[ -~é]{1,127}$/), { nil: undefined }),
+      }),
       address,
     });
     const property = fc.property(hello, (given) => {

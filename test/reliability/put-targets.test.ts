@@ -1,6 +1,6 @@
 // A native sender's put into the addresses that a rendezvous gives it.
 import { expect, it, onTestFinished } from "vitest";
-import { FrameId } from "../../src/protocols/frame-ids.js";
+import { FrameId } from "../../src/protocols/wire/frame-ids.js";
 import { encodeFrame } from "../../src/wireup/handshake.js";
 import { expectBytes, KIB, pattern } from "../support/bytes.js";
 import { failure } from "../support/outcomes.js";
@@ -19,7 +19,7 @@ function awaitPut(room = LENGTH) {
   onTestFinished(() => clock.stop());
   const pipe = new ScriptedPipe();
   const peer = joinNative(worker, pipe);
-  peer.putsOnRequest = true;
+  peer.learn({ putsOnRequest: true });
   const memory = new Uint8Array(LENGTH + 8);
   const controller = new AbortController();
   const options = { into: memory.subarray(0, room), signal: controller.signal };
@@ -65,7 +65,7 @@ it.each([
   const { peer, pipe, memory, receive, beginPut } = awaitPut();
   beginPut(offset, length);
   pipe.feed(pattern(length));
-  await failure(receive, peer.error.code);
+  await failure(receive, peer.lifecycle.error.code);
   expectBytes(memory, new Uint8Array(memory.length));
 });
 

@@ -1,5 +1,6 @@
 // The long runs: the seeded simulation, and a million damaged inputs for each parser.
 import { parseArgs } from "node:util";
+import { watchInvariants } from "../../src/base/invariant.js";
 import { mutate, randomEdits } from "../reliability/fuzz/mutation.js";
 import { judge, type Target } from "../reliability/fuzz/target.js";
 import { TARGETS } from "../reliability/fuzz/targets.js";
@@ -41,7 +42,7 @@ async function simulate(
     if (seed > first && seed % PROGRESS_SEEDS === 0) console.log(`  at seed ${seed}`);
     const violations = await runScenario(seed, log);
     if (violations.length === 0) continue;
-    fail(violations.join("\n  "));
+    fail(violations.slice(0, MAX_REPORTS).join("\n  "));
     failures++;
   }
   return `${seed - first} seeds, ${failures} failed`;
@@ -50,6 +51,7 @@ async function simulate(
 async function fuzz(target: Target, seed: number, count: number): Promise<string> {
   const random = new Random(seed);
   const counts = { taken: 0, refused: 0, failed: 0 };
+  watchInvariants((what) => fail(`invariant: ${what}`));
   running = `fuzzing ${target.name} from seed ${seed}`;
   for (let left = count; left > 0 && counts.failed < MAX_REPORTS; left--) {
     const input = mutate(random.pick(target.samples), randomEdits(random));

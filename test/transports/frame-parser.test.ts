@@ -26,13 +26,9 @@ test("frames and bodies come out the same however the stream is cut or suspended
         ),
       );
       const seen = [];
-      const putBack = new Set();
       const parser = new FrameParser(
         {
           onFrame(id, frame) {
-            parser.suspended = sent[id].suspends && !putBack.has(id);
-            putBack.add(id);
-            if (parser.suspended) return;
             const body = new Uint8Array(sent[id].body.length);
             let filled = 0;
             seen.push({ payload: frame.take(frame.remaining), body, suspends: sent[id].suspends });
@@ -40,6 +36,7 @@ test("frames and bodies come out the same however the stream is cut or suspended
               space: (length) => body.subarray(filled, filled + length),
               filled: (length) => (filled += length),
             });
+            return !sent[id].suspends;
           },
         },
         100,

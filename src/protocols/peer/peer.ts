@@ -1,23 +1,41 @@
-import { UcxError, withContext } from "../../base/errors.js";
-import { Deferred } from "../../base/operation.js";
+import { ignore, UcxError, workerClosed } from "../../base/errors.js";
+import { afterwards, DONE, paced, quiet } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
+import { IDLE, Job, type Work } from "../../base/ready-queue.js";
+import type { Scheduler } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
-import { Lane, type LaneOwner } from "../../transports/lane.js";
+import { Lane, Pause, type LaneOwner } from "../../transports/lane.js";
 import type { Pipe } from "../../transports/pipe.js";
-import { AmInbox } from "../am/inbox.js";
-import type { Context } from "../context.js";
-import { dispatch } from "../dispatch.js";
-import { frameName } from "../frame-ids.js";
-import type { ErrorMode } from "../settings.js";
-import { StreamInbox } from "../stream/inbox.js";
-import { TagQueues } from "../tag/matcher.js";
-import { addTraffic, TRACED_HEAD_BYTES } from "../trace.js";
-import { Loans } from "../transfer/loans.js";
-import { Inflow } from "./flow.js";
-import { Flusher } from "./flush.js";
-import { Liveness } from "./liveness.js";
+import { Feature, FIRST_EXTENSION_ID, FrameId, frameName } from "../wire/frame-ids.js";
+import { CHANNELS, METERED_CHANNELS, type MeteredChannel } from "./channels.js";
+import { Inflow, type Leftovers, type InflowHost } from "./inflow.js";
+import { Ledger, Need } from "./ledger.js";
+import { Lifecycle, type End, type LifecycleHost } from "./lifecycle.js";
+import type { Liveness, LivenessHost } from "./liveness.js";
 import { Outbox } from "./outbox.js";
-import { Need, PendingList, type Pending, type PendingOperation } from "./pending.js";
+import type { Pending, PendingOperation } from "./pending.js";
+import { createProfile, type FirstProfile, type Profile } from "./profile.js";
+import type { Reporter } from "./reporter.js";
+import type { Requests } from "./requests.js";
+import type { ProtocolSettings } from "./settings.js";
+import { addTraffic, noTraffic, TRACED_HEAD_BYTES, type Traffic } from "./trace.js";
+
+/** `source` owns the lane that the frame came on. A thrown error ends that peer. */
+export type FrameHandler = (source: Peer, frame: Reader, lane: Lane) => void;
+
+/** All that a peer knows of a protocol. */
+export interface Protocol {
+  readonly frames: Readonly<Record<number, FrameHandler>>;
+  onWired?(peer: Peer, lane: Lane): void;
+  /** The peer has ended, and its sends and incoming messages are settled. */
+  onEnd?(peer: Peer, reason: UcxError): void;
+  /** The program's calls that wait for this peer to send something. */
+  pending?(peer: Peer): PendingOperation[];
+  /** Whether the program waits for something that would come on this channel, or on any. */
+  awaits?(peer: Peer, channel: MeteredChannel | undefined): boolean;
+  /** Whether messages of this peer lack only time to reach their handlers. */
+  isDelivering?(peer: Peer): boolean;
+}
 
 /** The part of a peer that depends on how it was connected. Wireup provides it. */
 export interface Link {
@@ -26,114 +44,154 @@ export interface Link {
   onLaneEnd(lane: Lane, error: Error | undefined): void;
   /** A send is waiting for the peer's id for this endpoint. */
   requestRemoteId(): void;
-  /** Everything is flushed: take leave of the peer, and then end it. */
-  disconnect(): void;
+  /** Everything is confirmed: tell the peer that we are leaving. */
+  takeLeave(lane: Lane): void;
   /** The peer has ended: let go of what the link holds. */
   release(error: UcxError | undefined): void;
 }
 
-/** The protocol state behind one endpoint, and the one path by which it ends. */
-export class Peer<L extends Link = Link> implements LaneOwner {
-  readonly link: L;
-  readonly outbox: Outbox = new Outbox(this);
-  readonly flusher: Flusher = new Flusher(this);
+/** What all the peers of one worker share. */
+export interface PeerHost {
+  readonly settings: ProtocolSettings;
+  readonly scheduler: Scheduler;
+  readonly reporter: Reporter;
+  readonly requests: Requests<Peer>;
+  readonly liveness: Liveness;
+  readonly leftovers: Leftovers;
+  readonly protocols: readonly Protocol[];
+  /** By frame id. */
+  readonly frameHandlers: readonly (FrameHandler | undefined)[];
+  find(id: U64): Peer | undefined;
+  forget(peer: Peer): void;
+}
+
+/** The lane that was chosen, and why. */
+export interface Route {
+  readonly pipe: Pick<Pipe, "transport" | "device">;
+  readonly reasons: readonly string[];
+}
+
+/** Answers are written whether or not there is room. A peer that never reads them is cut off here. */
+const MAX_ANSWER_BACKLOG_BYTES = 64 * 1024 * 1024;
+const MAX_WAITING_TRANSFERS = 1_000_000;
+/** While we read something long, a ucxjs peer hears from us this often, or after this much. */
+const RECEIPT_MS = 25;
+const RECEIPT_BYTES = 4096;
+/** What a ucxjs peer sends by default if it is too old to be told our frame limit. */
+const UNNEGOTIATED_FRAME_BYTES = 64 * 1024;
+
+/**
+ * The connection behind one endpoint. It joins the life cycle, the outbox, the ledger and the inflow
+ * to its lanes, and knows no protocol.
+ */
+export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
+  readonly lifecycle: Lifecycle;
+  readonly outbox = new Outbox();
+  readonly ledger: Ledger = new Ledger(() => this.advance());
   readonly inflow: Inflow;
-  readonly liveness: Liveness = new Liveness(this);
-  readonly tags: TagQueues = new TagQueues();
-  ams: AmInbox = new AmInbox(this);
-  readonly stream: StreamInbox = new StreamInbox(this);
-  readonly ready = new Deferred<undefined>();
-  readonly closed = new Deferred<{ readonly error?: UcxError }>();
+  /** The first of the peers that have handed a lane on to this one, or else itself. */
+  readonly lineage: object;
+  readonly link: Link;
+  private known: Profile;
+  private sendLane: Lane | undefined = undefined;
+  #route: Route | undefined = undefined;
+  #maxFrameBytes: number;
   /** Every lane that the peer's frames arrive on. */
-  readonly lanes = new Set<Lane>();
-  /** The lane to send on, while there is one. */
-  lane: Lane | undefined = undefined;
-  loans: Loans | undefined = undefined;
-  /** The peer's id for this endpoint, or 0 while it is unknown. */
-  remoteId: U64 = 0;
-  /** The peer is ucxjs, and takes our own frames too. */
-  extended = false;
-  /** Native, by address: its frames name their endpoint, and may come on any lane. */
-  routesById = false;
-  /** Native, and of a release that sends a rendezvous as one put when given a key. */
-  putsOnRequest = false;
-  /** A native sender that has not said who it is. It has no endpoint. */
-  anonymous = false;
-  /** The endpoint is joined to itself, and holds both ends of its lane. */
-  loopback = false;
-  /** The user's object for this peer, once one was needed. */
-  endpoint: object | undefined = undefined;
-  /** The lane in use, or the last one, and why it was chosen. */
-  route:
-    | { readonly pipe: Pick<Pipe, "transport" | "device">; readonly reasons: readonly string[] }
-    | undefined = undefined;
-  /** Why new sends are refused, once they are. */
-  refusal: UcxError | undefined = undefined;
-  /** The closing under way, once there is one. */
-  closing: Promise<void> | undefined = undefined;
-  ended = false;
-  /** Why it ended, unless that was a clean close. */
-  error: UcxError | undefined = undefined;
-  /** Goes up whenever unfinished work advances. */
-  progress = 0;
-  readonly pending = new PendingList();
-  /** How many of the pending operations need frames from the peer. */
-  owed = 0;
-  /** Gets and atomics that have been sent and not yet answered. */
-  rmaReplies = 0;
-  /** Called when `owed` falls to 0. */
-  onSettled: (() => void) | undefined = undefined;
+  readonly #lanes = new Set<Lane>();
+  private readonly sending: Job;
+  /** By `PerPeer` slot. */
+  private readonly protocolStates: unknown[] = [];
+  private readonly pastTraffic = noTraffic();
+  private drains = 0;
+  private uncommitted = false;
+  /** Whether a close waits for the sends that wait for a match. "asking": not for much longer. */
+  private matches: "awaited" | "asking" | "dropped" = "awaited";
+  private activityAtReceipt = 0;
+  private timeOfReceipt = -Infinity;
 
   constructor(
-    readonly context: Context,
-    public name: string,
-    public errorMode: ErrorMode,
-    createLink: (peer: Peer) => L,
-    readonly id = context.nextEndpointId(),
+    readonly host: PeerHost,
+    readonly id: number,
+    profile: FirstProfile,
+    createLink: (peer: Peer) => Link,
+    predecessor: Peer | undefined,
   ) {
-    this.inflow = new Inflow(this);
+    const { scheduler, settings, leftovers } = host;
+    this.known = createProfile(profile);
+    this.#maxFrameBytes = settings.maxSendFrameBytes;
+    this.lineage = predecessor?.lineage ?? this;
+    this.lifecycle = new Lifecycle(this.asLifecycleHost(), scheduler, settings.timeouts.closeMs);
+    this.inflow = new Inflow(this, scheduler, leftovers, settings.limits, this.isUcxjs);
+    this.sending = new Job(scheduler.ready, this);
     this.link = createLink(this);
-    context.peers.set(this.id, this);
   }
 
-  /** Makes a lane for this peer. The caller starts its input with `pipe.attach`. */
-  addLane(pipe: Pipe): Lane {
-    const { scheduler, settings } = this.context;
-    const lane = new Lane(pipe, this, scheduler, settings.maxReceiveFrameBytes);
-    this.lanes.add(lane);
-    return lane;
+  get profile(): Profile {
+    return this.known;
   }
 
-  dropLane(lane: Lane): void {
-    lane.close();
-    this.disownLane(lane);
+  get name(): string {
+    return this.known.name;
   }
 
-  disownLane(lane: Lane): void {
-    if (this.lanes.delete(lane)) addTraffic(this.context.pastTraffic, lane);
+  get isUcxjs(): boolean {
+    return this.known.kind === "ucxjs";
   }
 
-  /** Wireup is done: send what has queued. */
-  establish(lane: Lane, reasons: readonly string[]): void {
-    const { transport, device, sideChannel } = lane.pipe;
-    this.lane = lane;
-    this.route = { pipe: { transport, device }, reasons };
-    if (sideChannel && !this.loopback) {
-      this.loans = new Loans(sideChannel);
-      this.context.regions.lendTo(this.loans);
-    }
-    this.ready.resolve(undefined);
-    const { endpoints } = this.context.tracer;
-    if (endpoints.hasSubscribers)
-      endpoints.publish({ type: "ready", peer: this.name, transport, device });
-    this.liveness.start();
-    this.outbox.pump();
+  get routesById(): boolean {
+    const { kind } = this.known;
+    return kind === "address" || kind === "anonymous";
   }
 
-  get bytesHeard(): number {
-    let total = 0;
-    for (const lane of this.lanes) total += lane.bytesReceived;
+  get ended(): boolean {
+    return this.lifecycle.state === "closed";
+  }
+
+  /** The lane to send on, while there is one. */
+  get lane(): Lane | undefined {
+    return this.sendLane;
+  }
+
+  get lanes(): ReadonlySet<Lane> {
+    return this.#lanes;
+  }
+
+  /** Undefined until wireup is done. */
+  get route(): Route | undefined {
+    return this.#route;
+  }
+
+  /** The longest frame to send. */
+  get maxFrameBytes(): number {
+    return this.#maxFrameBytes;
+  }
+
+  get traffic(): Traffic {
+    const total = { ...this.pastTraffic };
+    for (const lane of this.#lanes) addTraffic(total, lane);
     return total;
+  }
+
+  /** A full pipe that drains counts too: it may be all that shows of a long put. */
+  get signsOfLife(): number {
+    return this.activity + this.drains;
+  }
+
+  get paused(): boolean {
+    return this.inflow.paused;
+  }
+
+  get tracesFrames(): boolean {
+    return this.host.reporter.tracesFrames;
+  }
+
+  has(feature: Feature): boolean {
+    return (this.known.features & feature) !== 0;
+  }
+
+  /** A protocol's state for this peer. `PerPeer` is the way to it. */
+  stateIn<T>(slot: number, create: (peer: Peer) => T): T {
+    return (this.protocolStates[slot] ??= create(this)) as T;
   }
 
   speaksFor(other: Peer): boolean {
@@ -142,96 +200,205 @@ export class Peer<L extends Link = Link> implements LaneOwner {
 
   /** The endpoint that a frame from this peer names, unless that has gone. */
   addressee(id: U64): Peer | undefined {
-    const peer = this.routesById ? this.context.peers.get(id) : this;
+    const peer = this.routesById ? this.host.find(id) : this;
     return peer && this.speaksFor(peer) ? peer : undefined;
-  }
-
-  /** Registers an operation for the failure path, or changes what it needs. */
-  track(operation: Pending, need: Need): void {
-    const before = operation.tracking?.need ?? Need.Nothing;
-    this.pending.set(operation, need);
-    this.account(before, need);
-  }
-
-  untrack(operation: Pending): void {
-    const before = operation.tracking?.need;
-    if (before === undefined) return;
-    this.pending.delete(operation);
-    this.account(before, Need.Nothing);
-  }
-
-  /** The peer has left, though there may be more to read from it: write nothing further. */
-  stopSending(reason: UcxError): void {
-    this.refusal ??= reason;
-    this.lane = undefined;
-    this.liveness.stop();
-    this.inflow.drain();
-  }
-
-  /** Ends the peer because of `cause`, which gets its name. */
-  fail(cause: unknown): void {
-    if (!this.ended) this.end(withContext(this.name, cause));
-  }
-
-  /** Settles everything that belongs to the peer. Safe to enter twice, and from any handler. */
-  end(error?: UcxError): void {
-    if (this.ended) return;
-    const { context } = this;
-    this.ended = true;
-    this.error = error;
-    const reason = (this.refusal = error ?? this.refusal ?? this.closedHere());
-    context.peers.delete(this.id);
-    if (this.loans) context.regions.stopLending(this.loans);
-    this.loans?.close(this.lane?.closed === false);
-    this.link.release(error);
-    for (const lane of this.lanes) this.dropLane(lane);
-    this.lane = undefined;
-
-    this.liveness.stop();
-    this.inflow.end();
-    this.outbox.failAll(reason);
-    this.flusher.failAll(reason);
-    for (const operation of this.pending.operations()) operation.fail(reason);
-    this.pending.clear();
-    this.onSettled?.();
-    this.tags.cancelAll(reason);
-    this.stream.end();
-    this.ready.reject(reason);
-    this.closed.resolve(error ? { error } : {});
-    const { endpoints } = context.tracer;
-    if (endpoints.hasSubscribers) endpoints.publish({ type: "closed", peer: this.name, error });
-  }
-
-  closedHere(): UcxError {
-    return new UcxError("UCS_ERR_CANCELED", `${this.name}: the endpoint was closed`);
-  }
-
-  lost(cause: Error | undefined): UcxError {
-    const detail = cause ? ` (${cause.message})` : "";
-    const message = `${this.name}: the connection was lost${detail}; the peer died, or closed by force`;
-    return new UcxError("UCS_ERR_CONNECTION_RESET", message);
-  }
-
-  closedThere(): UcxError {
-    return new UcxError("UCS_ERR_CONNECTION_RESET", `${this.name}: the peer closed the endpoint`);
   }
 
   describePending(): PendingOperation[] {
     return [
-      ...this.outbox.describe(),
-      ...this.flusher.describe(),
-      ...[...this.pending.operations()].map((operation) => operation.describe()),
-      ...this.tags.describe(),
-      ...this.stream.describe(),
+      ...this.outbox.describe(this.sendLane),
+      ...this.ledger.describe(),
+      ...this.host.protocols.flatMap((protocol) => protocol.pending?.(this) ?? []),
     ].map((operation) => ({ ...operation, peer: this.name }));
   }
 
-  onFrame(id: number, frame: Reader, lane: Lane): void {
-    dispatch(this, id, frame, lane);
+  // Wireup
+
+  /** Wireup has learnt more of the peer. */
+  learn(facts: Partial<Profile>): void {
+    const profile = (this.known = createProfile({ ...this.known, ...facts }));
+    this.#maxFrameBytes = Math.min(this.#maxFrameBytes, profile.maxFrameBytes ?? Infinity);
+    if (facts.limits) for (const credit of this.outbox.credits) credit.open(facts.limits);
+    if (this.has(Feature.Receipts)) this.ledger.relyOnReceipts();
+    this.updateKeepalive();
+    this.advance();
   }
 
-  get tracesFrames(): boolean {
-    return this.context.tracer.frames.hasSubscribers;
+  /** Makes a lane for this peer. The caller opens it. */
+  addLane(pipe: Pipe): Lane {
+    const { scheduler, settings } = this.host;
+    const untold = this.isUcxjs && this.known.maxFrameBytes === undefined;
+    const limit = Math.max(settings.maxReceiveFrameBytes, untold ? UNNEGOTIATED_FRAME_BYTES : 0);
+    const lane = new Lane(pipe, this, scheduler, limit);
+    this.#lanes.add(lane);
+    return lane;
+  }
+
+  /** The lane no longer counts as this peer's. It stays open. */
+  disownLane(lane: Lane): void {
+    if (this.#lanes.delete(lane)) addTraffic(this.pastTraffic, lane);
+  }
+
+  giveLane(lane: Lane, to: Peer): void {
+    this.#lanes.delete(lane);
+    to.#lanes.add(lane);
+    lane.moveTo(to);
+    lane.setPaused(Pause.Backlog, to.paused);
+  }
+
+  /** Wireup is done: send on this lane. */
+  wire(lane: Lane, reasons: readonly string[]): void {
+    const { transport, device } = lane.pipe;
+    this.#route = { pipe: { transport, device }, reasons };
+    if (this.lifecycle.state !== "departing" && !this.ended) this.sendLane = lane;
+    this.lifecycle.raise("wired");
+  }
+
+  // Sending
+
+  /**
+   * The lane, if a message of one frame may be written to it now without queuing; credit is then
+   * taken. The caller follows with `sent`.
+   */
+  admit(channel: MeteredChannel, bytes: number): Lane | undefined {
+    const { outbox } = this;
+    const lane = this.sendLane;
+    if (lane === undefined || this.lifecycle.state !== "open" || outbox.hasMessages)
+      return undefined;
+    if (lane.blocked && !this.canBuffer(lane, bytes)) return undefined;
+    return outbox.credits[channel].take(bytes) ? lane : undefined;
+  }
+
+  sent(lane: Lane, bytes: number): Promise<void> {
+    this.ledger.noteMessage(lane);
+    lane.commit();
+    return paced(this.host.scheduler, bytes);
+  }
+
+  /** The lane for an acknowledgement, which never waits its turn. Follow with `commitAnswer`. */
+  answerLane(): Lane | undefined {
+    const lane = this.sendLane;
+    if (lane === undefined || !this.hasAnswerRoom(lane)) return undefined;
+    this.ledger.noteAnswer(lane.framesSent + 1);
+    return lane;
+  }
+
+  /** A put is acknowledged on the lane that it came on. */
+  acknowledgePut(lane: Lane, serial: number): void {
+    if (!this.hasAnswerRoom(lane)) return;
+    lane.begin(FrameId.PutAck, 4).u32(serial);
+    lane.commitAnswer();
+  }
+
+  probe(): void {
+    if (this.sendLane) this.ledger.probe(this.sendLane);
+  }
+
+  flush(signal: AbortSignal | undefined): Promise<void> {
+    const { lifecycle, ledger } = this;
+    if (this.ended) {
+      const failure = lifecycle.error ?? (ledger.isConfirmed ? undefined : lifecycle.refusal);
+      return failure ? quiet(Promise.reject(failure)) : DONE;
+    }
+    const flush = ledger.addFlush(this.outbox.lastSequence);
+    this.advance();
+    return flush.promise(this.host.scheduler, signal);
+  }
+
+  /**
+   * Moves on whatever can: sends, then flushes, then the close, then the pause. Whoever changes
+   * the outbox or the ledger calls this; it is cheap, and safe at any time between two frames.
+   */
+  advance(): void {
+    this.sending.run();
+  }
+
+  step(): number {
+    const { outbox, ledger } = this;
+    const lane = this.sendLane;
+    const bytes = lane === undefined || lane.blocked || outbox.isEmpty ? IDLE : this.write(lane);
+    if (ledger.hasFlushes) ledger.advanceFlushes(this.sendLane, outbox.oldestSequence);
+    return bytes;
+  }
+
+  afterSteps(): void {
+    const { outbox, ledger, lifecycle } = this;
+    const lane = this.sendLane;
+    if (this.uncommitted) lane?.commit();
+    this.uncommitted = false;
+    if (outbox.transferCount > MAX_WAITING_TRANSFERS) throw notReading();
+    if (lane && outbox.hasMessages) this.clearObstacles(lane);
+    if (lifecycle.draining) this.advanceClose(lane);
+    this.inflow.pauseUnless(ledger.awaitsPeer || (lifecycle.draining && !ledger.isConfirmed));
+  }
+
+  // Closing
+
+  /** Closes for a worker that does, which waits for no match that a handler has not claimed. */
+  closeWithoutMatches(): Promise<void> {
+    const closing = this.lifecycle.close(workerClosed());
+    this.flush(undefined).then(() => {
+      this.matches = "asking";
+      // Word of a match may be on its way, even if the flush had nothing to ask.
+      if (this.sendLane && this.ledger.firstWith(Need.Match))
+        this.ledger.whenRead(this.sendLane, () => this.dropUnmatched());
+      else this.dropUnmatched();
+    }, ignore);
+    return closing;
+  }
+
+  /** Ends the peer because of `cause`, which gets its name. */
+  fail(cause: unknown): void {
+    this.lifecycle.raise("fault", cause);
+  }
+
+  /** Fails an operation because one side closes. The close stays clean, so a loss needs a warning. */
+  drop(operation: Pending, reason: UcxError): void {
+    if (operation.unsent) this.host.reporter.warnOfDrop(this.name, operation.describe());
+    operation.fail(reason);
+  }
+
+  // Lanes
+
+  onFrame(id: number, frame: Reader, lane: Lane): void {
+    const known = id < FIRST_EXTENSION_ID || this.isUcxjs;
+    const handler = known ? this.host.frameHandlers[id] : undefined;
+    // Frames that no protocol claims are about the connection itself.
+    if (handler === undefined) this.link.onFrame(id, frame, lane);
+    else handler(this, frame, lane);
+  }
+
+  /** The peer's probe may be stuck behind what we are reading, so it is told that we are. */
+  onInput(lane: Lane, unfinished: boolean): void {
+    if (!unfinished && lane.activity - this.activityAtReceipt < RECEIPT_BYTES) return;
+    this.activityAtReceipt = lane.activity;
+    if (!this.isUcxjs || this.ended) return;
+    const now = this.host.scheduler.now();
+    if (now - this.timeOfReceipt < RECEIPT_MS) return;
+    this.timeOfReceipt = now;
+    this.sendReceipt(lane);
+  }
+
+  /** Says how far we have read, or to a peer that takes no receipts, only that we live. */
+  sendReceipt(lane: Lane): void {
+    if (lane.blocked) return;
+    if (this.has(Feature.Receipts)) lane.begin(FrameId.Receipt, 8).u64(lane.framesHandled);
+    else lane.begin(FrameId.Keepalive, 0);
+    lane.commitAnswer();
+  }
+
+  onWritable(): void {
+    this.drains++;
+    this.ledger.noteProgress();
+    this.advance();
+  }
+
+  onLaneEnd(lane: Lane, error: Error | undefined): void {
+    this.link.onLaneEnd(lane, error);
+  }
+
+  onLaneFault(error: unknown): void {
+    this.fail(error);
   }
 
   traceFrame(
@@ -241,7 +408,7 @@ export class Peer<L extends Link = Link> implements LaneOwner {
     head: Uint8Array,
     lane: Lane,
   ): void {
-    this.context.tracer.frames.publish({
+    this.host.reporter.traceFrame({
       direction,
       peer: this.name,
       transport: lane.pipe.transport,
@@ -252,34 +419,173 @@ export class Peer<L extends Link = Link> implements LaneOwner {
     });
   }
 
-  onPartialInput(): void {
-    this.liveness.reassure();
+  pauseLanes(paused: boolean): void {
+    for (const lane of this.#lanes) lane.setPaused(Pause.Backlog, paused);
   }
 
-  onWritable(): void {
-    this.liveness.drained = true;
-    this.progress++;
-    this.outbox.pump();
+  testLanes(): void {
+    for (const lane of this.#lanes) this.sendReceipt(lane);
   }
 
-  onLaneEnd(lane: Lane, error: Error | undefined): void {
-    this.link.onLaneEnd(lane, error);
+  isAwaited(channel: MeteredChannel | undefined): boolean {
+    return this.host.protocols.some((protocol) => protocol.awaits?.(this, channel));
   }
 
-  onLaneFault(_lane: Lane, error: unknown): void {
-    this.fail(error);
+  warn(warning: UcxError): void {
+    this.host.reporter.warn(warning);
   }
 
-  private account(before: Need, after: Need): void {
-    this.progress++;
-    this.owed += Number(after !== Need.Nothing) - Number(before !== Need.Nothing);
-    if (this.ended) return;
-    this.inflow.reconsider();
-    if (before === Need.Completion) this.flusher.advance();
-    if (this.owed === 0) this.onSettled?.();
+  private get activity(): number {
+    let total = this.pastTraffic.bytesReceived;
+    for (const lane of this.#lanes) total += lane.activity;
+    return total;
+  }
+
+  private get isDrained(): boolean {
+    return this.outbox.isEmpty && this.ledger.isSettled;
+  }
+
+  private write(lane: Lane): number {
+    const send = this.outbox.takeTurn();
+    if (send === undefined) return IDLE;
+    const before = lane.framesSent;
+    const bytes = send.write(lane);
+    this.ledger.noteProgress();
+    if (lane.framesSent === before) return bytes;
+    this.uncommitted = true;
+    if (CHANNELS[send.channel].flushed) this.ledger.noteWritten(lane, before);
+    else this.ledger.noteAnswer(lane.framesSent);
+    return bytes;
+  }
+
+  /** Asks the peer for what the queued sends wait for. */
+  private clearObstacles(lane: Lane): void {
+    const { outbox } = this;
+    if (this.known.remoteId === 0 && outbox.awaitsWireup()) this.link.requestRemoteId();
+    for (const channel of METERED_CHANNELS)
+      if (outbox.firstOn(channel)?.obstacle() === "credit") outbox.credits[channel].ask(lane);
+  }
+
+  private advanceClose(lane: Lane | undefined): void {
+    const { ledger } = this;
+    for (let send; this.matches === "dropped" && (send = ledger.firstWith(Need.Match));)
+      this.drop(send, workerClosed());
+    if (lane && this.outbox.isEmpty) ledger.probeMessages(lane);
+    // The change that has led here may be half done, and the end must not cut into it.
+    if (this.isDrained)
+      afterwards(() => {
+        if (this.isDrained) this.lifecycle.raise("drained");
+      });
+  }
+
+  private dropUnmatched(): void {
+    if (this.matches === "asking") this.matches = "dropped";
+    this.advance();
+  }
+
+  private canBuffer(lane: Lane, bytes: number): boolean {
+    return (
+      !lane.closed &&
+      bytes < lane.pipe.tuning.inPlaceBytes &&
+      lane.queuedBytes + bytes < this.host.settings.limits.maxSendQueueBytes
+    );
+  }
+
+  private hasAnswerRoom(lane: Lane): boolean {
+    if (!lane.blocked) return true;
+    const { maxSendQueueBytes } = this.host.settings.limits;
+    if (lane.queuedBytes <= maxSendQueueBytes + MAX_ANSWER_BACKLOG_BYTES) return true;
+    this.fail(notReading());
+    return false;
+  }
+
+  /** A close has its own deadline, and would take the answers to probes for progress. */
+  private updateKeepalive(): void {
+    const needed = this.known.errorMode === "peer" && this.sendLane?.pipe.detectsDeath === false;
+    if (needed && this.lifecycle.state === "open") this.host.liveness.watch(this);
+    else this.host.liveness.unwatch(this);
+  }
+
+  /** What the life cycle drives is for it alone, and so is not among the peer's own methods. */
+  private asLifecycleHost(): LifecycleHost {
+    const { ledger, outbox, host } = this;
+    return {
+      name: () => this.name,
+      isConfirmed: () => ledger.isConfirmed,
+      isDrained: () => this.isDrained,
+      progress: () => ledger.progress,
+      activity: () => this.activity,
+      // A ucxjs peer takes no new send after our goodbye, so its input has an end. A native one may go on.
+      awaitsBehindInput: () => (this.lifecycle.draining ? !ledger.isConfirmed : this.isUcxjs),
+      firstPending: () => this.describePending()[0],
+      announce: () => this.announce(),
+      drain: () => {
+        this.updateKeepalive();
+        for (const operation of ledger.operations()) operation.refuse?.();
+        this.advance();
+      },
+      takeLeave: () => {
+        if (this.sendLane) this.link.takeLeave(this.sendLane);
+      },
+      stopSending: () => {
+        this.sendLane = undefined;
+        this.updateKeepalive();
+        this.inflow.readToTheEnd();
+      },
+      dropUnmatched: () => this.dropUnmatched(),
+      dropStarved: (reason) => {
+        for (const channel of outbox.starvedChannels())
+          for (let send; (send = outbox.firstOn(channel));) this.drop(send, reason);
+      },
+      tearDown: (end, done) => {
+        this.tearDown(end);
+        host.reporter.traceEndpoint({ type: "closed", peer: this.name, error: end.error });
+        this.whenDelivered(done);
+      },
+    };
+  }
+
+  private announce(): void {
+    const lane = this.sendLane;
+    if (!lane) return;
+    const { transport, device } = lane.pipe;
+    for (const protocol of this.host.protocols) protocol.onWired?.(this, lane);
+    this.host.reporter.traceEndpoint({ type: "ready", peer: this.name, transport, device });
+    this.updateKeepalive();
+    this.advance();
+  }
+
+  private tearDown({ reason, error, reportsDrops }: End): void {
+    const { outbox, ledger, host } = this;
+    const settle = (operation: Pending): void =>
+      reportsDrops ? this.drop(operation, reason) : operation.fail(reason);
+    this.sendLane = undefined;
+    this.updateKeepalive();
+    this.link.release(error);
+    this.inflow.end();
+    ledger.advanceFlushes(undefined, outbox.oldestSequence);
+    ledger.failFlushes(reason);
+    for (let send; (send = outbox.first());) settle(send);
+    for (const operation of ledger.operations()) settle(operation);
+    for (const protocol of host.protocols) protocol.onEnd?.(this, reason);
+    for (const lane of this.#lanes) {
+      lane.close();
+      this.disownLane(lane);
+    }
+    host.forget(this);
+  }
+
+  /** A program that sees the end has seen the messages before it. */
+  private whenDelivered(done: () => void): void {
+    const { protocols, scheduler } = this.host;
+    if (!protocols.some((protocol) => protocol.isDelivering?.(this))) done();
+    else scheduler.ready.add(() => this.whenDelivered(done));
   }
 }
 
-export function isPeer(owner: LaneOwner): owner is Peer {
-  return owner instanceof Peer;
+function notReading(): UcxError {
+  return new UcxError(
+    "UCS_ERR_EXCEEDS_LIMIT",
+    "the peer keeps asking, but does not read the answers",
+  );
 }

@@ -1,32 +1,38 @@
 import type { U64 } from "../../base/u64.js";
-import type { Peer } from "./peer.js";
 
-export interface Request {
-  readonly peer: Peer;
+export interface Request<P> {
+  readonly peer: P;
 }
 
-interface Entry {
+interface Entry<P> {
   readonly id: number;
-  readonly request: Request;
+  readonly request: Request<P>;
 }
 
 const MIN_SLOTS = 256;
 
-function emptySlots(count: number): (Entry | undefined)[] {
-  return new Array<Entry | undefined>(count).fill(undefined);
+function emptySlots<P>(count: number): (Entry<P> | undefined)[] {
+  return new Array<Entry<P> | undefined>(count).fill(undefined);
 }
 
 /**
  * Operations that the peer will answer by id. Ids are odd, like native's checked ones, and never
- * reused. Each is chosen so that it has a slot to itself: see `PendingList` for why this is no Map.
+ * reused. Each is chosen so that it has a slot to itself.
+ *
+ * This is no Map, because V8 links each outgrown table of one to the next: once an old table is
+ * promoted, every operation since survives until a full collection.
  */
-export class Requests {
-  size = 0;
-  private slots = emptySlots(MIN_SLOTS);
+export class Requests<P extends { speaksFor(other: P): boolean }> {
+  private count = 0;
+  private slots = emptySlots<P>(MIN_SLOTS);
   private lastId = 1;
 
-  add(request: Request): number {
-    if (++this.size * 2 > this.slots.length) this.grow();
+  get size(): number {
+    return this.count;
+  }
+
+  add(request: Request<P>): number {
+    if (++this.count * 2 > this.slots.length) this.grow();
     do this.lastId += 2;
     while (this.slots[this.slotOf(this.lastId)]);
     this.slots[this.slotOf(this.lastId)] = { id: this.lastId, request };
@@ -37,23 +43,23 @@ export class Requests {
     const slot = this.slotOf(id);
     if (this.slots[slot]?.id !== id) return;
     this.slots[slot] = undefined;
-    if (--this.size === 0 && this.slots.length > MIN_SLOTS) this.slots = emptySlots(MIN_SLOTS);
+    if (--this.count === 0 && this.slots.length > MIN_SLOTS) this.slots = emptySlots(MIN_SLOTS);
   }
 
   /**
    * The request of this kind that `source` may answer. There is none if it was aborted, so an
    * answer without a request is dropped and is no fault.
    */
-  find<T extends Request>(
+  find<T extends Request<P>>(
     id: U64,
-    source: Peer,
+    source: P,
     kind: abstract new (...args: never[]) => T,
   ): T | undefined {
     const request = this.get(id, source);
     return request instanceof kind ? request : undefined;
   }
 
-  get(id: U64, source: Peer): Request | undefined {
+  get(id: U64, source: P): Request<P> | undefined {
     const entry = typeof id === "number" ? this.slots[this.slotOf(id)] : undefined;
     return entry?.id === id && source.speaksFor(entry.request.peer) ? entry.request : undefined;
   }

@@ -3,17 +3,15 @@ import type { Reader } from "../../base/reader.js";
 import { hex } from "../../base/text.js";
 import type { Writer } from "../../base/writer.js";
 import type { Lane } from "../../transports/lane.js";
-import type { FrameHandlers } from "../dispatch.js";
-import { FrameId } from "../frame-ids.js";
-import { Channel } from "../peer/flow.js";
-import { Send } from "../peer/outbox.js";
-import { Need, type PendingOperation } from "../peer/pending.js";
+import { Channel } from "../peer/channels.js";
+import { Need } from "../peer/ledger.js";
+import type { Peer } from "../peer/peer.js";
+import type { PendingOperation } from "../peer/pending.js";
+import { Send } from "../peer/send.js";
+import { ATOMIC_OPS, FrameId } from "../wire/frame-ids.js";
 import { sendCompletion } from "./put.js";
-import { accessError } from "./regions.js";
+import { accessError, type RegionTable } from "./regions.js";
 import type { RemoteWindow } from "./window.js";
-
-/** In the order of their opcodes on the wire, which is not that of UCX's public enum. */
-export const ATOMIC_OPS = ["add", "and", "or", "xor", "swap", "cswap"] as const;
 
 /** An atomic operation. `"cswap"` stores its value if the word equals `compare`. */
 export type AtomicOp = "add" | "and" | "or" | "xor" | "swap" | "cswap";
@@ -72,23 +70,26 @@ export class Atomic extends Send<Word | undefined> {
     super(window.peer, Channel.Rma);
   }
 
-  step(lane: Lane): boolean {
-    if (!this.applyDirectly(lane)) this.emulate(lane);
-    return true;
-  }
-
   onReply(frame: Reader): void {
     const old = readWord(frame, sizeOf(this.access.value));
-    this.peer.rmaReplies--;
-    this.finish(this.fetch ? old : undefined);
-    this.peer.outbox.pump(); // A fence may be waiting.
+    this.window.replies.receive();
+    this.finishAnswered(this.fetch ? old : undefined);
   }
 
   describe(): PendingOperation {
     return { operation: `atomic ${this.access.op}`, waitingFor: "the peer's reply" };
   }
 
-  private applyDirectly(lane: Lane): boolean {
+  protected step(lane: Lane): boolean {
+    if (!this.applyDirectly()) this.emulate(lane);
+    return true;
+  }
+
+  protected override hasDataLeft(): boolean {
+    return !this.started;
+  }
+
+  private applyDirectly(): boolean {
     const { window, offset, access } = this;
     const size = sizeOf(access.value);
     const loan = window.enter(offset + size, "write");
@@ -96,7 +97,7 @@ export class Atomic extends Send<Word | undefined> {
     const old = isAligned(loan.bytes, offset, size) ? apply(loan.bytes, offset, access) : undefined;
     loan.leave();
     if (old === undefined) return false;
-    window.reportWrite(loan, lane);
+    window.reportWrite(loan);
     this.finish(this.fetch ? old : undefined);
     return true;
   }
@@ -111,49 +112,42 @@ export class Atomic extends Send<Word | undefined> {
       FrameId.AtomicRequest,
       HEADER_BYTES + (op === "cswap" ? 2 * size : size),
     );
-    out.u64(this.window.addressOf(this.offset)).u64(peer.remoteId);
+    out.u64(this.window.addressOf(this.offset)).u64(peer.profile.remoteId);
     out
-      .u64(replied ? this.awaitAnswer(Need.Completion) : 0)
+      .u64(replied ? this.awaitAnswer(lane, Need.Completion) : 0)
       .u8(size)
       .u8(ATOMIC_OPS.indexOf(op));
     if (op === "cswap") writeWord(out, compare);
     writeWord(out, value);
-    peer.outbox.unflushed = true;
-    if (replied) peer.rmaReplies++;
+    if (replied) this.window.replies.expect();
     else {
-      peer.flusher.completionsDue++;
+      peer.ledger.expectCompletion();
       this.finish(undefined);
     }
   }
 }
 
-export const atomicFrames: FrameHandlers = {
-  [FrameId.AtomicRequest](source, frame, lane) {
-    const address = frame.u64();
-    const peer = source.addressee(frame.u64());
-    const request = frame.u64();
-    const size = frame.u8();
-    const op = ATOMIC_OPS[frame.u8()];
-    if (!op || (size !== 4 && size !== 8)) throw malformed("an atomic of unknown kind or size");
-    const first = readWord(frame, size);
-    const access = { op, compare: first, value: op === "cswap" ? readWord(frame, size) : first };
-    const region = source.context.regions.authorize(lane, address, size, "write");
-    const offset = Number(address) - region.address;
-    if (!isAligned(region.bytes, offset, size))
-      throw accessError(`${hex(address)} is not aligned to ${size} bytes`);
-    const old = apply(region.bytes, offset, access);
-    region.onWritten();
-    if (request === 0) {
-      sendCompletion(peer);
-      return;
-    }
-    const replyLane = peer?.outbox.answerLane();
-    if (!replyLane) return;
-    writeWord(replyLane.begin(FrameId.AtomicReply, 8 + size).u64(request), old);
-    replyLane.commitAnswer();
-  },
-
-  [FrameId.AtomicReply](source, frame) {
-    source.context.requests.find(frame.u64(), source, Atomic)?.onReply(frame);
-  },
-};
+export function serveAtomic(regions: RegionTable, source: Peer, frame: Reader, lane: Lane): void {
+  const address = frame.u64();
+  const peer = source.addressee(frame.u64());
+  const request = frame.u64();
+  const size = frame.u8();
+  const op = ATOMIC_OPS[frame.u8()];
+  if (!op || (size !== 4 && size !== 8)) throw malformed("an atomic of unknown kind or size");
+  const first = readWord(frame, size);
+  const access = { op, compare: first, value: op === "cswap" ? readWord(frame, size) : first };
+  const region = regions.authorize(lane, address, size, "write");
+  const offset = Number(address) - region.address;
+  if (!isAligned(region.bytes, offset, size))
+    throw accessError(`${hex(address)} is not aligned to ${size} bytes`);
+  const old = apply(region.bytes, offset, access);
+  region.onWritten();
+  if (request === 0) {
+    sendCompletion(peer);
+    return;
+  }
+  const replyLane = peer?.answerLane();
+  if (!replyLane) return;
+  writeWord(replyLane.begin(FrameId.AtomicReply, 8 + size).u64(request), old);
+  replyLane.commitAnswer();
+}

@@ -12,7 +12,7 @@ const ALIGNMENT = 4096;
 
 /** Memory that peers may reach. Its address is a random token, and no pointer. */
 export class Region {
-  mapped = true;
+  private open = true;
   readonly length: number;
   private readonly waiters = new Set<Waiter<undefined>>();
 
@@ -22,6 +22,10 @@ export class Region {
     readonly readOnly: boolean,
   ) {
     this.length = bytes.length;
+  }
+
+  get mapped(): boolean {
+    return this.open;
   }
 
   changed(scheduler: Scheduler, signal: AbortSignal | undefined): Promise<undefined> {
@@ -38,7 +42,7 @@ export class Region {
   }
 
   close(): void {
-    this.mapped = false;
+    this.open = false;
     for (const waiter of this.waiters) waiter.abort(unmappedError());
   }
 

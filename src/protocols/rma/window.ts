@@ -1,8 +1,24 @@
 import { addU64, type U64 } from "../../base/u64.js";
-import type { Lane } from "../../transports/lane.js";
-import { FrameId } from "../frame-ids.js";
 import type { Peer } from "../peer/peer.js";
-import type { Loan } from "../transfer/loans.js";
+import type { Loan, Loans } from "../transfer/loans.js";
+import { FrameId } from "../wire/frame-ids.js";
+
+/** The gets and atomics to one peer that are sent and not yet answered. */
+export class Replies {
+  private count = 0;
+
+  get due(): boolean {
+    return this.count > 0;
+  }
+
+  expect(): void {
+    this.count++;
+  }
+
+  receive(): void {
+    this.count--;
+  }
+}
 
 /** A peer's region, as its initiator sees it. */
 export class RemoteWindow {
@@ -11,7 +27,14 @@ export class RemoteWindow {
   constructor(
     readonly peer: Peer,
     private readonly address: U64,
+    readonly replies: Replies,
+    private readonly loans: Loans,
   ) {}
+
+  /** Whether the owner is a thread that may have lent us the region. */
+  get mayBeLent(): boolean {
+    return this.loans.possible;
+  }
 
   addressOf(offset: number): U64 {
     return addU64(this.address, offset);
@@ -22,19 +45,17 @@ export class RemoteWindow {
    * the access is emulated instead, so that the owner's checks are the only ones that refuse.
    */
   enter(end: number, access: "read" | "write"): Loan | undefined {
-    const { loans, flusher, rmaReplies } = this.peer;
     // A direct access must not overtake an emulated one.
-    if (!loans || rmaReplies > 0 || flusher.completionsSeen < flusher.completionsDue)
-      return undefined;
-    const loan = (this.loan ??= loans.find(this.address));
+    if (!this.mayBeLent || this.replies.due || this.peer.ledger.awaitsCompletions) return undefined;
+    const loan = (this.loan ??= this.loans.findBorrowed(this.address));
     if (!loan || end > loan.bytes.length || (access === "write" && loan.readOnly)) return undefined;
     return loan.enter() ? loan : undefined;
   }
 
   /** Tells the owner of a direct write, for `changed()`. No flush waits for this. */
-  reportWrite(loan: Loan, lane: Lane): void {
-    if (!loan.markWritten()) return;
-    lane.begin(FrameId.RegionWritten, 8).u64(this.address);
-    lane.commit();
+  reportWrite(loan: Loan): void {
+    const lane = loan.markWritten() ? this.peer.answerLane() : undefined;
+    lane?.begin(FrameId.RegionWritten, 8).u64(this.address);
+    lane?.commitAnswer();
   }
 }

@@ -1,95 +1,123 @@
-import type { UcxError } from "../../base/errors.js";
-import { List, type Linked } from "../../base/list.js";
-import type { Reader } from "../../base/reader.js";
 import type { U64 } from "../../base/u64.js";
+import { Channel } from "../peer/channels.js";
+import type { PeerTable, PerPeer } from "../peer/peer-table.js";
 import type { Peer } from "../peer/peer.js";
-import type { PendingOperation } from "../peer/pending.js";
-import { HeldFrames } from "./held-frames.js";
-import type { TagArrival } from "./tag-arrival.js";
-import { ListsByTag, matches, TagIndex, type TagPattern } from "./tag-index.js";
+import { Arrival } from "../transfer/arrival.js";
+import type { Inbox } from "../transfer/inbox.js";
+import { MessageQueue, type Queued } from "../transfer/message-queue.js";
+import { Run } from "../transfer/rows.js";
+import type { TransferTables } from "../transfer/transfer-tables.js";
+import type { Pattern } from "../transfer/waiting.js";
+import { PostedTable, type Posted } from "./posted.js";
 
-/** A posted receive, or a handler. */
-export interface Posted extends TagPattern, Linked<Posted> {
-  /** Of all that match a message, the one posted first gets it. */
-  order: number;
-  /** Takes a whole message, the rest of `frame`. Gives false if it must wait its turn instead. */
-  takeFrame(tag: U64, frame: Reader, from: Peer): boolean;
-  /** Takes a message that may be incomplete. */
-  takeArrival(arrival: TagArrival): void;
-  /** Its peer or worker has ended. */
-  cancel(reason: UcxError): void;
-  describe(): PendingOperation | undefined;
+interface PeerTags {
+  readonly posted: PostedTable;
+  /** The inboxes for which the queue has messages of this peer. */
+  readonly behind: Set<Inbox>;
 }
 
-/** What waits on either side of a match, for one peer or for all. */
-export class TagQueues {
-  readonly unexpected = new TagIndex<TagArrival>();
-  postedCount = 0;
-  private readonly exact = new ListsByTag<Posted>();
-  private readonly masked = new List<Posted>();
-
-  post(posted: Posted): void {
-    if (posted.mask === undefined) this.exact.push(posted.tag, posted);
-    else this.masked.push(posted);
-    this.postedCount++;
-  }
-
-  withdraw(posted: Posted): void {
-    if (posted.mask === undefined) this.exact.remove(posted.tag, posted);
-    else this.masked.remove(posted);
-    this.postedCount--;
-  }
-
-  /** The earliest that takes this tag, if it was posted before `rival`. */
-  match(tag: U64, rival: Posted | undefined): Posted | undefined {
-    return this.postedCount === 0 ? rival : this.search(tag, rival);
-  }
-
-  private search(tag: U64, rival: Posted | undefined): Posted | undefined {
-    const exact = this.exact.first(tag);
-    const best = exact && (!rival || exact.order < rival.order) ? exact : rival;
-    for (let masked = this.masked.first; masked; masked = masked.next) {
-      if (best && best.order < masked.order) break;
-      if (matches(masked.tag, masked.mask, tag)) return masked;
-    }
-    return best;
-  }
-
-  cancelAll(reason: UcxError): void {
-    for (const posted of this.posted()) posted.cancel(reason);
-  }
-
-  describe(): PendingOperation[] {
-    return this.posted().flatMap((posted) => posted.describe() ?? []);
-  }
-
-  private posted(): Posted[] {
-    return [...this.exact.toArray(), ...this.masked.toArray()];
-  }
+interface Found extends Pattern {
+  readonly from: Peer | undefined;
+  readonly run: Run<Arrival>;
 }
 
-/** Matches the tag messages of all peers against a worker's receives. */
-export class TagMatcher {
-  /** Receives from any peer, and every unexpected message. */
-  readonly anyPeer = new TagQueues();
-  readonly held = new HeldFrames();
-  /** Goes up whenever a receive is posted, or a message becomes one that a receive could find. */
-  revision = 0;
+/**
+ * Matches the tag messages of all peers against a worker's receives.
+ *
+ * A message that a handler has matched but cannot take yet stays in the queue. Nothing marks it:
+ * it is the handler's for as long as that is the earliest posted to match it.
+ */
+export class Matcher {
+  readonly queue: MessageQueue;
+  readonly anyPeer = new PostedTable();
+  readonly byPeer: PerPeer<PeerTags>;
+  private orders = 0;
+  #releases = 0;
+  private halted = false;
+  /** The last run that `findFree` gave. A loop asks the same again, and gets it while it lasts. */
+  private found: Found | undefined = undefined;
 
-  queuesOf(peer: Peer | undefined): TagQueues {
-    return peer ? peer.tags : this.anyPeer;
+  constructor(peers: PeerTable, tables: TransferTables) {
+    this.byPeer = peers.perPeer(() => ({ posted: new PostedTable(), behind: new Set() }));
+    this.queue = new MessageQueue(tables, {
+      channel: Channel.Tag,
+      senderOf: (peer) => peer,
+      onChange: (peer, now) => {
+        for (const inbox of this.byPeer.of(peer).behind) inbox.wake(now);
+      },
+      onRunEnded: () => (this.found = undefined),
+    });
   }
 
-  post(posted: Posted, queues: TagQueues): void {
-    posted.order = ++this.revision;
-    queues.post(posted);
+  /** The order of what was posted last. */
+  get lastOrder(): number {
+    return this.orders;
+  }
+
+  /** Goes up whenever queued messages may have lost their owner. */
+  get releases(): number {
+    return this.#releases;
+  }
+
+  /** The worker was closed by force, so no handler is called any more. */
+  get stopped(): boolean {
+    return this.halted;
+  }
+
+  stop(): void {
+    this.halted = true;
+  }
+
+  nextOrder(): number {
+    this.found = undefined;
+    return ++this.orders;
+  }
+
+  tableFor(from: Peer | undefined): PostedTable {
+    return from === undefined ? this.anyPeer : this.byPeer.of(from).posted;
   }
 
   match(tag: U64, from: Peer): Posted | undefined {
-    return this.anyPeer.match(tag, from.tags.match(tag, undefined));
+    return this.anyPeer.match(tag, this.byPeer.of(from).posted.match(tag, undefined));
   }
 
-  awaits(peer: Peer): boolean {
-    return this.anyPeer.postedCount > 0 || peer.tags.postedCount > 0;
+  /** The earliest message in the queue that matches, and that no handler has. */
+  findFree(tag: U64, mask: bigint | undefined, from: Peer | undefined): Queued | undefined {
+    const { found } = this;
+    const again = found?.key === tag && found.mask === mask && found.from === from;
+    return again ? found.run : this.search(tag, mask, from);
+  }
+
+  /** Offers what has just been posted the queued messages after `after`, and gives how far it got. */
+  adopt(posted: Posted, from: Peer | undefined, after: number): number {
+    for (let message; (message = this.queue.find(posted.key, posted.mask, from, after));) {
+      after = message.order;
+      if (this.match(message.key, message.peer) === posted) posted.offer(message, false);
+    }
+    return after;
+  }
+
+  noteRelease(): void {
+    this.found = undefined;
+    this.#releases++;
+  }
+
+  /** Passes the messages of a handler that was withdrawn to whatever matches them now. */
+  passOn({ key, mask }: Pattern, from: Peer | undefined, unclaim: boolean): void {
+    for (let after = 0, message; (message = this.queue.find(key, mask, from, after));) {
+      after = message.order;
+      const next = this.match(message.key, message.peer);
+      if (next) next.offer(message, false);
+      else if (unclaim && message instanceof Arrival) message.setClaimed(false);
+    }
+  }
+
+  private search(key: U64, mask: bigint | undefined, from: Peer | undefined): Queued | undefined {
+    const { queue } = this;
+    let message = queue.find(key, mask, from, 0);
+    while (message !== undefined && this.match(message.key, message.peer) !== undefined)
+      message = queue.find(key, mask, from, message.order);
+    if (message instanceof Run) this.found = { key, mask, from, run: message };
+    return message;
   }
 }

@@ -1,94 +1,157 @@
-import { statusOf, UcxError, type UcxErrorCode } from "../../base/errors.js";
-import type { U64 } from "../../base/u64.js";
-import { FrameId } from "../frame-ids.js";
-import type { Backlog } from "../peer/flow.js";
+import { copy, EMPTY, viewOf, type Buffers } from "../../base/bytes.js";
+import { malformed, statusOf, UcxError, type UcxErrorCode } from "../../base/errors.js";
+import type { Reader } from "../../base/reader.js";
+import { IDLE, Job } from "../../base/ready-queue.js";
+import { toBigInt, type U64 } from "../../base/u64.js";
+import { Channel } from "../peer/channels.js";
+import type { Backlog } from "../peer/inflow.js";
+import { Need, type Entry } from "../peer/ledger.js";
 import type { Peer } from "../peer/peer.js";
-import { Need, type Pending, type PendingOperation, type Tracking } from "../peer/pending.js";
+import type { Pending, PendingOperation } from "../peer/pending.js";
+import { Feature } from "../wire/frame-ids.js";
+import { TCP_RKEY } from "../wire/rkey.js";
+import { acknowledgeMatch, finishRendezvous, requestData, sendClaim } from "./answers.js";
 import { Assembly } from "./assembly.js";
+import type { Fragmented } from "./fragments.js";
+import { LOAN_STEP_BYTES } from "./loans.js";
 import type { Download } from "./pieces.js";
-import type { Receive } from "./receive.js";
-import { finishRendezvous, requestData, requestPut } from "./rendezvous.js";
+import { PlainReceive, type Receive } from "./receive.js";
+import type { Run } from "./rows.js";
+import type { TransferTables } from "./transfer-tables.js";
+import type { Waiting } from "./waiting.js";
 
-/** What the sender of a message waits for. */
-export const Protocol = { Eager: 0, Synchronous: 1, Rendezvous: 2 } as const;
-export type Protocol = (typeof Protocol)[keyof typeof Protocol];
+/** What a message's first frame says of it. */
+export interface Envelope {
+  readonly key: U64;
+  /** An active message's user header. */
+  readonly header: Uint8Array;
+  readonly length: number;
+  /** What its sender waits for: nothing, word of the match, or a request for the data. */
+  readonly manner: "eager" | "synchronous" | "rendezvous";
+  /** The id by which a sender that waits is answered. */
+  readonly senderRequest: U64;
+}
 
-export function acknowledgeMatch(peer: Peer, senderRequest: U64, status: number): void {
-  const lane = peer.outbox.answerLane();
-  lane?.begin(FrameId.EagerSyncAck, 9).u64(senderRequest).u8(status);
-  lane?.commitAnswer();
+/** The queue that an arrival belongs to. */
+export interface ArrivalOwner {
+  readonly tables: TransferTables;
+  backlogOf(peer: Peer): Backlog;
+  senderOf(peer: Peer): object;
+  /** It has become complete without a receive. */
+  onReady(arrival: Arrival): void;
+  /** It will never be complete, and had no receive. */
+  onLost(arrival: Arrival): void;
 }
 
 /**
- * A message that could not be delivered from a single frame: it has more fragments to come, it is
- * only announced, or nobody wants it yet. Until it is matched it counts against the peer's backlog.
+ * A message that is more than a few bytes to keep: it has fragments to come, it is only announced,
+ * its sender waits for the match, or it is long. Until it is matched it counts against the backlog.
  */
-export abstract class Arrival implements Pending, Download {
+export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Download, Fragmented {
+  readonly previous: Arrival | Run<Arrival> | undefined = undefined;
+  readonly next: Arrival | Run<Arrival> | undefined = undefined;
   readonly sequence = 0;
-  tracking: Tracking | undefined = undefined;
+  readonly unsent = false;
+  readonly sender: object;
+  readonly key: U64;
+  readonly header: Uint8Array;
+  readonly length: number;
   readonly assembly: Assembly;
-  /** Why it can never be delivered. */
-  error: UcxError | undefined = undefined;
-  matched = false;
-  /** Its entry in the fragment table, while fragments are due. */
-  fragmentKey: number | undefined = undefined;
-  /** Where its sender has been asked to put it, if it has. */
-  putAddress: bigint | undefined = undefined;
+  private readonly manner: Envelope["manner"];
+  private readonly senderRequest: U64;
+  private readonly backlog: Backlog;
+  /** "fetched": it is matched and its data comes, but the program has yet to take it. */
+  private stage: "unmatched" | "fetched" | "taken" = "unmatched";
+  private failure: UcxError | undefined = undefined;
   private receiver: Receive<unknown> | undefined = undefined;
+  private entry: Entry | undefined = undefined;
   private heldBytes = 0;
-  private tracked = false;
   private discarding = false;
-  private answered = false;
+  private answered: boolean;
+  private claimed = false;
+  /** Its id in the fragment table, while fragments are due. */
+  private fragmentId: number | undefined = undefined;
   private requestId = 0;
+  /** Where its sender has been asked to put it, if it has. */
+  private putAddress: bigint | undefined = undefined;
 
   constructor(
+    private readonly owner: ArrivalOwner,
     readonly peer: Peer,
-    private readonly backlog: Backlog,
-    readonly length: number,
-    private readonly protocol: Protocol,
-    readonly senderRequest: U64,
+    readonly order: number,
+    envelope: Envelope,
   ) {
-    this.assembly = new Assembly(length, false);
+    this.sender = owner.senderOf(peer);
+    this.backlog = owner.backlogOf(peer);
+    this.key = envelope.key;
+    this.header = envelope.header;
+    this.length = envelope.length;
+    this.manner = envelope.manner;
+    this.senderRequest = envelope.senderRequest;
+    this.answered = envelope.manner === "eager";
+    this.assembly = new Assembly(envelope.length, false);
   }
 
   /** Whether `take` has something to give, or `error` says why not. */
   get ready(): boolean {
-    return this.error !== undefined || this.assembly.complete;
+    return this.failure !== undefined || this.assembly.complete;
   }
 
-  /** Call once, before anything else. `headerBytes` count against the backlog too. */
-  open(headerBytes: number): void {
-    const { maxMessageBytes } = this.peer.context.settings.limits;
-    this.heldBytes = headerBytes;
-    this.backlog.hold(headerBytes, 1);
-    if (this.length <= maxMessageBytes) return;
-    const message = `${this.peer.name}: a message of ${this.length} bytes is over limits.maxMessageBytes (${maxMessageBytes})`;
-    this.error = new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length: this.length });
+  /** Why it can never be delivered. */
+  get error(): UcxError | undefined {
+    return this.failure;
+  }
+
+  get senderWaits(): boolean {
+    return !this.answered && !this.peer.ended;
+  }
+
+  /** Call once, before anything else, for a message that is new. */
+  open(): void {
+    const { peer, length } = this;
+    const { maxMessageBytes } = peer.host.settings.limits;
+    this.heldBytes = this.header.length;
+    this.backlog.add(this.heldBytes, 1);
+    if (length <= maxMessageBytes) return;
+    const message = `${peer.name}: a message of ${length} bytes is over limits.maxMessageBytes (${maxMessageBytes})`;
+    this.failure = new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length });
     this.discard();
     this.answerSender("UCS_ERR_EXCEEDS_LIMIT");
   }
 
-  /** Call after the first frame's data: registers whatever is still to happen with the peer. */
-  watch(): void {
-    const senderWaits = !this.answered && this.protocol !== Protocol.Eager;
-    if (!senderWaits && this.fragmentKey === undefined && this.requestId === 0) return;
-    if (this.peer.ended) {
-      this.fail(this.peer.refusal ?? this.peer.closedHere());
-      return;
+  /** In place of `open`, for a whole message that is in the backlog already. */
+  adopt(data: Uint8Array): void {
+    this.heldBytes = this.header.length + data.length;
+    this.assembly.adopt(data);
+  }
+
+  /** Takes the data of an eager message's first frame, which is the rest of `frame`. */
+  begin(fragmentId: number, frame: Reader): void {
+    const { fragments } = this.owner.tables;
+    if (frame.remaining < this.length) {
+      fragments.open((this.fragmentId = fragmentId), this);
+      this.updateLedger();
     }
-    this.tracked = true;
-    this.peer.track(this, this.matched && !this.discarding ? Need.Input : Need.Nothing);
-    if (this.peer.closing) this.refuse();
+    this.addFragment(0, frame.bytes, frame.position, frame.end);
+    if (this.fragmentId !== undefined) fragments.catchUp(fragmentId, this);
+  }
+
+  /** Call once it has been offered to the receives: enters what is still to happen in the ledger. */
+  watch(): void {
+    const { refusal, state, draining } = this.peer.lifecycle;
+    if (refusal && state === "closed") this.fail(refusal);
+    else if (draining || this.peer.lifecycle.hasLeft) this.refuse();
+    this.updateLedger();
   }
 
   addFragment(offset: number, bytes: Uint8Array, start: number, end: number): void {
     this.assembly.add(offset, bytes, start, end);
-    if (this.matched || this.discarding) {
-      this.peer.progress++;
+    if (this.stage !== "unmatched" || this.discarding) {
+      this.peer.ledger.noteProgress();
       this.backlog.pass(end - start, 0);
     } else {
       this.heldBytes += end - start;
-      this.backlog.hold(end - start, 0);
+      this.backlog.add(end - start, 0);
     }
     this.onPiece();
   }
@@ -98,38 +161,88 @@ export abstract class Arrival implements Pending, Download {
     const { receiver } = this;
     this.forgetIds();
     this.receiver = undefined;
-    if (this.matched || this.protocol === Protocol.Eager) this.untrack();
-    if (receiver) this.deliver(receiver);
-    else if (!this.discarding) this.onReady();
+    this.updateLedger();
+    if (receiver) receiver.complete(this.assembly.data, this.peer);
+    else if (!this.discarding) this.owner.onReady(this);
+  }
+
+  /** The sender has written the whole into the buffer that we lent it. */
+  onWritten(): void {
+    // A put is complete when its bytes are there.
+    if (this.putAddress) return;
+    if (!this.owner.tables.loans.of(this.peer).findLent(this.requestId))
+      throw malformed("a message is said to be written, but has no buffer for that");
+    this.assembly.filled(this.length - this.assembly.received);
+    this.onPiece();
+  }
+
+  /**
+   * Copies the message out of the sender's shared buffer. If the sender takes that back, it sends
+   * the whole message in pieces, so nothing counts as received until the end.
+   */
+  onLoan(): void {
+    const { peer, assembly, length } = this;
+    const loan = this.owner.tables.loans.of(peer).findBorrowed(this.senderRequest);
+    let [copied, receiver] = [0, this.receiver];
+    const step = (): number => {
+      const target = this.requestId !== 0 && assembly.received === 0 && assembly.space(length);
+      if (!target || !loan?.enter()) return IDLE;
+      // A receive that has taken it over has a buffer of its own.
+      if (receiver !== this.receiver) [copied, receiver] = [0, this.receiver];
+      const start = copied;
+      copied = Math.min(length, start + LOAN_STEP_BYTES);
+      copy(target, start, loan.bytes, start, copied);
+      loan.leave();
+      if (copied === length) {
+        finishRendezvous(peer, this.senderRequest, 0, length);
+        assembly.filled(length);
+        this.onPiece();
+      }
+      return copied - start;
+    };
+    new Job(peer.host.scheduler.ready, { step, fail: (error) => peer.fail(error) }).run();
+  }
+
+  /** Tells a sender that waits whether a handler is sure to ask for it, so that a close waits too. */
+  setClaimed(claimed: boolean): void {
+    if (claimed === this.claimed || !this.senderWaits || !this.peer.has(Feature.Claims)) return;
+    this.claimed = claimed;
+    sendClaim(this.peer, this.senderRequest, claimed);
   }
 
   /** Gives the message to a receive, now or when it is complete. */
-  receive(receiver: Receive<unknown>): void {
-    if (this.error) receiver.reject(this.error);
-    if (this.error || !receiver.accepts(this.length, this.peer)) {
+  giveTo(receiver: Receive<unknown>): void {
+    if (this.failure) receiver.reject(this.failure);
+    if (this.failure || !receiver.accepts(this.length, this.peer)) {
       this.drop();
       return;
     }
     const { target } = receiver;
     if (target) this.assembly.moveTo(target);
-    if (this.assembly.complete) {
-      this.match();
-      this.deliver(receiver);
-      return;
-    }
-    receiver.arrival = this;
-    this.receiver = receiver;
-    this.match(target);
+    if (!this.assembly.complete) (this.receiver = receiver).awaitRest(this);
+    this.reach("taken", target);
+    if (this.assembly.complete) receiver.complete(this.assembly.data, this.peer);
   }
 
-  /** Brings the message into memory of our own. `onReady` follows. */
+  /** As `giveTo`, for a call that gets this very message. */
+  receive<R>(
+    into: Buffers | undefined,
+    signal: AbortSignal | undefined,
+    present: (data: Uint8Array, from: Peer) => R,
+  ): Promise<R> {
+    const receiver = new PlainReceive(into, present);
+    this.giveTo(receiver);
+    return receiver.promise(this.peer.host.scheduler, signal);
+  }
+
+  /** Brings the message into memory of our own. `onReady` follows, unless it is ready already. */
   fetch(): void {
-    this.match();
+    if (this.stage === "unmatched") this.reach("fetched");
   }
 
   /** The bytes of a message that is `ready` and has no error. */
   take(): Uint8Array {
-    this.match();
+    this.reach("taken");
     return this.assembly.data;
   }
 
@@ -139,71 +252,92 @@ export abstract class Arrival implements Pending, Download {
     this.receiver = undefined;
     this.discard();
     // A ucxjs sender can stop early, and one that has lent us its buffer waits for this.
-    if (dataRequested && this.peer.extended)
+    if (dataRequested && this.peer.isUcxjs)
       finishRendezvous(this.peer, this.senderRequest, 0, this.length);
-    this.match();
-    this.untrack();
+    this.reach("taken");
   }
 
   refuse(): void {
     if (this.answered) return;
-    const rendezvous = this.protocol === Protocol.Rendezvous;
+    const rendezvous = this.manner === "rendezvous";
     // Native takes any acknowledgement of a synchronous send for a match.
-    if (!rendezvous && !(this.protocol === Protocol.Synchronous && this.peer.extended)) return;
+    if (!rendezvous && !this.peer.isUcxjs) return;
     if (rendezvous) this.discard();
     this.answerSender("UCS_ERR_CANCELED");
-    if (rendezvous) this.fail(this.peer.closedHere());
+    if (rendezvous) this.fail(this.peer.lifecycle.closedHere());
+    this.updateLedger();
   }
 
   fail(error: UcxError): void {
     const { receiver } = this;
-    const whole = this.assembly.complete && (this.matched || this.protocol !== Protocol.Rendezvous);
+    const announcedOnly = this.manner === "rendezvous" && this.stage === "unmatched";
     this.forgetIds();
-    if (whole) return;
-    this.error ??= error;
+    if (this.assembly.complete && !announcedOnly) {
+      this.updateLedger();
+      return;
+    }
+    this.failure ??= error;
     this.drop();
     if (receiver) receiver.reject(error);
-    else this.onLost();
+    else this.owner.onLost(this);
   }
 
   describe(): PendingOperation {
-    const waitingFor = this.matched ? "the rest of its data" : "a matching receive";
-    return { operation: "incoming message", waitingFor, bytes: this.length };
+    const waitingFor = this.stage === "unmatched" ? "a matching receive" : "the rest of its data";
+    const described = { operation: "incoming message", waitingFor, bytes: this.length };
+    const tagged = this.backlog.channel === Channel.Tag;
+    return tagged ? { ...described, tag: toBigInt(this.key) } : described;
   }
 
-  /** The message has become complete without a receive. */
-  protected abstract onReady(): void;
-  /** The message will never be complete, and had no receive. */
-  protected abstract onLost(): void;
-
-  private deliver(receiver: Receive<unknown>): void {
-    receiver.arrival = undefined;
-    receiver.complete(this.assembly.data, this.peer);
-  }
-
-  private match(target?: Uint8Array): void {
-    if (this.matched) return;
-    this.matched = this.assembly.wanted = true;
-    this.backlog.release(this.heldBytes, 1);
-    this.answerSender(undefined, target);
-    if (!this.tracked) return;
-    if (this.assembly.complete) this.untrack();
-    else this.peer.track(this, Need.Input);
+  private reach(stage: "fetched" | "taken", target?: Uint8Array): void {
+    const { backlog, length } = this;
+    const before = this.stage;
+    this.stage = stage;
+    if (before === "fetched") backlog.countFetched(length, -1);
+    if (stage === "fetched") backlog.countFetched(length, 1);
+    if (before === "unmatched") {
+      this.assembly.want();
+      this.answerSender(undefined, target);
+    }
+    this.updateLedger();
+    if (before === "unmatched") backlog.remove(this.heldBytes, 1);
   }
 
   private answerSender(refusal?: UcxErrorCode, target?: Uint8Array): void {
-    const { peer, protocol, senderRequest, length } = this;
-    if (protocol === Protocol.Eager || this.answered || peer.ended) return;
+    const { peer, senderRequest, length } = this;
+    if (!this.senderWaits) return;
     this.answered = true;
     const status = refusal ? statusOf(refusal) : 0;
-    if (protocol === Protocol.Synchronous) acknowledgeMatch(peer, senderRequest, status);
+    if (this.manner === "synchronous") acknowledgeMatch(peer, senderRequest, status);
     else if (this.discarding || length === 0) finishRendezvous(peer, senderRequest, status, length);
-    else {
-      this.requestId = peer.context.requests.add(this);
-      this.putAddress = peer.context.putTargets.open(this);
-      if (this.putAddress) requestPut(peer, senderRequest, this.requestId, length, this.putAddress);
-      else requestData(peer, senderRequest, this.requestId, length, target);
+    else this.askForData(target);
+  }
+
+  private askForData(target: Uint8Array | undefined): void {
+    const { peer, senderRequest, length } = this;
+    const { putTargets, loans } = this.owner.tables;
+    const requestId = (this.requestId = peer.host.requests.add(this));
+    // Native may still choose frames when it is asked for a put.
+    const putAddress = (this.putAddress = putTargets.open(this));
+    const lends = loans.of(peer).suits(target, length);
+    if (lends) loans.of(peer).lend(requestId, viewOf(target, 0, length), false);
+    const address = putAddress ?? (lends ? requestId : 0);
+    requestData(peer, senderRequest, { requestId, address }, length, putAddress ? TCP_RKEY : EMPTY);
+  }
+
+  /** It has a line in the ledger while the peer's end would have something to settle or clear. */
+  private updateLedger(): void {
+    const { peer, entry } = this;
+    const due = this.fragmentId !== undefined || this.requestId !== 0;
+    const awaited = due && this.stage !== "unmatched" && !this.discarding;
+    const need = awaited ? Need.Input : due || this.senderWaits ? Need.Nothing : undefined;
+    if (need === entry?.need) return;
+    if (need !== undefined) this.entry = peer.ledger.enter(this, need, entry);
+    else if (entry) {
+      this.entry = undefined;
+      peer.ledger.strike(entry);
     }
+    peer.advance();
   }
 
   private discard(): void {
@@ -212,25 +346,18 @@ export abstract class Arrival implements Pending, Download {
     this.forgetRequest();
   }
 
-  /** Fragments that are still due keep their table entry, and the peer's end must clear that. */
-  private untrack(): void {
-    if (!this.tracked) return;
-    this.tracked = this.fragmentKey !== undefined;
-    if (this.tracked) this.peer.track(this, Need.Nothing);
-    else this.peer.untrack(this);
-  }
-
   private forgetIds(): void {
-    if (this.fragmentKey !== undefined) this.peer.context.fragments.delete(this.fragmentKey);
-    this.fragmentKey = undefined;
+    if (this.fragmentId !== undefined) this.owner.tables.fragments.close(this.fragmentId);
+    this.fragmentId = undefined;
     this.forgetRequest();
   }
 
   private forgetRequest(): void {
-    if (this.requestId === 0) return;
-    this.peer.context.requests.delete(this.requestId);
-    this.peer.loans?.recall(this.requestId);
+    const { peer, requestId, putAddress } = this;
+    if (requestId === 0) return;
     this.requestId = 0;
-    if (this.putAddress) this.peer.context.putTargets.close(this.putAddress);
+    peer.host.requests.delete(requestId);
+    this.owner.tables.loans.of(peer).recall(requestId);
+    if (putAddress) this.owner.tables.putTargets.close(putAddress);
   }
 }

@@ -1,5 +1,6 @@
 import { allocate, copy, copyOf, EMPTY, prefixOf, viewOf } from "../../base/bytes.js";
 import { malformed } from "../../base/errors.js";
+import { invariant } from "../../base/invariant.js";
 
 /** Memory is taken in steps as bytes arrive, so an announced length alone commits little. */
 const FIRST_STEP_BYTES = 4 * 1024 * 1024;
@@ -8,8 +9,7 @@ const MAX_EARLY_FRAGMENTS = 65536;
 
 /** The bytes of one incoming message, put together from its fragments. */
 export class Assembly {
-  /** How many bytes have arrived, from the start and without a gap. */
-  received = 0;
+  #received = 0;
   private buffer: Uint8Array | undefined = EMPTY;
   /** Fragments that overtook an earlier one on another lane, by offset; of a discarded message, their lengths. */
   private early: Map<number, Uint8Array | number> | undefined = undefined;
@@ -18,11 +18,16 @@ export class Assembly {
   constructor(
     readonly length: number,
     /** The user has asked for it. Any number of others can be announced, so those grow only with their bytes. */
-    public wanted: boolean,
+    private wanted: boolean,
   ) {}
 
+  /** How many bytes have arrived, from the start and without a gap. */
+  get received(): number {
+    return this.#received;
+  }
+
   get complete(): boolean {
-    return this.received === this.length;
+    return this.#received === this.length;
   }
 
   get data(): Uint8Array {
@@ -30,9 +35,30 @@ export class Assembly {
     return prefixOf(this.buffer ?? EMPTY, this.length);
   }
 
+  want(): void {
+    this.wanted = true;
+  }
+
+  /** So many bytes were written to `space`. */
+  filled(length: number): void {
+    this.#received += length;
+    invariant?.(this.#received <= this.length, "a message has more bytes than its length");
+  }
+
+  /** All of it will come again. */
+  restart(): void {
+    this.#received = 0;
+  }
+
+  /** `data` is all of it, and becomes its buffer. */
+  adopt(data: Uint8Array): void {
+    this.buffer = data;
+    this.#received = this.length;
+  }
+
   /** Goes on in the caller's buffer, which is long enough. */
   moveTo(target: Uint8Array): void {
-    if (this.buffer && this.received > 0) copy(target, 0, this.buffer, 0, this.received);
+    if (this.buffer && this.#received > 0) copy(target, 0, this.buffer, 0, this.#received);
     this.buffer = target;
   }
 
@@ -44,14 +70,14 @@ export class Assembly {
   add(offset: number, bytes: Uint8Array, start: number, end: number): void {
     const length = end - start;
     this.checkRange(offset, length);
-    if (offset > this.received) {
+    if (offset > this.#received) {
       if (length > 0) this.keepEarly(offset, this.buffer ? copyOf(bytes, start, end) : length);
       this.earlyBytes += length;
       return;
     }
     this.append(bytes, start, end);
-    for (let next; (next = this.early?.get(this.received));) {
-      this.early?.delete(this.received);
+    for (let next; (next = this.early?.get(this.#received));) {
+      this.early?.delete(this.#received);
       const count = typeof next === "number" ? next : next.length;
       this.earlyBytes -= count;
       this.append(typeof next === "number" ? EMPTY : next, 0, count);
@@ -60,32 +86,32 @@ export class Assembly {
 
   checkRange(offset: number, length: number): void {
     if (
-      offset < this.received ||
-      Math.max(offset, this.received + this.earlyBytes) + length > this.length
+      offset < this.#received ||
+      Math.max(offset, this.#received + this.earlyBytes) + length > this.length
     ) {
       throw malformed(
-        `${length} bytes at offset ${offset} do not fit a message of ${this.length} that has ${this.received}`,
+        `${length} bytes at offset ${offset} do not fit a message of ${this.length} that has ${this.#received}`,
       );
     }
   }
 
-  /** Where the next `length` bytes belong. The caller adds them to `received`. */
+  /** Where the next `length` bytes belong. `filled` follows. */
   space(length: number): Uint8Array | undefined {
     const buffer = this.reserve(length);
-    return buffer && viewOf(buffer, this.received, this.received + length);
+    return buffer && viewOf(buffer, this.#received, this.#received + length);
   }
 
   private append(bytes: Uint8Array, start: number, end: number): void {
     const buffer = this.reserve(end - start);
-    if (buffer) copy(buffer, this.received, bytes, start, end);
-    this.received += end - start;
+    if (buffer) copy(buffer, this.#received, bytes, start, end);
+    this.#received += end - start;
   }
 
   private reserve(length: number): Uint8Array | undefined {
-    const needed = this.received + length;
+    const needed = this.#received + length;
     if (this.buffer && needed > this.buffer.length) {
       const step = this.wanted
-        ? Math.max(needed, FIRST_STEP_BYTES, this.received * GROWTH)
+        ? Math.max(needed, FIRST_STEP_BYTES, this.#received * GROWTH)
         : needed * GROWTH;
       this.moveTo(allocate(Math.min(this.length, step)));
     }

@@ -1,5 +1,12 @@
+import { isShared } from "../../base/bytes.js";
 import type { U64 } from "../../base/u64.js";
+import type { Lane } from "../../transports/lane.js";
 import type { SideChannel } from "../../transports/pipe.js";
+
+/** From here one copy fewer is worth the message that hands a shared buffer to the other thread. */
+const MIN_LOAN_BYTES = 128 * 1024;
+/** How much is copied to or from a loan in one step. */
+export const LOAN_STEP_BYTES = 2 * 1024 * 1024;
 
 const RECALLED = 0;
 const IN_USE = 1;
@@ -55,54 +62,68 @@ export class Loan {
 }
 
 interface LoanNote {
-  readonly key: number;
+  readonly key: U64;
   readonly loan?: Pick<Loan, "bytes" | "readOnly" | "flags">;
 }
 
 /** The loans between two threads, in both directions. A key is a request id or a region's address. */
 export class Loans {
-  readonly lent = new Map<U64, Loan>();
+  private readonly lent = new Map<U64, Loan>();
   private readonly borrowed = new Map<U64, Loan>();
-  private closed = false;
+  private channel: SideChannel | undefined = undefined;
+  private lane: Lane | undefined = undefined;
 
-  constructor(private readonly channel: SideChannel) {
-    channel.listen((note) => {
+  /** Whether the peer is a thread that memory can be lent to. */
+  get possible(): boolean {
+    return this.channel !== undefined;
+  }
+
+  open(lane: Lane): void {
+    this.lane = lane;
+    this.channel = lane.pipe.sideChannel;
+    this.channel?.listen((note) => {
       const { key, loan } = note as LoanNote;
       if (loan) this.borrowed.set(key, new Loan(loan.bytes, loan.readOnly, loan.flags));
       else this.borrowed.delete(key);
     });
   }
 
+  /** Whether a message in this buffer had better be lent than sent. */
+  suits(bytes: Uint8Array | undefined, length: number): bytes is Uint8Array {
+    return this.possible && bytes !== undefined && length >= MIN_LOAN_BYTES && isShared(bytes);
+  }
+
+  findLent(key: U64): Loan | undefined {
+    return this.lent.get(key);
+  }
+
   /** A borrower that is told the key afterwards is sure to find the loan. */
   lend(key: number, bytes: Uint8Array, readOnly: boolean): void {
     const loan = new Loan(bytes, readOnly);
     this.lent.set(key, loan);
-    this.channel.post({ key, loan: { bytes, readOnly, flags: loan.flags } } satisfies LoanNote);
+    this.channel?.post({ key, loan: { bytes, readOnly, flags: loan.flags } } satisfies LoanNote);
   }
 
   /** Ends a loan, if there is one. The borrower does not touch the memory after this returns. */
-  recall(key: number): void {
+  recall(key: U64): void {
     const loan = this.lent.get(key);
     if (!loan) return;
     this.lent.delete(key);
     loan.recall();
-    if (!this.closed) this.channel.post({ key } satisfies LoanNote);
+    // A thread that has died or closed the lane is in no access, whatever its flags say.
+    if (this.lane?.closed) return;
+    this.channel?.post({ key } satisfies LoanNote);
     loan.awaitReturn();
   }
 
-  find(key: U64): Loan | undefined {
-    if (!this.borrowed.has(key)) this.channel.drain();
+  findBorrowed(key: U64): Loan | undefined {
+    if (!this.borrowed.has(key)) this.channel?.drain();
     return this.borrowed.get(key);
   }
 
-  /** A thread that has died or closed the lane is in no access, whatever its flags say. */
-  close(borrowerLives: boolean): void {
-    this.closed = true;
-    for (const loan of this.lent.values()) {
-      loan.recall();
-      if (borrowerLives) loan.awaitReturn();
-    }
-    this.lent.clear();
+  close(): void {
+    this.channel = undefined;
+    for (const key of this.lent.keys()) this.recall(key);
     this.borrowed.clear();
   }
 }

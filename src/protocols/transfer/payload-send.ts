@@ -1,7 +1,7 @@
 import type { Buffers } from "../../base/bytes.js";
-import type { Channel } from "../peer/flow.js";
-import { Send } from "../peer/outbox.js";
+import type { Channel } from "../peer/channels.js";
 import type { Peer } from "../peer/peer.js";
+import { Send } from "../peer/send.js";
 import { Payload } from "./payload.js";
 
 /** A send that carries the caller's bytes. Aborted after it has started, it goes on from a copy. */
@@ -13,22 +13,26 @@ export abstract class PayloadSend extends Send {
     this.payload = new Payload(data);
   }
 
-  override abort(reason: unknown): void {
+  protected override bytesMoved(): number {
+    return this.payload.offset;
+  }
+
+  protected override hasDataLeft(): boolean {
+    return !this.started || this.payload.remaining > 0;
+  }
+
+  protected override onAbort(): void {
     try {
       if (this.started) this.payload.detach();
     } catch (error) {
-      this.reject(reason);
       this.peer.fail(error);
     }
-    super.abort(reason);
+    super.onAbort();
   }
 
   /** How much of the payload fits in a frame with this many other bytes. */
   protected fragmentLength(overhead: number): number {
-    return Math.min(
-      this.payload.remaining,
-      this.peer.context.settings.maxSendFrameBytes - overhead,
-    );
+    return Math.min(this.payload.remaining, this.peer.maxFrameBytes - overhead);
   }
 
   /** Finishes the send if nothing is left to write, and says whether it did. */

@@ -1,23 +1,27 @@
-import { allocate, copy, lengthOf, type Buffers } from "../../base/bytes.js";
+import { allocate, copy, isList, lengthOf, type Buffers } from "../../base/bytes.js";
 import { invalid } from "../../base/errors.js";
 import type { Lane } from "../../transports/lane.js";
 
 /** The bytes of an outgoing message, gathered from the caller's buffers as they are written. */
 export class Payload {
   readonly length: number;
-  /** How much has been written. */
-  offset = 0;
+  private written = 0;
   private parts: readonly Uint8Array[];
   private partIndex = 0;
   private partOffset = 0;
 
   constructor(buffers: Buffers) {
-    this.parts = buffers instanceof Uint8Array ? [buffers] : buffers;
+    this.parts = isList(buffers) ? buffers : [buffers];
     this.length = lengthOf(buffers);
   }
 
+  /** How much has been written. */
+  get offset(): number {
+    return this.written;
+  }
+
   get remaining(): number {
-    return this.length - this.offset;
+    return this.length - this.written;
   }
 
   /** The whole message, if it is one buffer. */
@@ -52,11 +56,11 @@ export class Payload {
 
   /** Goes on from a private copy, so that the caller has its buffers back. */
   detach(): void {
-    const { offset } = this;
+    const { written } = this;
     const rest = allocate(this.remaining);
     this.copyTo(rest);
     this.parts = [rest];
-    this.offset = offset;
+    this.written = written;
     this.partIndex = this.partOffset = 0;
   }
 
@@ -68,7 +72,7 @@ export class Payload {
 
   private advance(part: Uint8Array, most: number): number {
     const taken = Math.max(0, Math.min(most, part.length - this.partOffset));
-    this.offset += taken;
+    this.written += taken;
     this.partOffset += taken;
     if (this.partOffset >= part.length) {
       this.partIndex++;

@@ -3,10 +3,9 @@ import type { Reader } from "../../base/reader.js";
 import type { U64 } from "../../base/u64.js";
 import type { BodySink } from "../../transports/frame-parser.js";
 import type { Lane } from "../../transports/lane.js";
-import type { FrameHandlers } from "../dispatch.js";
-import { FrameId } from "../frame-ids.js";
-import type { Peer } from "../peer/peer.js";
+import type { Peer, Protocol } from "../peer/peer.js";
 import type { Request } from "../peer/requests.js";
+import { FrameId } from "../wire/frame-ids.js";
 import type { Assembly } from "./assembly.js";
 import type { Payload } from "./payload.js";
 
@@ -15,7 +14,7 @@ import type { Payload } from "./payload.js";
 const PIECE_HEADER_BYTES = 16;
 
 /** A request that is answered with data. */
-export interface Download extends Request {
+export interface Download extends Request<Peer> {
   readonly assembly: Assembly;
   onPiece(): void;
 }
@@ -29,10 +28,10 @@ export function writePiece(
   payload: Payload,
 ): void {
   const { offset, remaining } = payload;
-  const frameRoom = peer.context.settings.maxSendFrameBytes - PIECE_HEADER_BYTES;
-  const asBody = peer.extended && remaining > frameRoom;
+  const frameRoom = peer.maxFrameBytes - PIECE_HEADER_BYTES;
+  const asBody = peer.isUcxjs && remaining > frameRoom;
   const length = Math.min(remaining, asBody ? lane.pipe.pieceBytes : frameRoom);
-  if (asBody) lane.begin(FrameId.Body, 24).u64(requestId).u64(offset).u64(length);
+  if (asBody) lane.begin(FrameId.Body, 24, length).u64(requestId).u64(offset).u64(length);
   else
     lane
       .begin(frameId, PIECE_HEADER_BYTES + length)
@@ -42,7 +41,7 @@ export function writePiece(
 }
 
 function findDownload(source: Peer, frame: Reader): Download | undefined {
-  const request = source.context.requests.get(frame.u64(), source);
+  const request = source.host.requests.get(frame.u64(), source);
   return request && "assembly" in request ? (request as Download) : undefined;
 }
 
@@ -50,7 +49,7 @@ function onPieceFrame(source: Peer, frame: Reader): void {
   const download = findDownload(source, frame);
   const offset = frame.size();
   if (!download) return;
-  download.peer.progress++;
+  download.peer.ledger.noteProgress();
   download.assembly.add(offset, frame.bytes, frame.position, frame.end);
   download.onPiece();
 }
@@ -67,14 +66,15 @@ export function sinkFor(download: Download | undefined, offset: number, length: 
     filled(count) {
       const target = current();
       if (!target) return;
-      target.peer.progress++;
-      target.assembly.received = offset += count;
+      target.peer.ledger.noteProgress();
+      offset += count;
+      target.assembly.filled(count);
       target.onPiece();
     },
   };
 }
 
-export const downloadFrames: FrameHandlers = {
+export const downloadFrames: Protocol["frames"] = {
   [FrameId.RendezvousData]: onPieceFrame,
   [FrameId.GetReply]: onPieceFrame,
   [FrameId.Body](source, frame, lane) {

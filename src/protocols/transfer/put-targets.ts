@@ -25,7 +25,8 @@ export class PutTargets {
   /** Gives no address if the message had better come in frames. */
   open(download: Download): bigint | undefined {
     const { length } = download.assembly;
-    if (!download.peer.putsOnRequest || length < MIN_BYTES || length > SLOT_BYTES) return undefined;
+    if (!download.peer.profile.putsOnRequest || length < MIN_BYTES || length > SLOT_BYTES)
+      return undefined;
     const address = slotAddress(this.opened++ % SLOTS);
     if (this.byAddress.has(address)) return undefined;
     this.byAddress.set(address, download);

@@ -2,12 +2,11 @@ import { isList, lengthOf, scatter, type Buffers } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import { Operation } from "../../base/operation.js";
 import type { Peer } from "../peer/peer.js";
-import type { Arrival } from "./arrival.js";
 
-/** A user's wish for the bytes of one message. */
+/** The program's wish for the bytes of one message. */
 export abstract class Receive<R> extends Operation<R> {
   /** The message that it has been given, while that is incomplete. */
-  arrival: Arrival | undefined = undefined;
+  private awaited: { drop(): void } | undefined = undefined;
 
   constructor(private readonly into: Buffers | undefined) {
     super();
@@ -27,15 +26,19 @@ export abstract class Receive<R> extends Operation<R> {
     return false;
   }
 
+  /** An abort from now on drops this message. */
+  awaitRest(message: { drop(): void }): void {
+    this.awaited = message;
+  }
+
   complete(data: Uint8Array, from: Peer): void {
     const { into } = this;
     if (isList(into)) scatter(data, into);
     this.resolve(this.present(data, from));
   }
 
-  override abort(reason: unknown): void {
-    this.arrival?.drop();
-    this.reject(reason);
+  protected override onAbort(): void {
+    this.awaited?.drop();
   }
 
   protected abstract present(data: Uint8Array, from: Peer): R;

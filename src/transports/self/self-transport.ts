@@ -1,3 +1,5 @@
+import { withContext } from "../../base/errors.js";
+import { IDLE, Job, type Work } from "../../base/ready-queue.js";
 import type { Scheduler } from "../../base/scheduler.js";
 import { ByteBuffer } from "../byte-buffer.js";
 import { writeInTurn, type Pipe, type PipeReceiver } from "../pipe.js";
@@ -6,7 +8,7 @@ import type { Shortcut, TransportKind } from "../transport.js";
 const CAPACITY = 320 * 1024;
 
 /** One end of a pipe within a thread. What is written arrives at the end of the turn. */
-class SelfPipe implements Pipe {
+class SelfPipe implements Pipe, Work {
   readonly transport = "self";
   readonly device = "memory";
   readonly tuning = { batchBytes: 32 * 1024, inPlaceBytes: 1024 };
@@ -14,6 +16,7 @@ class SelfPipe implements Pipe {
   readonly detectsDeath = true;
   readonly grantsMemory = true;
   readonly other: SelfPipe;
+  private readonly delivery: Job;
   private receiver: PipeReceiver | undefined = undefined;
   private inbox = new ByteBuffer();
   private delivering = new ByteBuffer();
@@ -26,6 +29,7 @@ class SelfPipe implements Pipe {
     private readonly scheduler: Scheduler,
     other?: SelfPipe,
   ) {
+    this.delivery = new Job(scheduler.ready, this);
     this.other = other ?? new SelfPipe(scheduler, this);
   }
 
@@ -61,33 +65,37 @@ class SelfPipe implements Pipe {
   }
 
   endTurn(): void {
-    if (this.scheduler.overdue(this.inbox.length))
-      void this.scheduler.nextTurn().then(() => this.deliver());
-    else this.deliver();
+    this.deliveryDue = false;
+    this.delivery.run();
+  }
+
+  step(): number {
+    const { other, receiver, inbox } = this;
+    const { length } = inbox;
+    if (!receiver || this.paused || this.deliveryDue) return IDLE;
+    if (length === 0) {
+      if (other.closed) receiver.onEnd(undefined);
+      return IDLE;
+    }
+    // A handler may write to this end while it reads from it.
+    [this.inbox, this.delivering] = [this.delivering, inbox];
+    receiver.onData(inbox.bytes, inbox.view, inbox.start, inbox.position);
+    inbox.release();
+    if (other.awaitsRoom) {
+      other.awaitsRoom = false;
+      other.receiver?.onWritable();
+    }
+    return length;
+  }
+
+  fail(error: unknown): void {
+    this.receiver?.onEnd(withContext("the self lane", error));
   }
 
   private requestDelivery(): void {
     if (this.deliveryDue) return;
     this.deliveryDue = true;
     this.scheduler.atTurnEnd(this);
-  }
-
-  private deliver(): void {
-    const { other, receiver, inbox } = this;
-    this.deliveryDue = false;
-    if (!receiver || this.paused) return;
-    if (inbox.length === 0) {
-      if (other.closed) receiver.onEnd(undefined);
-      return;
-    }
-    // A handler may write to this end while it reads from it.
-    [this.inbox, this.delivering] = [this.delivering, inbox];
-    receiver.onData(inbox.bytes, inbox.view, inbox.start, inbox.position);
-    inbox.release();
-    if (other.closed) this.requestDelivery();
-    if (!other.awaitsRoom) return;
-    other.awaitsRoom = false;
-    other.receiver?.onWritable();
   }
 }
 

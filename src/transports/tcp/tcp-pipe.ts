@@ -39,7 +39,6 @@ export class TcpPipe implements SocketPipe, Pollable {
   private fd: number | undefined;
   private receiver: PipeReceiver | undefined = undefined;
   private paused = false;
-  private yielding = false;
   private afterBody = false;
   private streamBusy = false;
   private awaitsRoom = false;
@@ -176,17 +175,6 @@ export class TcpPipe implements SocketPipe, Pollable {
     this.receiver?.onData(bytes, view, 0, length);
     while (this.receiver?.destination() && this.poll());
     if (this.fd !== undefined) this.loop.watch(this);
-    // Node would read up to 32 more times before serving a timer.
-    if (length === scratch.length && this.loop.overdue(length)) this.yieldToLoop();
-  }
-
-  private yieldToLoop(): void {
-    this.yielding = true;
-    this.updateFlow();
-    void this.loop.nextTurn().then(() => {
-      this.yielding = false;
-      this.updateFlow();
-    });
   }
 
   /** One read on the descriptor. The end of the stream is left for the event loop to report. */
@@ -210,7 +198,7 @@ export class TcpPipe implements SocketPipe, Pollable {
 
   private updateFlow(): void {
     if (!this.receiver) return;
-    if ((this.paused && !this.failure) || this.yielding) this.socket.pause();
+    if (this.paused && !this.failure) this.socket.pause();
     else this.socket.resume();
   }
 

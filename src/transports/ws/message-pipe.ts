@@ -75,6 +75,10 @@ export abstract class MessagePipe implements Pipe {
     this.receiver?.onData(bytes, dataViewOf(bytes), 0, bytes.length);
   }
 
+  protected onTrickle(length: number): void {
+    this.receiver?.onTrickle?.(length);
+  }
+
   protected onText(): void {
     this.finish(malformed("a WebSocket text message, where ucxjs takes only binary ones"));
   }

@@ -1,3 +1,4 @@
+import type { Duplex } from "node:stream";
 import type { WebSocket } from "ws";
 import { copy } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
@@ -24,13 +25,16 @@ export function loadWs(): Promise<typeof import("ws")> {
 export class NodePipe extends MessagePipe {
   private paused = false;
 
-  /** `socket` has just opened. */
+  /** `socket` has just opened, on `stream`. */
   constructor(
     private readonly socket: WebSocket,
+    stream: Duplex,
     grantsMemory: boolean,
   ) {
     super(grantsMemory);
     socket.pause();
+    // On a slow link one message can take longer than a deadline that waits for signs of progress.
+    stream.on("data", (chunk: Buffer) => this.onTrickle(chunk.length));
     socket.on("message", (data: Buffer, binary) => (binary ? this.onBinary(data) : this.onText()));
     socket.on("close", (code) => this.onClosed(code));
     socket.on("error", (cause) =>

@@ -73,7 +73,7 @@ export class WsListener implements Server {
       return;
     }
     this.upgrader.handleUpgrade(request, socket, head, (webSocket) =>
-      this.onPipe(new NodePipe(webSocket, grant.grantMemory), {
+      this.onPipe(new NodePipe(webSocket, socket, grant.grantMemory), {
         host: unmapped(remoteAddress),
         port: remotePort,
       }),

@@ -34,7 +34,9 @@ class NodeWeb implements Web {
     signal.throwIfAborted();
     const socket = new WebSocket(url, { ...tls, headers, ...SOCKET_OPTIONS });
     const opened = new Promise<Pipe>((resolve, reject) => {
-      socket.once("open", () => resolve(new NodePipe(socket, grantMemory)));
+      socket.once("upgrade", (response) => {
+        socket.once("open", () => resolve(new NodePipe(socket, response.socket, grantMemory)));
+      });
       socket.on("error", (error) => reject(dialError(error)));
       socket.once("unexpected-response", (_request, { statusCode = 0 }) => {
         reject(refusal(statusCode));

@@ -3,7 +3,6 @@ import { formatSocketAddress, type SocketAddress } from "../../base/ip.js";
 import { Deferred } from "../../base/operation.js";
 import { randomId } from "../../base/scheduler.js";
 import { hex } from "../../base/text.js";
-import { FrameId } from "../../protocols/frame-ids.js";
 import type { Peer } from "../../protocols/peer/peer.js";
 import { ownEntries } from "../address/own-entries.js";
 import type { Attempt } from "../attempts.js";
@@ -12,10 +11,10 @@ import type { IncomingRequest } from "../incoming-request.js";
 import { selectShortcuts, type Selection, type ShortcutCandidate } from "../selection.js";
 import type { LocalWorker } from "../local-worker.js";
 import { ExtendedLink } from "./extended-link.js";
-import { encodeAnswer, encodeFailure, type Hello } from "./greeting.js";
+import { encodeAnswer, encodeRefusal, type Hello } from "./greeting.js";
 
 function refuse(handshake: Handshake, status: number, text: string): void {
-  handshake.write(encodeFailure(FrameId.Refusal, status, text));
+  handshake.write(encodeRefusal(status, text));
   handshake.close();
 }
 
@@ -40,11 +39,10 @@ export function answerGreeting(here: LocalWorker, handshake: Handshake, hello: H
   if (paired instanceof ExtendedLink) answerPaired(here, paired, handshake, hello);
   else if (refusal) refuse(handshake, refusal.status, refusal.message);
   else {
-    const link = ExtendedLink.create(here.context, `peer ${hex(uuid)}`, hello.errorMode);
+    const link = ExtendedLink.create(here.peers, hex(uuid), hello.errorMode);
+    link.agree(hello.terms);
     here.pairings.add(uuid, hello.serial, link.peer);
-    link.welcome(handshake, hello.limits, chosenByPeer(handshake), () =>
-      here.events.onInbound(link.peer),
-    );
+    link.welcome(handshake, chosenByPeer(handshake), () => here.events.onInbound(link.peer));
   }
 }
 
@@ -61,8 +59,9 @@ function answerPaired(
     handshake.close();
     return;
   }
-  link.welcome(handshake, hello.limits, chosenByPeer(handshake));
-  if (!peer.loopback)
+  link.agree(hello.terms);
+  link.welcome(handshake, chosenByPeer(handshake));
+  if (!peer.profile.isSelf)
     link.attempt.abort(new UcxError("UCS_ERR_CANCELED", "the peer's lane is used instead"));
 }
 
@@ -80,13 +79,7 @@ export function extendedRequest(
     errorMode: hello.errorMode,
     accept(here) {
       const faster = selectShortcuts(allow.shortcuts ? here.shortcuts : [], hello.address);
-      return acceptClient(
-        here,
-        handshake,
-        hello,
-        `peer ${formatSocketAddress(clientAddress)}`,
-        faster,
-      );
+      return acceptClient(here, handshake, hello, formatSocketAddress(clientAddress), faster);
     },
     reject: (reason) => refuse(handshake, statusOf("UCS_ERR_REJECTED"), reason),
   };
@@ -96,20 +89,21 @@ function acceptClient(
   here: LocalWorker,
   handshake: Handshake,
   hello: Hello,
-  name: string,
+  where: string,
   faster: Selection<ShortcutCandidate>,
 ): Peer {
-  const link = ExtendedLink.create(here.context, name, hello.errorMode);
+  const link = ExtendedLink.create(here.peers, where, hello.errorMode);
+  link.agree(hello.terms);
   const reasons = [
     ...faster.reasons,
     `${handshake.pipe.transport}: the connection to the listener`,
   ];
   if (faster.candidates.length === 0) {
-    link.welcome(handshake, hello.limits, reasons);
+    link.welcome(handshake, reasons);
     return link.peer;
   }
   const work = async (attempt: Attempt): Promise<void> => {
-    link.welcome(await redirect(here, handshake, faster, attempt), hello.limits, reasons);
+    link.welcome(await redirect(here, handshake, faster, attempt), reasons);
   };
   here.outgoing
     .run(work, undefined, link.attempt)
@@ -133,7 +127,7 @@ async function redirect(
   await Promise.allSettled(
     shortcuts.map((shortcut) => shortcut.listen(here.events.onShortcutPipe)),
   );
-  const ticket = randomId(here.context.surroundings.random);
+  const ticket = randomId(here.random);
   const back = new Deferred<Handshake>();
   here.expected.set(ticket, back.resolve);
   attempt.stage = "waiting for the client to move to a faster lane";

@@ -1,9 +1,9 @@
 import { malformed } from "../../base/errors.js";
 import { formatSocketAddress } from "../../base/ip.js";
-import { abortable } from "../../base/operation.js";
+import { abortable, Deferred } from "../../base/operation.js";
 import { hex } from "../../base/text.js";
 import type { Peer } from "../../protocols/peer/peer.js";
-import type { ErrorMode } from "../../protocols/settings.js";
+import type { ErrorMode } from "../../protocols/peer/settings.js";
 import type { WorkerAddress } from "../address/decode-address.js";
 import { ownEntries } from "../address/own-entries.js";
 import type { Attempt } from "../attempts.js";
@@ -13,7 +13,10 @@ import { NO_SERIAL } from "../native/wireup-message.js";
 import { selectShortcuts, type Candidate, type Selection } from "../selection.js";
 import { firstThatWorks, type LocalWorker } from "../local-worker.js";
 import { ExtendedLink } from "./extended-link.js";
-import { encodeHello, readAnswer, type Answer, type Hello } from "./greeting.js";
+import { encodeHello, readAnswer, termsOf, type Answer, type Hello } from "./greeting.js";
+
+/** How long to wait for the lane that a peer says it is dialling, before we ask again. */
+const CROSSING_MS = 250;
 
 export interface ClientOptions {
   readonly errorMode: ErrorMode;
@@ -32,7 +35,7 @@ function helloFrom(here: LocalWorker, { errorMode, clientId }: ClientOptions): H
     targetUuid: 0n,
     serial: NO_SERIAL,
     ticket: 0,
-    limits: here.context.settings.limits,
+    terms: termsOf(here.peers.settings),
     address,
   };
 }
@@ -74,41 +77,49 @@ export function dialAddress(
   serial: number,
   errorMode: ErrorMode,
 ): Peer {
-  const link = ExtendedLink.create(here.context, `peer ${hex(address.uuid)}`, errorMode);
+  const { uuid } = address;
+  const link = ExtendedLink.create(here.peers, hex(uuid), errorMode, uuid === here.uuid);
   const { peer, attempt } = link;
-  const hello = {
-    ...helloFrom(here, { errorMode, clientId: undefined }),
-    targetUuid: address.uuid,
-    serial,
-  };
-  peer.loopback = address.uuid === here.uuid;
-  here.pairings.add(address.uuid, serial, peer);
+  const hello = { ...helloFrom(here, { errorMode, clientId: undefined }), targetUuid: uuid };
+  here.pairings.add(uuid, serial, peer);
   const work = async (): Promise<void> => {
-    const { handshake, answer } = await firstThatWorks(
-      selection.candidates,
-      attempt.signal,
-      (candidate) => greetOn(here, candidate, hello, attempt),
-    );
-    if (answer.type === "welcome") {
-      link.start(handshake, answer.limits, selection.reasons);
-      return;
+    for (let asked = serial; ;) {
+      const { handshake, answer } = await firstThatWorks(
+        selection.candidates,
+        attempt.signal,
+        (candidate) => greetOn(here, candidate, { ...hello, serial: asked }, attempt),
+      );
+      if (answer.type === "welcome") {
+        link.agree(answer.terms);
+        link.start(handshake, selection.reasons);
+        return;
+      }
+      handshake.close();
+      if (answer.type === "redirect") throw malformed("a redirect from a worker's own address");
+      // The peer's lane will not be given to an endpoint that is closing.
+      if (asked !== NO_SERIAL && here.pairings.find(uuid, serial) !== peer) asked = NO_SERIAL;
+      else await awaitCrossingLane(peer, attempt);
     }
-    handshake.close();
-    if (answer.type === "redirect") throw malformed("a redirect from a worker's own address");
-    attempt.stage = "waiting for the lane that the peer is dialling";
-    await abortable(peer.ready.promise, attempt.signal);
   };
   here.outgoing.run(work, undefined, attempt).catch((error: unknown) => {
-    if (!peer.route || peer.loopback) peer.fail(error);
+    if (!peer.route || peer.profile.isSelf) peer.fail(error);
   });
   return peer;
+}
+
+/** The peer's lane aborts the attempt. If this resolves, its dial may have been given up. */
+function awaitCrossingLane(peer: Peer, attempt: Attempt): Promise<unknown> {
+  const waited = new Deferred<undefined>();
+  const cancel = peer.host.scheduler.after(CROSSING_MS, () => waited.resolve(undefined));
+  attempt.stage = "waiting for the lane that the peer is dialling";
+  return abortable(waited.promise, attempt.signal, cancel);
 }
 
 /** Asks a ucxjs listener to accept us, over a pipe that is open to it. */
 export async function requestAcceptance(
   here: LocalWorker,
   first: Handshake,
-  name: string,
+  where: string,
   options: ClientOptions,
   attempt: Attempt,
 ): Promise<Peer> {
@@ -140,7 +151,8 @@ export async function requestAcceptance(
     handshake.close();
     throw malformed(`a listener answered "${answer.type}"`);
   }
-  const link = ExtendedLink.create(here.context, name, options.errorMode);
-  link.start(handshake, answer.limits, reasons);
+  const link = ExtendedLink.create(here.peers, where, options.errorMode);
+  link.agree(answer.terms);
+  link.start(handshake, reasons);
   return link.peer;
 }

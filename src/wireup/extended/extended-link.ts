@@ -1,16 +1,13 @@
 import { malformed, type UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
-import type { Cancel } from "../../base/scheduler.js";
-import type { Context } from "../../protocols/context.js";
-import { FrameId, frameName } from "../../protocols/frame-ids.js";
-import { closeGracefully, LINGER_MS } from "../../protocols/peer/closing.js";
-import { openAllowances, type ReceiveLimits } from "../../protocols/peer/flow.js";
-import { Peer, type Link } from "../../protocols/peer/peer.js";
-import type { ErrorMode } from "../../protocols/settings.js";
+import type { PeerTable } from "../../protocols/peer/peer-table.js";
+import type { Link, Peer } from "../../protocols/peer/peer.js";
+import type { ErrorMode } from "../../protocols/peer/settings.js";
+import { ALL_FEATURES, Feature, FrameId, frameName } from "../../protocols/wire/frame-ids.js";
 import type { Lane } from "../../transports/lane.js";
 import { Attempt } from "../attempts.js";
 import type { Handshake } from "../handshake.js";
-import { encodeAnswer, encodeFailure, readFailure } from "./greeting.js";
+import { encodeAnswer, failurePayload, readFailure, termsOf, type Terms } from "./greeting.js";
 
 /** The lane itself names the endpoint, so the id in UCX's frames is only a placeholder. */
 const ANY_ID = 1;
@@ -19,105 +16,108 @@ const ANY_ID = 1;
 export class ExtendedLink implements Link {
   /** Our own try at getting a lane. It is called off if the peer's comes first. */
   readonly attempt = new Attempt();
+  private lane: Lane | undefined = undefined;
   private saidGoodbye = false;
-  private heardGoodbye = false;
-  private stopLingering: Cancel | undefined = undefined;
+  /** The peer has ended the connection, or needs only our goodbye to. */
+  private heard: "goodbye" | "fault" | undefined = undefined;
 
-  static create(context: Context, name: string, errorMode: ErrorMode): ExtendedLink {
-    return new Peer(context, name, errorMode, (peer) => new ExtendedLink(peer)).link;
+  /** `where` is the peer's address, URL or uuid. */
+  static create(
+    peers: PeerTable,
+    where: string,
+    errorMode: ErrorMode,
+    isSelf = false,
+  ): ExtendedLink {
+    return peers.add(
+      { kind: "ucxjs", name: `peer ${where}`, errorMode, remoteId: ANY_ID, isSelf },
+      (peer) => new ExtendedLink(peer, peers, where),
+    );
   }
 
-  private constructor(readonly peer: Peer) {
-    peer.extended = true;
-    peer.remoteId = ANY_ID;
+  private constructor(
+    readonly peer: Peer,
+    private readonly peers: PeerTable,
+    private readonly where: string,
+  ) {}
+
+  /** Takes what the peer has said of itself. Call it before the lane starts. */
+  agree({ limits, features, maxFrameBytes, name }: Terms): void {
+    const { peer, where } = this;
+    if (this.lane) return; // The second end of an endpoint that is joined to itself.
+    peer.learn({
+      limits,
+      features: features & ALL_FEATURES,
+      maxFrameBytes,
+      // Where it is stays in, so that a name cannot pass for another peer.
+      name: name === undefined ? peer.name : `peer ${name} (${where})`,
+    });
   }
 
   /** Answers a greeting, and starts on its lane. `announce` runs before any frame is delivered. */
-  welcome(
-    handshake: Handshake,
-    theirs: ReceiveLimits,
-    reasons: readonly string[],
-    announce?: () => void,
-  ): void {
-    const { peer } = this;
+  welcome(handshake: Handshake, reasons: readonly string[], announce?: () => void): void {
+    const { peer, peers } = this;
     if (!peer.ended)
-      handshake.write(encodeAnswer({ type: "welcome", limits: peer.context.settings.limits }));
-    this.start(handshake, theirs, reasons, announce);
+      handshake.write(encodeAnswer({ type: "welcome", terms: termsOf(peers.settings) }));
+    this.start(handshake, reasons, announce);
   }
 
-  start(
-    handshake: Handshake,
-    theirs: ReceiveLimits,
-    reasons: readonly string[],
-    announce?: () => void,
-  ): void {
-    const { peer } = this;
-    handshake.handOver(peer, (lane) => {
-      if (peer.route) return; // The second end of a loopback.
-      openAllowances(peer, theirs);
-      peer.establish(lane, reasons);
+  start(handshake: Handshake, reasons: readonly string[], announce?: () => void): void {
+    handshake.handOver(this.peer, (lane) => {
+      if (this.lane) return;
+      this.peer.wire((this.lane = lane), reasons);
       announce?.();
     });
   }
 
   onFrame(id: number, frame: Reader): void {
-    if (id === FrameId.Goodbye) this.onGoodbye();
-    else if (id === FrameId.Fault) {
-      const fault = readFailure(frame, "the peer ended the connection");
-      this.saidGoodbye = true; // It needs no fault in return.
-      this.peer.fail(fault);
-    } else throw malformed(`an unexpected ${frameName(id)} frame`);
+    const { peer } = this;
+    if (id !== FrameId.Goodbye && id !== FrameId.Fault)
+      throw malformed(`an unexpected ${frameName(id)} frame`);
+    const fault = id === FrameId.Fault && readFailure(frame, "the peer ended the connection");
+    this.heard = fault ? "fault" : "goodbye";
+    if (fault) peer.fail(fault);
+    else peer.lifecycle.raise("goodbye");
   }
 
-  onLaneEnd(_lane: Lane, error: Error | undefined): void {
-    this.stopLingering?.();
-    this.peer.end(this.saidGoodbye || this.heardGoodbye ? undefined : this.peer.lost(error));
+  onLaneEnd(lane: Lane, error: Error | undefined): void {
+    this.peers.stopLingering(lane);
+    this.peer.lifecycle.raise("laneEnd", error);
   }
 
   requestRemoteId(): void {
     // There is none to ask for.
   }
 
-  disconnect(): void {
-    const { lane } = this.peer;
+  takeLeave(lane: Lane): void {
     this.saidGoodbye = true;
-    lane?.begin(FrameId.Goodbye, 0);
-    lane?.commit();
-    if (this.heardGoodbye) this.peer.end();
+    this.sendLastReceipt(lane);
+    lane.begin(FrameId.Goodbye, 0);
+    lane.commit();
   }
 
   release(error: UcxError | undefined): void {
+    const { peer, lane } = this;
+    this.attempt.abort(error ?? peer.lifecycle.closedHere());
+    if (lane?.closed !== false) return;
+    if (error && this.heard !== "fault") this.sendFault(lane, error);
+    else if (this.saidGoodbye) this.sendLastReceipt(lane);
+  }
+
+  /** A peer that is too busy to ask before we have gone learns from this what has arrived. */
+  private sendLastReceipt(lane: Lane): void {
+    if (!this.heard && this.peer.has(Feature.Receipts)) this.peer.sendReceipt(lane);
+  }
+
+  private sendFault(lane: Lane, error: UcxError): void {
     const { peer } = this;
-    const { lane } = peer;
-    this.attempt.abort(error ?? peer.closedHere());
-    if (!error || this.saidGoodbye || lane?.closed !== false) return;
-    const fault = encodeFailure(
-      FrameId.Fault,
-      error.status,
-      error.message.replace(`${peer.name}: `, ""),
-    );
-    lane.payload(fault, 0, fault.length);
+    const text = error.message.replace(`${peer.name}: `, "");
+    const fault = failurePayload(error.status, text, peer.maxFrameBytes);
+    lane.begin(FrameId.Fault, fault.length).raw(fault);
     if (lane.pipe.detectsDeath || error.code === "UCS_ERR_ENDPOINT_TIMEOUT") return;
     // Closing a socket with unread input resets it, and the reset can overtake the fault.
     peer.disownLane(lane);
     lane.ignoreInput();
     lane.flush();
-    const { scheduler, lingering } = peer.context;
-    const stop = (): void => {
-      cancel();
-      lingering.delete(stop);
-      lane.close();
-    };
-    const cancel = scheduler.after(LINGER_MS, stop);
-    lingering.add((this.stopLingering = stop));
-  }
-
-  /** What we have sent still goes out, unless that takes credit which will never come. */
-  private onGoodbye(): void {
-    const { peer } = this;
-    this.heardGoodbye = true;
-    peer.refusal ??= peer.closedThere();
-    if (this.saidGoodbye || peer.outbox.starved) peer.end();
-    else void closeGracefully(peer, { refusal: peer.refusal, awaitMatches: true });
+    this.peers.linger(lane);
   }
 }

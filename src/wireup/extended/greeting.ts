@@ -2,10 +2,14 @@ import { codeOf, malformed, UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
 import { decodeText } from "../../base/text.js";
 import type { U64 } from "../../base/u64.js";
-import type { Writer } from "../../base/writer.js";
-import { FrameId, frameName } from "../../protocols/frame-ids.js";
-import type { ReceiveLimits } from "../../protocols/peer/flow.js";
-import type { ErrorMode } from "../../protocols/settings.js";
+import { encode, type Writer } from "../../base/writer.js";
+import { ALL_FEATURES, FrameId, frameName } from "../../protocols/wire/frame-ids.js";
+import type { ReceiveLimits } from "../../protocols/peer/channels.js";
+import {
+  MIN_FRAME_BYTES,
+  type ErrorMode,
+  type ProtocolSettings,
+} from "../../protocols/peer/settings.js";
 import { PROTOCOL_VERSION } from "../address/own-entries.js";
 import {
   readAddress,
@@ -19,6 +23,21 @@ import { errorModeCode, readErrorMode } from "../native/wireup-message.js";
 // How two ucxjs workers open a lane. Each message starts with its sender's version, and a later
 // version may only add fields at the end, which an earlier one ignores.
 
+/** What each side says of itself. */
+export interface Terms {
+  readonly limits: ReceiveLimits;
+  /** `Feature` bits. The first release states nothing from here on, and has no feature. */
+  readonly features: number;
+  /** The longest frame that it takes. */
+  readonly maxFrameBytes: number | undefined;
+  /** The worker's name, if it has one. In terms that were read, it is escaped. */
+  readonly name: string | undefined;
+}
+
+export function termsOf({ limits, maxReceiveFrameBytes, name }: ProtocolSettings): Terms {
+  return { limits, features: ALL_FEATURES, maxFrameBytes: maxReceiveFrameBytes, name };
+}
+
 export interface Hello {
   readonly errorMode: ErrorMode;
   /** By address: the worker that is meant, and the serial number that pairs the endpoint. */
@@ -26,13 +45,13 @@ export interface Hello {
   readonly serial: number;
   /** Other than 0 when following a redirect. */
   readonly ticket: U64;
-  readonly limits: ReceiveLimits;
+  readonly terms: Terms;
   /** The sender's uuid, client id and in-process transports. */
   readonly address: PackedAddress;
 }
 
 export type Answer =
-  | { readonly type: "welcome"; readonly limits: ReceiveLimits }
+  | { readonly type: "welcome"; readonly terms: Terms }
   /** Accepted, but on a faster lane: dial this address, and show the ticket. */
   | { readonly type: "redirect"; readonly ticket: U64; readonly address: PackedAddress }
   /** The other side is dialling too, and its lane will serve both. */
@@ -57,6 +76,21 @@ function readLimits(frame: Reader): ReceiveLimits {
   return Object.fromEntries(values) as ReceiveLimits;
 }
 
+function writeOptionalTerms(out: Writer, { features, maxFrameBytes, name }: Terms): void {
+  if (maxFrameBytes === undefined) return;
+  const text = new TextEncoder().encode(name);
+  out.u32(features).u32(maxFrameBytes).u8(text.length).raw(text);
+}
+
+/** Reads the terms that end a message, if it has them. */
+function readTerms(frame: Reader, limits: ReceiveLimits): Terms {
+  if (frame.remaining === 0)
+    return { limits, features: 0, maxFrameBytes: undefined, name: undefined };
+  const [features, maxFrameBytes] = [frame.u32(), frame.u32()];
+  if (maxFrameBytes < MIN_FRAME_BYTES) throw malformed(`a frame limit of ${maxFrameBytes}`);
+  return { limits, features, maxFrameBytes, name: decodeText(frame.take(frame.u8())) || undefined };
+}
+
 function readVersion(frame: Reader): void {
   if (frame.u8() < 1) throw malformed("protocol version 0");
 }
@@ -64,22 +98,19 @@ function readVersion(frame: Reader): void {
 export function encodeHello(hello: Hello): Uint8Array {
   return encodeFrame(FrameId.Hello, (out) => {
     out.u8(PROTOCOL_VERSION).u8(errorModeCode(hello.errorMode)).u16(hello.serial);
-    writeLimits(out.u64(hello.targetUuid).u64(hello.ticket), hello.limits);
+    writeLimits(out.u64(hello.targetUuid).u64(hello.ticket), hello.terms.limits);
     writeAddress(out, hello.address, WORKER_FORM);
+    writeOptionalTerms(out, hello.terms);
   });
 }
 
 export function readHello(id: number, frame: Reader): Hello {
   if (id !== FrameId.Hello) throw malformed(`a ${frameName(id)} frame in place of a greeting`);
   readVersion(frame);
-  return {
-    errorMode: readErrorMode(frame.u8()),
-    serial: frame.u16(),
-    targetUuid: frame.bigint(),
-    ticket: frame.u64(),
-    limits: readLimits(frame),
-    address: readAddress(frame, WORKER_FORM),
-  };
+  const [errorMode, serial] = [readErrorMode(frame.u8()), frame.u16()];
+  const [targetUuid, ticket] = [frame.bigint(), frame.u64()];
+  const [limits, address] = [readLimits(frame), readAddress(frame, WORKER_FORM)];
+  return { errorMode, serial, targetUuid, ticket, address, terms: readTerms(frame, limits) };
 }
 
 export function encodeAnswer(answer: Answer): Uint8Array {
@@ -88,8 +119,10 @@ export function encodeAnswer(answer: Answer): Uint8Array {
   ];
   return encodeFrame(id, (out) => {
     out.u8(PROTOCOL_VERSION);
-    if (answer.type === "welcome") writeLimits(out, answer.limits);
-    if (answer.type === "redirect")
+    if (answer.type === "welcome") {
+      writeLimits(out, answer.terms.limits);
+      writeOptionalTerms(out, answer.terms);
+    } else if (answer.type === "redirect")
       writeAddress(out.u64(answer.ticket), answer.address, WORKER_FORM);
   });
 }
@@ -98,7 +131,8 @@ export function encodeAnswer(answer: Answer): Uint8Array {
 export function readAnswer(id: number, frame: Reader): Answer {
   if (id === FrameId.Refusal) throw readFailure(frame, "the peer refused the connection");
   readVersion(frame);
-  if (id === FrameId.Welcome) return { type: "welcome", limits: readLimits(frame) };
+  if (id === FrameId.Welcome)
+    return { type: "welcome", terms: readTerms(frame, readLimits(frame)) };
   if (id === FrameId.Redirect)
     return { type: "redirect", ticket: frame.u64(), address: readAddress(frame, WORKER_FORM) };
   if (id === FrameId.Crossed) return { type: "crossed" };
@@ -106,13 +140,15 @@ export function readAnswer(id: number, frame: Reader): Answer {
 }
 
 /** A refusal or a fault: a status, and words for the other side's error message. */
-export function encodeFailure(
-  id: typeof FrameId.Refusal | typeof FrameId.Fault,
-  status: number,
-  text: string,
-): Uint8Array {
-  const bytes = new TextEncoder().encode(text).subarray(0, MAX_TEXT_BYTES);
-  return encodeFrame(id, (out) => out.u8(status).u16(bytes.length).raw(bytes));
+export function failurePayload(status: number, text: string, maxFrameBytes = Infinity): Uint8Array {
+  const bytes = new TextEncoder()
+    .encode(text)
+    .subarray(0, Math.min(MAX_TEXT_BYTES, maxFrameBytes - 3));
+  return encode((out) => out.u8(status).u16(bytes.length).raw(bytes));
+}
+
+export function encodeRefusal(status: number, text: string): Uint8Array {
+  return encodeFrame(FrameId.Refusal, (out) => out.raw(failurePayload(status, text)));
 }
 
 export function readFailure(frame: Reader, context: string): UcxError {

@@ -2,9 +2,10 @@ import { malformed, UcxError } from "../../base/errors.js";
 import { formatSocketAddress } from "../../base/ip.js";
 import type { Reader } from "../../base/reader.js";
 import { randomId, type Cancel } from "../../base/scheduler.js";
-import { FrameId, frameName } from "../../protocols/frame-ids.js";
-import { linger } from "../../protocols/peer/closing.js";
+import { FrameId, frameName } from "../../protocols/wire/frame-ids.js";
+import { connectionLost } from "../../protocols/peer/lifecycle.js";
 import type { Link, Peer } from "../../protocols/peer/peer.js";
+import type { Profile } from "../../protocols/peer/profile.js";
 import type { Lane } from "../../transports/lane.js";
 import { workerEntries } from "../address/tcp-entry.js";
 import { Attempt } from "../attempts.js";
@@ -36,12 +37,9 @@ export interface AddressLinkHost {
  * work whatever error mode the other side has chosen.
  */
 export class AddressLink implements Link {
-  /** The peer's data ports, by which the lanes that it dials are recognised. */
-  readonly senders = new Set<string>();
-  serial = NO_SERIAL;
+  private serial = NO_SERIAL;
   /** The lane that carried the peer's wireup message. It lasts as long as the peer's endpoint. */
-  wiredLane: Lane | undefined = undefined;
-
+  private wiredLane: Lane | undefined = undefined;
   private readonly attempt = new Attempt();
   private outbound: Lane | undefined = undefined;
   private lease: Lease | undefined = undefined;
@@ -51,23 +49,40 @@ export class AddressLink implements Link {
   private requested = false;
   private cancelRequestDeadline: Cancel | undefined = undefined;
   private leaving = false;
-  /** Set once the outbound lane is lost; the others are then read to their end. */
-  private loss: UcxError | undefined = undefined;
+  /** The outbound lane is lost; the others are then read to their end. */
+  private lost = false;
 
   constructor(
     readonly peer: Peer,
     private readonly host: AddressLinkHost,
-  ) {
-    peer.routesById = true;
+  ) {}
+
+  get anonymous(): boolean {
+    return this.peer.profile.kind === "anonymous";
   }
 
   /** One that closes still pairs while it has sends to flush, or may be paired over there already. */
   get canPair(): boolean {
-    return this.requested || !(this.leaving || this.loss);
+    return this.requested || !(this.leaving || this.lost);
   }
 
   get hasInbound(): boolean {
     return this.inboundLanes().length > 0;
+  }
+
+  identify(serial: number, facts: Pick<Profile, "name" | "errorMode" | "putsOnRequest">): void {
+    this.serial = serial;
+    this.peer.learn({ ...facts, kind: "address" });
+  }
+
+  /** The peer's wireup message has come on this lane. */
+  noteWiredLane(lane: Lane): void {
+    this.wiredLane = lane;
+  }
+
+  /** Whether the lane has to stay this link's. */
+  needs(lane: Lane): boolean {
+    return lane === this.peer.lane || lane === this.wiredLane;
   }
 
   /** Opens the outbound lane. A failure ends the peer. */
@@ -82,7 +97,7 @@ export class AddressLink implements Link {
       handshake.handOver(peer, (lane) => {
         this.outbound = lane;
         if (this.due !== undefined) this.send(this.due);
-        peer.establish(lane, selection.reasons);
+        peer.wire(lane, selection.reasons);
       });
     };
     this.host.here.outgoing
@@ -90,7 +105,7 @@ export class AddressLink implements Link {
       .catch((error: unknown) => peer.fail(error));
   }
 
-  send(type: number): void {
+  send(type: number, ids: Pick<Profile, "errorMode" | "remoteId"> = this.peer.profile): void {
     const { peer, outbound, serial } = this;
     this.due = outbound ? undefined : type;
     if (!outbound) return;
@@ -104,46 +119,46 @@ export class AddressLink implements Link {
     );
     const { identity } = here.requireNetwork();
     const entries = workerEntries([...ports.values()], here.published?.length ?? 0, identity);
-    const { errorMode, id: sourceId, remoteId: destinationId } = peer;
+    const { errorMode, remoteId: destinationId } = ids;
     sendWireupMessage(outbound, {
       type,
       errorMode,
       serial,
-      sourceId,
+      sourceId: peer.id,
       destinationId,
       address: { uuid: here.uuid, entries },
     });
+    if (type === WireupType.EndpointRemoved) peer.ledger.noteAnswer(outbound.framesSent);
   }
 
   onRequest(message: WireupMessage): void {
     const { peer } = this;
-    if (this.requested) checkErrorMode(peer.errorMode, message.errorMode);
-    peer.errorMode = message.errorMode;
-    peer.remoteId = message.sourceId;
+    if (this.requested) checkErrorMode(peer.profile.errorMode, message.errorMode);
     // When both have asked, only the worker with the higher uuid answers.
     const crossed = this.requested && (message.address.uuid ?? 0n) > this.host.here.uuid;
-    if (!crossed) this.send(WireupType.Reply);
-    this.onReply(message);
+    // The reply has to precede the sends that have waited for the id.
+    if (!crossed)
+      this.send(WireupType.Reply, { errorMode: message.errorMode, remoteId: message.sourceId });
+    this.cancelRequestDeadline?.();
+    peer.learn({ errorMode: message.errorMode, remoteId: message.sourceId });
   }
 
   onReply(message: WireupMessage): void {
-    const { remoteId } = this.peer;
+    const { remoteId } = this.peer.profile;
     if (remoteId !== 0 && remoteId !== message.sourceId)
       throw new UcxError("UCS_ERR_CONNECTION_RESET", "the peer closed its endpoint during wireup");
     this.cancelRequestDeadline?.();
-    this.peer.remoteId = message.sourceId;
-    this.peer.liveness.start();
-    this.peer.outbox.pump();
+    this.peer.learn({ remoteId: message.sourceId });
   }
 
   requestRemoteId(): void {
     if (this.requested) return;
     const { peer } = this;
-    const { connectMs } = peer.context.settings.timeouts;
+    const { connectMs } = peer.host.settings.timeouts;
     this.requested = true;
     this.send(WireupType.Request);
-    this.cancelRequestDeadline = peer.context.scheduler.after(connectMs, () => {
-      const causes = `it is not progressing, cannot reach our data port, or is not in error mode "${peer.errorMode}"`;
+    this.cancelRequestDeadline = peer.host.scheduler.after(connectMs, () => {
+      const causes = `it is not progressing, cannot reach our data port, or is not in error mode "${peer.profile.errorMode}"`;
       peer.fail(
         new UcxError(
           "UCS_ERR_TIMED_OUT",
@@ -160,22 +175,26 @@ export class AddressLink implements Link {
 
   onLaneEnd(lane: Lane, error: Error | undefined): void {
     const { peer } = this;
-    peer.dropLane(lane);
-    if (this.leaving) peer.end();
-    else if (lane === this.outbound) this.onOutboundLost(peer.lost(error));
-    else if (this.loss || (peer.anonymous && !this.outbound)) {
-      if (!this.hasInbound) peer.end(this.loss ?? peer.lost(error));
-    } else if (error || this.hasUnfinishedInput()) peer.end(peer.lost(error));
+    const { lifecycle } = peer;
+    peer.disownLane(lane);
+    if (lane === this.outbound) {
+      this.lost = true;
+      lifecycle.raise("hangUp", connectionLost(peer.name, error));
+    }
+    if (this.leaving) lifecycle.raise("laneEnd");
+    else if (this.lost || (this.anonymous && !this.outbound)) {
+      if (!this.hasInbound) lifecycle.raise("laneEnd", error);
+    } else if (error || this.hasUnfinishedInput()) lifecycle.raise("laneEnd", error);
     else if (lane === this.wiredLane) confirmDeparture(peer);
-    else if (this.requested && peer.remoteId === 0) {
-      const message = `the peer dropped its endpoint instead of answering; is its error mode "${peer.errorMode}" too?`;
+    else if (this.requested && peer.profile.remoteId === 0) {
+      const message = `the peer dropped its endpoint instead of answering; is its error mode "${peer.profile.errorMode}" too?`;
       peer.fail(new UcxError("UCS_ERR_CONNECTION_RESET", message));
     }
   }
 
-  disconnect(): void {
+  takeLeave(lane: Lane): void {
     this.leaving = true;
-    afterAnswersAreRead(this.peer, () => this.endBetweenMessages());
+    afterAnswersAreRead(this.peer, lane, () => this.endBetweenMessages(lane));
   }
 
   /**
@@ -183,7 +202,7 @@ export class AddressLink implements Link {
    * sender whose message is cut has to fail, or its flush would vouch for that message.
    */
   release(error: UcxError | undefined): void {
-    this.attempt.abort(error ?? this.peer.closedHere());
+    this.attempt.abort(error ?? this.peer.lifecycle.closedHere());
     this.cancelRequestDeadline?.();
     this.lease?.release();
     this.host.onRelease(
@@ -192,11 +211,10 @@ export class AddressLink implements Link {
     );
   }
 
-  private endBetweenMessages(): void {
-    const { peer } = this;
-    if (peer.lane && this.isMidMessage())
-      peer.flusher.ping(peer.lane, () => this.endBetweenMessages());
-    else peer.end();
+  private endBetweenMessages(lane: Lane): void {
+    const { ledger, lifecycle } = this.peer;
+    if (this.isMidMessage()) ledger.whenRead(lane, () => this.endBetweenMessages(lane));
+    else lifecycle.raise("parted");
   }
 
   private inboundLanes(): Lane[] {
@@ -204,20 +222,12 @@ export class AddressLink implements Link {
   }
 
   private hasUnfinishedInput(): boolean {
-    return this.peer.context.fragments.awaits(this.peer);
+    return this.host.here.fragments.awaits(this.peer);
   }
 
   /** A posted receive can still match a rendezvous after the close has flushed. */
   private isMidMessage(): boolean {
-    return this.hasUnfinishedInput() || this.peer.owed > 0;
-  }
-
-  private onOutboundLost(loss: UcxError): void {
-    const { peer } = this;
-    this.loss = loss;
-    peer.stopSending(loss);
-    if (this.hasInbound) linger(peer, loss);
-    else peer.end(loss);
+    return this.hasUnfinishedInput() || this.peer.ledger.isOwed;
   }
 
   private async openLane({ device, remote }: SocketCandidate): Promise<Handshake> {
@@ -229,7 +239,7 @@ export class AddressLink implements Link {
     attempt.stage = `waiting for the peer's data port ${formatSocketAddress(remote)}`;
     const handshake = new Handshake(await here.requireNetwork().connect(remote, attempt.signal));
     // Native shares a socket between lanes with the same number, and counts its own from 0.
-    const key = randomId(here.context.surroundings.random);
+    const key = randomId(here.random);
     handshake.write(encodeConnectionRequest({ toEndpoint: false, key, sender: lease.address }));
     return guarded(handshake, async () => {
       const { id, frame } = await handshake.readFrame(attempt.signal);

@@ -1,9 +1,8 @@
 import { ignore, malformed } from "../../base/errors.js";
 import { formatSocketAddress, type SocketAddress } from "../../base/ip.js";
 import { hex } from "../../base/text.js";
-import { closeGracefully } from "../../protocols/peer/closing.js";
-import { Peer } from "../../protocols/peer/peer.js";
-import type { ErrorMode } from "../../protocols/settings.js";
+import type { Peer } from "../../protocols/peer/peer.js";
+import type { ErrorMode } from "../../protocols/peer/settings.js";
 import type { Lane } from "../../transports/lane.js";
 import type { PackedAddress } from "../address/packed-address.js";
 import { putsOnRequest, tcpAddresses } from "../address/tcp-entry.js";
@@ -19,13 +18,15 @@ import { WireupType, type WireupMessage } from "./wireup-message.js";
  * comes from, so it joins an endpoint to that port if there is one, and is anonymous until then.
  */
 export class AddressLinks implements AddressLinkHost {
+  /** Links by their peers' data ports, by which the lanes that those dial are recognised. */
   private readonly bySender = new Map<string, Set<AddressLink>>();
+  private readonly senders = new Map<AddressLink, Set<string>>();
 
   constructor(readonly here: LocalWorker) {}
 
   /** Whether we have an endpoint to the worker with this data port. */
   expects(sender: SocketAddress): boolean {
-    return this.linksFrom(formatSocketAddress(sender)).some(({ peer }) => !peer.anonymous);
+    return this.linksFrom(formatSocketAddress(sender)).some(({ anonymous }) => !anonymous);
   }
 
   connect(
@@ -36,10 +37,9 @@ export class AddressLinks implements AddressLinkHost {
   ): Peer {
     const waiting = senderKeys(address)
       .flatMap((key) => this.linksFrom(key))
-      .find(({ peer }) => peer.anonymous && !peer.refusal);
+      .find(({ anonymous, peer }) => anonymous && !peer.lifecycle.refusal);
     const link = waiting ?? this.create("");
-    link.peer.errorMode = errorMode;
-    this.identify(link, address, serial);
+    this.identify(link, address, serial, errorMode);
     link.dial(selection);
     return link.peer;
   }
@@ -47,7 +47,7 @@ export class AddressLinks implements AddressLinkHost {
   acceptLane(handshake: Handshake, sender: SocketAddress): void {
     const key = formatSocketAddress(sender);
     const known = this.linksFrom(key).find(
-      (link) => !link.peer.anonymous && !link.peer.refusal && !link.hasInbound,
+      (link) => !link.anonymous && !link.peer.lifecycle.refusal && !link.hasInbound,
     );
     const link = known ?? this.create(key);
     this.addSender(link, key);
@@ -56,7 +56,7 @@ export class AddressLinks implements AddressLinkHost {
   }
 
   onWireup(source: AddressLink, message: WireupMessage, lane: Lane): void {
-    const named = this.linkOf(this.here.context.peers.get(message.destinationId));
+    const named = this.linkOf(this.here.peers.find(message.destinationId));
     switch (message.type) {
       case WireupType.Request:
       case WireupType.Reply:
@@ -68,20 +68,21 @@ export class AddressLinks implements AddressLinkHost {
         if (!named) this.reportRemoved(message);
         break;
       case WireupType.EndpointRemoved:
-        named?.peer.end(named.peer.lost(undefined));
+        named?.peer.lifecycle.raise("laneEnd");
         break;
     }
   }
 
   onRelease(link: AddressLink, lanesToKeep: readonly Lane[]): void {
-    const [name = ""] = link.senders;
+    const senders = this.senders.get(link) ?? new Set();
+    const [name = ""] = senders;
+    this.senders.delete(link);
     for (const lane of this.here.closed ? [] : lanesToKeep) {
-      const heir = this.create(name);
-      for (const key of link.senders) this.addSender(heir, key);
-      heir.peer.ams = link.peer.ams; // Later active messages must not overtake those that wait.
-      moveLane(lane, link, heir);
+      const successor = this.create(name, link.peer);
+      for (const key of senders) this.addSender(successor, key);
+      link.peer.giveLane(lane, successor.peer);
     }
-    for (const key of link.senders) {
+    for (const key of senders) {
       const links = this.bySender.get(key);
       if (links?.delete(link) && links.size === 0) this.bySender.delete(key);
     }
@@ -98,10 +99,10 @@ export class AddressLinks implements AddressLinkHost {
     const opening = type === WireupType.Request && destinationId === 0;
     const known = opening ? this.partnerFor(message) : named;
     if (!known && !opening) return;
-    const link = known ?? (source.peer.anonymous ? source : this.create(""));
+    const link = known ?? (source.anonymous ? source : this.create(""));
     this.bind(lane, source, link);
     try {
-      if (!known) this.identify(link, address, serial);
+      if (!known) this.identify(link, address, serial, message.errorMode);
       if (type === WireupType.Request) link.onRequest(message);
       else link.onReply(message);
       if (known) return;
@@ -119,53 +120,50 @@ export class AddressLinks implements AddressLinkHost {
 
   /** The lane belongs to `link` from now on. */
   private bind(lane: Lane, source: AddressLink, link: AddressLink): void {
-    link.wiredLane = lane;
-    if (link === source || lane === source.peer.lane || lane === source.wiredLane) return;
-    moveLane(lane, source, link);
+    link.noteWiredLane(lane);
+    if (link === source || source.needs(lane)) return;
     const { peer } = source;
-    if (!peer.anonymous || source.hasInbound) return;
+    peer.giveLane(lane, link.peer);
+    if (!source.anonymous || source.hasInbound) return;
     // Fragments still to come on the lane complete the messages that began under its old owner.
-    if (peer.pending.empty) peer.end();
-    else void link.peer.closed.promise.then(() => peer.end(peer.lost(undefined)));
+    if (peer.ledger.isEmpty) peer.lifecycle.raise("parted");
+    else void link.peer.lifecycle.closed.then(() => peer.lifecycle.raise("laneEnd"));
   }
 
   /** Native's keepalive asks after an endpoint of ours that has gone. */
   private reportRemoved(message: WireupMessage): void {
     const link = this.create("");
-    const { peer } = link;
-    peer.errorMode = "peer";
-    peer.remoteId = message.sourceId;
-    peer.outbox.unflushed = true;
+    const { lifecycle } = link.peer;
+    link.peer.learn({ errorMode: "peer", remoteId: message.sourceId });
     link.send(WireupType.EndpointRemoved);
-    closeGracefully(peer, { refusal: peer.closedHere(), awaitMatches: true }).catch(ignore);
+    lifecycle.ready.then(() => lifecycle.close()).catch(ignore);
     link.dial(this.here.select(message.address));
   }
 
-  private create(sender: string): AddressLink {
-    const peer = new Peer(
-      this.here.context,
-      `native peer ${sender}`,
-      "none",
-      (created) => new AddressLink(created, this),
+  private create(sender: string, predecessor?: Peer): AddressLink {
+    return this.here.peers.add(
+      { kind: "anonymous", name: `native peer ${sender}`, errorMode: "none" },
+      (peer) => new AddressLink(peer, this),
+      { predecessor },
     );
-    peer.anonymous = true;
-    return peer.link;
   }
 
-  private identify(link: AddressLink, address: PackedAddress, serial: number): void {
-    link.peer.putsOnRequest = putsOnRequest(address);
-    const { peer } = link;
+  private identify(
+    link: AddressLink,
+    address: PackedAddress,
+    serial: number,
+    errorMode: ErrorMode,
+  ): void {
     const keys = senderKeys(address);
     const uuid = address.uuid ?? 0n;
-    peer.anonymous = false;
-    peer.name = `native peer ${keys[0] ?? hex(uuid)}`;
-    link.serial = serial;
+    const name = `native peer ${keys[0] ?? hex(uuid)}`;
+    link.identify(serial, { name, errorMode, putsOnRequest: putsOnRequest(address) });
     for (const key of keys) this.addSender(link, key);
-    this.here.pairings.add(uuid, serial, peer);
+    this.here.pairings.add(uuid, serial, link.peer);
   }
 
   private addSender(link: AddressLink, key: string): void {
-    link.senders.add(key);
+    this.senders.set(link, (this.senders.get(link) ?? new Set()).add(key));
     this.bySender.set(key, (this.bySender.get(key) ?? new Set()).add(link));
   }
 
@@ -180,11 +178,4 @@ export class AddressLinks implements AddressLinkHost {
 
 function senderKeys(address: PackedAddress): string[] {
   return tcpAddresses(address).map(formatSocketAddress);
-}
-
-function moveLane(lane: Lane, from: AddressLink, to: AddressLink): void {
-  from.peer.lanes.delete(lane);
-  to.peer.lanes.add(lane);
-  lane.owner = to.peer;
-  lane.setPaused(to.peer.inflow.paused);
 }

@@ -3,7 +3,7 @@ import { familyOf, formatIp, ipBytes, type SocketAddress } from "../../base/ip.j
 import type { Reader } from "../../base/reader.js";
 import type { U64 } from "../../base/u64.js";
 import { encode, type Writer } from "../../base/writer.js";
-import { FrameId } from "../../protocols/frame-ids.js";
+import { FrameId } from "../../protocols/wire/frame-ids.js";
 import { readFamily, readPort, writeFamily, writePort } from "../address/tcp-entry.js";
 import { encodeFrame } from "../handshake.js";
 

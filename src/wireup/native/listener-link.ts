@@ -4,8 +4,9 @@ import { compareSocketAddresses, formatSocketAddress } from "../../base/ip.js";
 import { abortable, Deferred } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
 import { randomId } from "../../base/scheduler.js";
-import { FrameId, frameName } from "../../protocols/frame-ids.js";
+import { FrameId, frameName } from "../../protocols/wire/frame-ids.js";
 import type { Link, Peer } from "../../protocols/peer/peer.js";
+import type { ErrorMode } from "../../protocols/peer/settings.js";
 import type { Lane } from "../../transports/lane.js";
 import type { SocketPipe } from "../../transports/transport.js";
 import { tcpEntry } from "../address/tcp-entry.js";
@@ -44,7 +45,7 @@ export class LaneOffer {
     readonly lease: Lease,
   ) {
     // Even, where native's keys are odd.
-    this.key = randomId(here.context.surroundings.random) * 2;
+    this.key = randomId(here.random) * 2;
     here.expected.set(this.key, (handshake) => {
       here.expected.delete(this.key);
       this.inbound.resolve((this.arrived = handshake));
@@ -93,10 +94,23 @@ export class ListenerLink implements Link {
   private attempt = new Attempt();
   private laneOffer: LaneOffer | undefined = undefined;
   private ours: Offer | undefined = undefined;
-  private leaving = false;
 
-  constructor(
-    private readonly peer: Peer,
+  static create(
+    here: LocalWorker,
+    control: Handshake<SocketPipe>,
+    where: string,
+    errorMode: ErrorMode,
+    id?: number,
+  ): ListenerLink {
+    return here.peers.add(
+      { kind: "listener", name: `native peer ${where}`, errorMode },
+      (peer) => new ListenerLink(peer, here, control),
+      { id },
+    );
+  }
+
+  private constructor(
+    readonly peer: Peer,
     private readonly here: LocalWorker,
     private readonly control: Handshake<SocketPipe>,
   ) {}
@@ -131,16 +145,16 @@ export class ListenerLink implements Link {
     if (id === FrameId.Connection) return;
     if (id !== FrameId.Wireup) throw malformed(`an unexpected ${frameName(id)} frame`);
     const { type, errorMode } = readWireupMessage(frame);
-    if (type === WireupType.EndpointRemoved) this.peer.end(this.peer.lost(undefined));
+    if (type === WireupType.EndpointRemoved) this.peer.lifecycle.raise("laneEnd");
     else if (type === WireupType.PreRequest || type === WireupType.Request) {
-      checkErrorMode(this.peer.errorMode, errorMode);
+      checkErrorMode(this.peer.profile.errorMode, errorMode);
       this.send(lane, WireupType.Reply);
     } else if (type === WireupType.Reply || type === WireupType.ReplyReconfigured)
       this.send(lane, WireupType.Ack);
   }
 
   onLaneEnd(_lane: Lane, error: Error | undefined): void {
-    this.peer.end(this.leaving ? undefined : this.peer.lost(error));
+    this.peer.lifecycle.raise("laneEnd", error);
   }
 
   requestRemoteId(): void {
@@ -148,13 +162,12 @@ export class ListenerLink implements Link {
   }
 
   /** The lane stays up until the peer drops it, since its own close may still flush. */
-  disconnect(): void {
-    this.leaving = true;
-    afterAnswersAreRead(this.peer, () => this.control.pipe.shutdown());
+  takeLeave(lane: Lane): void {
+    afterAnswersAreRead(this.peer, lane, () => this.control.pipe.shutdown());
   }
 
   release(error: UcxError | undefined): void {
-    this.attempt.abort(error ?? this.peer.closedHere());
+    this.attempt.abort(error ?? this.peer.lifecycle.closedHere());
     this.laneOffer?.release();
     this.control.close();
   }
@@ -163,7 +176,7 @@ export class ListenerLink implements Link {
     const { peer, control, attempt } = this;
     this.laneOffer = laneOffer;
     this.ours = ours;
-    peer.remoteId = theirs.endpointId;
+    peer.learn({ remoteId: theirs.endpointId });
     if (peer.ended) laneOffer.release();
     const opening = laneOffer.open(control.pipe.remote.host, theirs, attempt);
     control.onGone = () =>
@@ -176,10 +189,8 @@ export class ListenerLink implements Link {
 
   private start(lane: Lane): void {
     const { peer, control } = this;
-    peer.establish(lane, REASONS);
-    control.onGone = () => {
-      if (!this.leaving) confirmDeparture(peer);
-    };
+    peer.wire(lane, REASONS);
+    control.onGone = () => confirmDeparture(peer);
     if (control.ended) control.onGone();
   }
 
@@ -188,12 +199,12 @@ export class ListenerLink implements Link {
     if (!ours || !laneOffer) return;
     const { device } = tcpEntry(laneOffer.lease.address, here.requireNetwork().identity);
     const entries = type === WireupType.Reply ? [offerEntry(ours, device)] : [];
-    const { errorMode, id: sourceId, remoteId: destinationId } = peer;
+    const { errorMode, remoteId: destinationId } = peer.profile;
     sendWireupMessage(lane, {
       type,
       errorMode,
       serial: NO_SERIAL,
-      sourceId,
+      sourceId: peer.id,
       destinationId,
       address: { uuid: here.uuid, entries },
     });

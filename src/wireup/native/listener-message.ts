@@ -3,7 +3,7 @@ import { malformed, UcxError } from "../../base/errors.js";
 import { Reader } from "../../base/reader.js";
 import type { U64 } from "../../base/u64.js";
 import { encode } from "../../base/writer.js";
-import type { ErrorMode } from "../../protocols/settings.js";
+import type { ErrorMode } from "../../protocols/peer/settings.js";
 import { PROTOCOL_VERSION } from "../address/own-entries.js";
 import {
   LISTENER_FORM,

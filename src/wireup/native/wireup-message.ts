@@ -2,8 +2,8 @@ import { UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
 import type { U64 } from "../../base/u64.js";
 import { encode } from "../../base/writer.js";
-import { FrameId } from "../../protocols/frame-ids.js";
-import type { ErrorMode } from "../../protocols/settings.js";
+import { FrameId } from "../../protocols/wire/frame-ids.js";
+import type { ErrorMode } from "../../protocols/peer/settings.js";
 import type { Lane } from "../../transports/lane.js";
 import {
   readAddress,

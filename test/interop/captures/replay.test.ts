@@ -2,7 +2,7 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Reader } from "../../../src/base/reader.js";
 import type { AmMessage, Endpoint, Worker } from "../../../src/index.js";
-import { FrameId } from "../../../src/protocols/frame-ids.js";
+import { FrameId } from "../../../src/protocols/wire/frame-ids.js";
 import { FRAME_HEADER_BYTES } from "../../../src/transports/frame-parser.js";
 import type { SocketPipe } from "../../../src/transports/transport.js";
 import { Handshake } from "../../../src/wireup/handshake.js";

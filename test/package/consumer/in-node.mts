@@ -22,6 +22,6 @@ export const old: bigint = await endpoint
 export const status: number = new UcxError("UCS_ERR_BUSY", "busy").status;
 
 // @ts-expect-error The inside of a worker is not in the declarations.
-void worker.core;
+void worker.parts;
 // @ts-expect-error An Express application is a function, and not the server that runs it.
 await worker.listen({ server: () => {} });

@@ -1,6 +1,6 @@
 import { ignore } from "../../../src/base/errors.js";
 import { nodeServices } from "../../../src/platform/node-platform.js";
-import { silentTracer } from "../../../src/protocols/trace.js";
+import { silentTracer } from "../../../src/protocols/peer/trace.js";
 import { resolveSettings, type WorkerOptions } from "../../../src/worker/options.js";
 import { Worker } from "../../../src/worker/worker.js";
 import { Clock } from "../../support/simulation/clock.js";

@@ -1,12 +1,13 @@
 import type { Writer } from "../../../src/base/writer.js";
-import { FrameId } from "../../../src/protocols/frame-ids.js";
-import { encodeFailure } from "../../../src/wireup/extended/greeting.js";
+import { FrameId } from "../../../src/protocols/wire/frame-ids.js";
+import { failurePayload } from "../../../src/wireup/extended/greeting.js";
 import { encodeFrame } from "../../../src/wireup/handshake.js";
 import { createBareWorker } from "./bare-worker.js";
 
 // What `live-peer.ts` has pending, by the ids that a new worker gives out.
 const ENDPOINT = 3;
 const [ANNOUNCED, SYNCHRONOUS, GET, ATOMIC, FIRST_MATCH] = [3, 5, 7, 9, 11];
+const PROBE_FRAME = 5;
 export const MESSAGE_BYTES = 40;
 export const REGION_BYTES = 64;
 export const REGION_OFFSET = 32;
@@ -102,7 +103,7 @@ const COMMON: Uint8Array[][] = [
   [
     frame(FrameId.AtomicReply, [ATOMIC, 1]),
     frame(FrameId.Completion, [ENDPOINT]),
-    encodeFrame(FrameId.PutAck, (out) => out.u32(0)),
+    encodeFrame(FrameId.PutAck, (out) => out.u32(PROBE_FRAME)),
   ],
   [frame(FrameId.Put, [REGION, ENDPOINT], (out) => out.u32(0).raw(WHOLE))],
   [frame(FrameId.PutRequest, [REGION, MESSAGE_BYTES], (out) => out.u32(0)), WHOLE],
@@ -132,7 +133,12 @@ const EXTENDED: Uint8Array[][] = [
     frame(FrameId.RendezvousWritten, [FIRST_MATCH], status),
   ],
   [frame(FrameId.RegionWritten, [REGION]), frame(FrameId.Goodbye, []), announce(TAGS.posted, 0)],
-  [encodeFailure(FrameId.Fault, -3, "a reason")],
+  [frame(FrameId.Fault, [], bytes(failurePayload(-3, "a reason")))],
+  [
+    frame(FrameId.Claim, [ANNOUNCED], (out) => out.u8(1)),
+    frame(FrameId.Claim, [ANNOUNCED], status),
+  ],
+  [frame(FrameId.Receipt, [PROBE_FRAME]), frame(FrameId.Goodbye, [])],
 ];
 
 /** Short conversations, which between them use every kind of frame. */

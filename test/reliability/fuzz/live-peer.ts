@@ -3,6 +3,7 @@ import { ignore } from "../../../src/base/errors.js";
 import type { Peer } from "../../../src/protocols/peer/peer.js";
 import type { Lane } from "../../../src/transports/lane.js";
 import { ExtendedLink } from "../../../src/wireup/extended/extended-link.js";
+import { termsOf } from "../../../src/wireup/extended/greeting.js";
 import { Handshake } from "../../../src/wireup/handshake.js";
 import { AddressLinks } from "../../../src/wireup/native/address-links.js";
 import type { Worker } from "../../../src/worker/worker.js";
@@ -12,19 +13,20 @@ import { ScriptedPipe } from "./scripted-pipe.js";
 
 export type Join = (worker: Worker, pipe: ScriptedPipe) => Peer;
 
-export const joinUcxjs: Join = ({ core }, pipe) => {
-  const link = ExtendedLink.create(core.context, "peer", "none");
-  link.start(new Handshake(pipe), core.settings.limits, []);
+export const joinUcxjs: Join = ({ parts }, pipe) => {
+  const { peers } = parts.protocols;
+  const link = ExtendedLink.create(peers, "somewhere", "none");
+  link.agree(termsOf(peers.settings));
+  link.start(new Handshake(pipe), []);
   return link.peer;
 };
 
 /** One lane serves both directions, which spares the dial back. */
-export const joinNative: Join = ({ core }, pipe) => {
-  new AddressLinks(core.wireup.here).acceptLane(new Handshake(pipe), pipe.remote);
-  const [peer] = core.context.peers.values();
-  peer.anonymous = false;
-  peer.remoteId = 3;
-  peer.establish(pipe.receiver as Lane, []);
+export const joinNative: Join = ({ parts }, pipe) => {
+  new AddressLinks(parts.wireup.here).acceptLane(new Handshake(pipe), pipe.remote);
+  const [peer] = parts.protocols.peers.all();
+  peer.learn({ kind: "address", remoteId: 3 });
+  peer.wire(pipe.receiver as Lane, []);
   return peer;
 };
 
@@ -32,7 +34,7 @@ const ZEROS = new Uint8Array(REGION_OFFSET);
 
 /** One operation of each kind, so that every answer has something to hit. */
 function startOperations(worker: Worker, peer: Peer, region: Uint8Array): Promise<unknown>[] {
-  const endpoint = worker.core.endpointOf(peer);
+  const endpoint = worker.parts.endpoints.of(peer);
   const remote = endpoint.remoteMemory(worker.mapMemory(region));
   const operations = [
     endpoint.tagSend(0, new Uint8Array(MESSAGE_BYTES)),
@@ -52,7 +54,7 @@ function startOperations(worker: Worker, peer: Peer, region: Uint8Array): Promis
 /** Gives `input` to a peer with work in hand, ends the connection, and throws what the input caused. */
 export async function feedLivePeer(join: Join, input: Uint8Array): Promise<void> {
   const { worker, clock } = createBareWorker();
-  const { peers, requests, fragments } = worker.core.context;
+  const { peers, tables } = worker.parts.protocols;
   const pipe = new ScriptedPipe();
   const peer = join(worker, pipe);
   const memory = new Uint8Array(REGION_BYTES + 2 * REGION_OFFSET);
@@ -65,16 +67,20 @@ export async function feedLivePeer(join: Join, input: Uint8Array): Promise<void>
   }
   pipe.feed(input);
   await clock.sleep(1);
-  const { error } = peer;
+  const { error } = peer.lifecycle;
   pipe.end();
   await clock.sleep(10_000);
   // A wireup message can give the lane to another endpoint, and leave this one without a peer.
-  if (peer.lanes.size === 0) peer.end();
+  if (peer.lanes.size === 0) peer.lifecycle.raise("force");
   await clock.sleep(1);
   clock.stop();
 
   assert.equal(unsettled, 0, "an operation hangs");
-  assert.equal(peers.size + requests.size + fragments.size, 0, "something is left allocated");
+  assert.equal(
+    peers.all().length + peers.requests.size + tables.fragments.size,
+    0,
+    "something is left allocated",
+  );
   for (const guard of [memory.subarray(0, REGION_OFFSET), memory.subarray(-REGION_OFFSET)])
     assert.equal(Buffer.compare(guard, ZEROS), 0, "memory outside the region was written");
   if (error) throw error;

@@ -4,18 +4,19 @@ import { BLOB_PREFIX_BYTES, decodeRecord, encodeRecord } from "../../../src/cli/
 import { decodeRequest, encodeRequest } from "../../../src/cli/perftest/request.js";
 import { TESTS } from "../../../src/cli/perftest/tests.js";
 import { LAYOUTS } from "../../../src/cli/perftest/versions.js";
-import { FrameId } from "../../../src/protocols/frame-ids.js";
-import { checkRkey, packRkey } from "../../../src/protocols/rma/rkey.js";
+import { FrameId } from "../../../src/protocols/wire/frame-ids.js";
+import { checkRkey, packRkey } from "../../../src/protocols/wire/rkey.js";
 import { FRAME_HEADER_BYTES } from "../../../src/transports/frame-parser.js";
 import { decodeAddress, parseWorkerAddress } from "../../../src/wireup/address/decode-address.js";
 import { ownEntries } from "../../../src/wireup/address/own-entries.js";
 import { tcpAddresses } from "../../../src/wireup/address/tcp-entry.js";
 import {
   encodeAnswer,
-  encodeFailure,
   encodeHello,
+  encodeRefusal,
   readAnswer,
   readHello,
+  termsOf,
 } from "../../../src/wireup/extended/greeting.js";
 import { Handshake } from "../../../src/wireup/handshake.js";
 import { readRequest } from "../../../src/wireup/listener-port.js";
@@ -30,8 +31,8 @@ import { feedLivePeer, joinNative, joinUcxjs } from "./live-peer.js";
 import { ScriptedPipe } from "./scripted-pipe.js";
 import type { Target } from "./target.js";
 
-const { core } = createBareWorker().worker;
-const { limits } = core.settings;
+const { protocols, wireup } = createBareWorker({ name: "a name" }).worker.parts;
+const terms = termsOf(protocols.peers.settings);
 const { signal } = new AbortController();
 const LOCAL_LANES = {
   shortcuts: [],
@@ -67,7 +68,7 @@ const hello = encodeHello({
   targetUuid: 3n,
   serial: 4,
   ticket: 5,
-  limits,
+  terms,
   address,
 });
 
@@ -110,16 +111,17 @@ export const TARGETS: readonly Target[] = [
         hello,
       ]),
     ],
-    run: (input) => readRequest(core.wireup.here, ended(input), signal),
+    run: (input) => readRequest(wireup.here, ended(input), signal),
   },
   {
     name: "the ucxjs greeting",
     samples: [
       hello,
-      encodeAnswer({ type: "welcome", limits }),
+      encodeAnswer({ type: "welcome", terms }),
+      encodeAnswer({ type: "welcome", terms: { ...terms, maxFrameBytes: undefined } }),
       encodeAnswer({ type: "redirect", ticket: 1, address }),
       encodeAnswer({ type: "crossed" }),
-      encodeFailure(FrameId.Refusal, -23, "a reason"),
+      encodeRefusal(-23, "a reason"),
     ],
     async run(input) {
       const { id, frame } = await ended(input).readFrame(signal);

@@ -1,9 +1,16 @@
-import type { Endpoint } from "../../../src/worker/endpoint.js";
-import type { AmMessage, DeferredAmMessage } from "../../../src/worker/messages.js";
-import { same, someContent } from "./contents.js";
-import { isOwed, type Party, type Shipment, type Side, type Traffic, type World } from "./world.js";
+import type { AmMessage, DeferredAmMessage, Endpoint } from "../../../src/public.js";
+import { same, someContent, type CallerBuffer } from "./contents.js";
+import { ship, whyOwed, type Shipment, type Span } from "./shipments.js";
+import type { Party, Side, Traffic, World } from "./world.js";
 
 const IDS = [0, 0xffff];
+/** What a frame needs beside a header. */
+const HEADER_OVERHEAD = 52;
+
+interface Handler extends Span {
+  readonly party: Party;
+  readonly id: number;
+}
 
 interface Message {
   readonly shipment: Shipment;
@@ -19,6 +26,7 @@ interface Message {
 export class AmTraffic implements Traffic {
   private readonly messages: Message[] = [];
   private readonly removers = new Map<string, () => void>();
+  private readonly handlers: Handler[] = [];
 
   constructor(private readonly world: World) {}
 
@@ -27,7 +35,7 @@ export class AmTraffic implements Traffic {
     const id = random.pick(IDS);
     const key = `${side.party.name} onAm ${id}`;
     const remove = this.removers.get(key);
-    if (random.chance(0.7)) this.send(side, endpoint, id);
+    if (random.chance(0.7)) this.sendOne(side, endpoint, id, this.world.someLength());
     else if (!remove) this.handle(side.party, id);
     else if (random.chance(0.5)) {
       ledger.note(`${key} removed`);
@@ -36,48 +44,58 @@ export class AmTraffic implements Traffic {
     }
   }
 
+  send(side: Side, endpoint: Endpoint): void {
+    this.sendOne(side, endpoint, this.world.random.pick(IDS), this.world.someLength());
+  }
+
+  burst(side: Side, endpoint: Endpoint, count: number, toHandler: boolean): void {
+    const id = this.world.random.pick(IDS);
+    if (toHandler) this.handle(side.other.party, id);
+    while (count-- > 0) this.sendOne(side, endpoint, id, this.world.largeLength());
+  }
+
   drain(party: Party): void {
     for (const id of IDS) this.handle(party, id);
   }
 
   verify(): void {
-    for (const { shipment, content, handled, cut } of this.messages) {
-      const { maxMessageBytes } = shipment.from.other.party.settings.limits;
-      if (isOwed(shipment) && content.length <= maxMessageBytes)
-        this.world.ledger.check(handled && !cut, `${shipment.call.name} was lost`);
+    for (const { shipment, id, handled, cut } of this.messages) {
+      const { party } = shipment.from.other;
+      if (handled && (!cut || party.closed)) continue;
+      const handlers = this.handlers.filter((each) => each.party === party && each.id === id);
+      // A deferred handler has matched nothing until it asks for the data.
+      const complaint = whyOwed(shipment, handled ? [] : handlers);
+      if (complaint) this.world.ledger.check(false, `${shipment.call.name} ${complaint}`);
     }
   }
 
-  private send(side: Side, endpoint: Endpoint, id: number): void {
+  private sendOne(side: Side, endpoint: Endpoint, id: number, wanted: number): void {
     const { world } = this;
     const { random } = world;
     const { party } = side.other;
-    const content = someContent(random, party.uniqueLength(world.someLength()));
+    const content = someContent(random, party.uniqueLength(wanted));
     const { length } = content;
-    const header = someContent(random, random.pick([0, 1, 76]));
+    const frameBytes = Math.min(
+      side.party.settings.tcp.maxSendFrameBytes,
+      party.settings.tcp.maxReceiveFrameBytes,
+      512,
+    );
+    const header = someContent(random, random.pick([0, 1, 76, frameBytes - HEADER_OVERHEAD]));
     const [buffer, headerBuffer] = [world.source(content), world.source(header)];
     const protocol = random.pick([undefined, undefined, "eager", "rendezvous"] as const);
     const options = { header: headerBuffer.bytes, reply: random.chance(0.7), protocol };
     const eager =
       (protocol ? protocol === "eager" : length < side.party.settings.rendezvousThreshold) &&
       length + header.length <= party.settings.limits.maxAmBacklogBytes;
-    const call = world.ledger.call({
-      name: `${side.name} amSend ${id} of ${length}+${header.length}, ${protocol}`,
-      start: (signal) =>
-        endpoint
-          .amSend(id, buffer.data, { ...options, signal })
-          .finally(() => headerBuffer.reclaim()),
-      mayFail: side.mayFailSending(length),
-      buffer,
-    });
-    this.messages.push({
-      shipment: side.ship(call, eager),
-      id,
-      header,
-      content,
-      handled: false,
-      cut: false,
-    });
+    const name = `${side.name} amSend ${id} of ${length}+${header.length}, ${protocol}`;
+    const start = (signal: AbortSignal | undefined): Promise<void> => {
+      const sending = endpoint.amSend(id, buffer.data, { ...options, signal });
+      const reclaim = (): void => headerBuffer.reclaim();
+      sending.then(reclaim, reclaim);
+      return sending;
+    };
+    const shipment = ship(world, side, { eager, length }, { name, start, buffer });
+    this.messages.push({ shipment, id, header, content, handled: false, cut: false });
   }
 
   private handle(party: Party, id: number): void {
@@ -91,7 +109,7 @@ export class AmTraffic implements Traffic {
     };
     const immediate = (received: AmMessage): unknown => {
       const message = this.identify(name, party, received);
-      if (message) world.checkReceived(name, received.data, message.content);
+      if (message) this.onData(name, message, received.data);
       return work();
     };
     const deferred = (received: DeferredAmMessage): unknown => {
@@ -105,10 +123,20 @@ export class AmTraffic implements Traffic {
     const defers = random.chance(0.4);
     world.ledger.note(`${name}${defers ? ", deferred" : ""}`);
     const { worker } = party;
-    this.removers.set(
-      name,
-      defers ? worker.onAm(id, deferred, { deferred: true }) : worker.onAm(id, immediate),
-    );
+    const handler = { party, id, since: world.moment(), until: Infinity };
+    const remove = defers
+      ? worker.onAm(id, deferred, { deferred: true })
+      : worker.onAm(id, immediate);
+    this.handlers.push(handler);
+    this.removers.set(name, () => {
+      handler.until = world.moment();
+      remove();
+    });
+  }
+
+  private onData(name: string, message: Message, data: Uint8Array, into?: CallerBuffer): void {
+    message.shipment.arrived = true;
+    this.world.checkReceived(name, data, message.content, into);
   }
 
   private fetch(handler: string, received: DeferredAmMessage, message: Message): void {
@@ -121,7 +149,7 @@ export class AmTraffic implements Traffic {
       name,
       buffer,
       start: (signal) => received.receive({ into: buffer?.data, signal }),
-      onValue: ({ data }) => world.checkReceived(name, data, message.content, buffer),
+      onValue: ({ data }) => this.onData(name, message, data, buffer),
       mayFail(error) {
         if (error.code === "UCS_ERR_MESSAGE_TRUNCATED")
           return error.length === length && room! < length;

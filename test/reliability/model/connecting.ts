@@ -1,9 +1,12 @@
 import { ignore } from "../../../src/base/errors.js";
 import { hex } from "../../../src/base/text.js";
-import type { ErrorMode } from "../../../src/protocols/settings.js";
-import { decodeAddress } from "../../../src/wireup/address/decode-address.js";
-import type { Endpoint } from "../../../src/worker/endpoint.js";
-import type { Listener } from "../../../src/worker/listener.js";
+import {
+  decodeAddress,
+  type Endpoint,
+  type ErrorMode,
+  type Listener,
+} from "../../../src/public.js";
+import { AddressBook } from "./address-book.js";
 import { Connection, type Party, type Side, type World } from "./world.js";
 
 interface Doors {
@@ -20,6 +23,7 @@ async function discardStream(endpoint: Endpoint): Promise<void> {
 /** Joins parties in every way there is, and finds out which endpoints belong together. */
 export class Connector {
   private readonly doors = new Map<Party, Doors>();
+  private readonly book = new AddressBook();
 
   constructor(private readonly world: World) {}
 
@@ -34,34 +38,66 @@ export class Connector {
   }
 
   connect(): void {
-    const { random, parties, connections } = this.world;
+    const { random, parties } = this.world;
     const client = random.pick(parties);
     const server = random.pick(
       random.chance(0.1) ? parties : parties.filter((party) => party !== client),
     );
+    this.join(client, server, random.chance(0.5));
+  }
+
+  /** Dials the side's peer again, mostly in the way that joined them before. */
+  redial({ party, other, connection }: Side): void {
+    this.join(party, other.party, connection.kind === "address" || this.world.random.chance(0.2));
+  }
+
+  verify(): void {
+    for (const { intact, kind, native, sides } of this.world.connections) {
+      const [{ ready, other }] = sides;
+      if (intact && kind === "address" && !native && ready)
+        this.world.ledger.check(other.endpoint !== undefined, `${other.name} was never announced`);
+    }
+  }
+
+  private join(client: Party, server: Party, byAddress: boolean): void {
+    const { world, book } = this;
+    const { random, connections } = world;
     if (client.closed || server.closed) return;
-    const kind = random.chance(0.5) && !this.sideByAddress(client, server) ? "address" : "listener";
+    const kind = byAddress && book.mayDial(client, server) ? "address" : "listener";
     const errorMode = random.chance(0.8) ? "peer" : "none";
     const connection = new Connection(`c${connections.length}`, kind, client, server);
     const [near, far] = connection.sides;
     connections.push(connection);
-    this.dial(near, errorMode);
-    if (kind === "listener" || client === server || random.chance(0.5)) return;
-    this.world.soon(() => connection.intact && this.dial(far, errorMode));
+    if (kind === "listener") return this.dial(near, errorMode);
+    const first = !book.latestSide(client, server);
+    const partner = book.addDial(near);
+    this.dial(near, errorMode, partner);
+    if (!first || client === server || random.chance(0.5)) return;
+    world.soon(() => connection.intact && book.addAnswer(far) && this.dial(far, errorMode));
   }
 
-  private dial(side: Side, errorMode: ErrorMode): void {
-    const { connection, party } = side;
+  /** `partner` is the earlier endpoint that this dial gives again, unless that is closing or closed. */
+  private dial(side: Side, errorMode: ErrorMode, partner?: Side): void {
+    const { ledger, random, connections } = this.world;
+    const { connection, party, name } = side;
     const { listener, address } = this.doors.get(side.other.party)!;
-    const clientId = this.world.connections.indexOf(connection);
+    const clientId = connections.indexOf(connection);
     const target = connection.kind === "address" ? { address } : { port: listener.port, clientId };
-    this.world.ledger.call({
-      name: `${side.name} connect by ${connection.kind} to ${side.other.party.name}, mode ${errorMode}`,
+    const partnerWasOpen = partner?.open === true;
+    ledger.call({
+      name: `${name} connect by ${connection.kind} to ${side.other.party.name}, mode ${errorMode}`,
       start: (signal) => party.worker.connect({ ...target, errorMode, signal }),
       mayFail: side.mayFail,
-      abortable: connection.kind === "listener" && this.world.random.chance(0.3),
+      abortable: connection.kind === "listener" && random.chance(0.3),
       onAbort: () => connection.harms++,
-      onValue: (endpoint) => this.adopt(side, endpoint),
+      onValue: (endpoint) => {
+        if (endpoint === partner?.endpoint) {
+          ledger.check(partnerWasOpen, `${name} got the closed endpoint of ${partner.name}`);
+          return this.book.forget(connection);
+        }
+        ledger.check(!partner?.connection.intact, `${name} did not pair with ${partner?.name}`);
+        this.adopt(side, endpoint);
+      },
     });
   }
 
@@ -80,15 +116,8 @@ export class Connector {
 
   private onInbound(party: Party, endpoint: Endpoint): void {
     const [client] = [...this.doors].find(([, { names }]) => names.includes(endpoint.name))!;
-    this.adopt(this.sideByAddress(party, client)!, endpoint);
+    this.adopt(this.book.latestSide(party, client)!, endpoint);
     this.world.interject();
-  }
-
-  /** Two parties have one such connection at most, since nothing tells a second from the first. */
-  private sideByAddress(party: Party, peer: Party): Side | undefined {
-    return party.sides.find(
-      ({ connection, other }) => connection.kind === "address" && other.party === peer,
-    );
   }
 
   private adopt(side: Side, endpoint: Endpoint): void {
@@ -103,7 +132,12 @@ export class Connector {
     }
     side.endpoint = endpoint;
     const common = { mayFail: side.mayFail, abortable: false };
-    ledger.call({ ...common, name: `${name} ready`, start: () => endpoint.ready });
+    ledger.call({
+      ...common,
+      name: `${name} ready`,
+      start: () => endpoint.ready,
+      onValue: () => (side.ready = true),
+    });
     ledger.call({
       ...common,
       name: `${name} closed`,
@@ -111,6 +145,7 @@ export class Connector {
       mayWait: () => true,
       onValue({ error }) {
         side.ended = true;
+        side.broken ||= error !== undefined;
         ledger.note(`${name} ended: ${error?.message ?? "cleanly"}`);
         ledger.check(!connection.intact, `${name} ended for no reason: ${error?.message}`);
         if (error) ledger.checkError(name, error);

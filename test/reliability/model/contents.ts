@@ -1,4 +1,4 @@
-import type { Data } from "../../../src/base/bytes.js";
+import type { Data } from "../../../src/public.js";
 import { Random } from "../../support/simulation/random.js";
 
 /** Every message is a piece of this, so making and checking one costs only a copy and a compare. */
@@ -20,6 +20,17 @@ export function startsWith(bytes: Uint8Array, prefix: Uint8Array): boolean {
   return same(bytes.subarray(0, prefix.length), prefix);
 }
 
+/** Takes memory back from ucxjs. A later read shows as wrong content, and a write in `isScribbled`. */
+export function scribble(bytes: Uint8Array): void {
+  bytes.fill(SCRIBBLE);
+}
+
+export function isScribbled(bytes: Uint8Array): boolean {
+  return (
+    bytes.length === 0 || (bytes[0] === SCRIBBLE && same(bytes.subarray(1), bytes.subarray(0, -1)))
+  );
+}
+
 /** Memory that a caller lends to one operation, whole or as a list. */
 export class CallerBuffer {
   readonly bytes: Uint8Array;
@@ -39,16 +50,11 @@ export class CallerBuffer {
     ];
   }
 
-  /** The caller has it back. A later read by ucxjs shows as wrong content, and a write in `untouched`. */
   reclaim(): void {
-    this.bytes.fill(SCRIBBLE);
+    scribble(this.bytes);
   }
 
   get untouched(): boolean {
-    const { bytes } = this;
-    return (
-      bytes.length === 0 ||
-      (bytes[0] === SCRIBBLE && same(bytes.subarray(1), bytes.subarray(0, -1)))
-    );
+    return isScribbled(this.bytes);
   }
 }

@@ -1,5 +1,7 @@
-import type { Endpoint } from "../../../src/worker/endpoint.js";
-import type { Party, Shipment, Side, World } from "./world.js";
+import type { Endpoint } from "../../../src/public.js";
+import type { Shipment } from "./shipments.js";
+import { ifAlready } from "./timing.js";
+import type { Party, Side, World } from "./world.js";
 
 function confirm(shipments: readonly Shipment[]): void {
   for (const shipment of shipments) {
@@ -11,6 +13,13 @@ function confirm(shipments: readonly Shipment[]): void {
 /** What a flush that starts now speaks for. Of an unmatched rendezvous it promises only the announcement. */
 function flushable(side: Side): Shipment[] {
   return side.shipments.filter(({ eager, call }) => eager || call.state === "resolved");
+}
+
+/** An endpoint that has ended vouches for nothing, and `Side.open` hears of that a microtask late. */
+function ifOpen(side: Side, shipments: Shipment[]): Shipment[] {
+  if (!side.open || side.state === "closed") return [];
+  if (side.endpoint) ifAlready("resolved", side.endpoint.closed, () => (shipments.length = 0));
+  return shipments;
 }
 
 export function flush(world: World, side: Side, endpoint: Endpoint, then?: () => void): void {
@@ -27,23 +36,29 @@ export function flush(world: World, side: Side, endpoint: Endpoint, then?: () =>
 }
 
 export function flushWorker(world: World, party: Party): void {
-  const covered = party.sides.filter((side) => side.open).flatMap(flushable);
+  const covered = party.sides.map((side) => ifOpen(side, flushable(side)));
   world.ledger.call({
     name: `${party.name} flush`,
     start: (signal) => party.worker.flush({ signal }),
     mayFail: () => !party.undisturbed,
-    onValue: () => confirm(covered),
+    onValue: () => confirm(covered.flat()),
   });
 }
 
+function cutShort(side: Side): void {
+  side.broken ||= !side.ended;
+}
+
 export function closeEndpoint(world: World, side: Side, endpoint: Endpoint, force: boolean): void {
-  const covered = force || !side.open ? [] : [...side.shipments];
+  const covered = force ? [] : ifOpen(side, [...side.shipments]);
   side.connection.harms++;
   side.closedHere = true;
+  if (force) cutShort(side);
   world.ledger.call({
     name: `${side.name} close${force ? " by force" : ""}`,
     start: (signal) => endpoint.close({ force, signal }),
     mayFail: () => !force,
+    onAbort: () => cutShort(side),
     onValue: () => confirm(covered),
   });
 }
@@ -51,16 +66,24 @@ export function closeEndpoint(world: World, side: Side, endpoint: Endpoint, forc
 /** A worker's close reports no failure, so it vouches only for endpoints that nothing else disturbed. */
 export function closeWorker(world: World, party: Party, force: boolean): void {
   const covered = party.sides.map((side) => [side, force ? [] : flushable(side)] as const);
+  const since = world.moment();
+  const onForce = (): void => {
+    party.forced = true;
+    party.sides.forEach(cutShort);
+  };
   party.closed = true;
+  if (force) onForce();
   for (const { connection } of party.sides) connection.harms++;
   world.ledger.call({
     name: `${party.name} close${force ? " by force" : ""}`,
     start: (signal) => party.worker.close({ force, signal }),
     mayFail: () => false,
+    onAbort: onForce,
     onValue() {
-      for (const [{ connection, endpoint }, shipments] of covered) {
-        if (connection.harms === 1)
-          void endpoint?.closed.then(({ error }) => error ?? confirm(shipments));
+      for (const [side, shipments] of covered) {
+        if (side.connection.harms !== 1) continue;
+        if (!party.forced) side.departure = { since, until: world.moment() };
+        void side.endpoint?.closed.then(({ error }) => error ?? confirm(shipments));
       }
     },
   });

@@ -1,13 +1,15 @@
-import { UcxError } from "../../../src/base/errors.js";
+import { UcxError } from "../../../src/public.js";
 import type { Simulation } from "../../support/simulation/simulation.js";
+import { ABORTED, Aborts, Trigger } from "./aborts.js";
 import type { CallerBuffer } from "./contents.js";
-
-const ABORTED = Symbol("aborted by the test");
 
 /** One call that returned a promise. */
 export interface Call {
   readonly name: string;
   state: "pending" | "resolved" | "aborted" | "failed";
+  /** Its signal fired while it was pending, however it then ended. */
+  signalled: boolean;
+  trigger?: Trigger;
 }
 
 export interface CallPlan<T> {
@@ -18,6 +20,8 @@ export interface CallPlan<T> {
   /** It may wait for as long as nobody sends it anything. */
   readonly mayWait?: () => boolean;
   readonly abortable?: boolean;
+  /** It always gets a signal, so that `Ledger.cancel` can end it. */
+  readonly cancellable?: boolean;
   /** Is reclaimed as soon as the call has settled, after `onValue`. */
   readonly buffer?: CallerBuffer;
   readonly onAbort?: () => void;
@@ -31,15 +35,26 @@ const NEVER_DUE =
 /** Every call of a run and every broken promise. */
 export class Ledger {
   readonly violations: string[] = [];
-  /** Aborts stop with the other faults. */
-  abortChance: number;
+  readonly aborts: Aborts;
+  /** Each knows errors that would be never due, but for something that the run has done. */
+  readonly excuses: ((error: UcxError) => boolean)[] = [];
+  private depth = 0;
   private readonly pending = new Map<Call, CallPlan<never>["mayWait"]>();
 
   constructor(
     private readonly simulation: Simulation,
     private readonly log: ((line: string) => void) | undefined,
   ) {
-    this.abortChance = simulation.random.pick([0, 0.1, 0.4]);
+    this.aborts = new Aborts(simulation, this);
+  }
+
+  get logs(): boolean {
+    return this.log !== undefined;
+  }
+
+  /** Whether a call into ucxjs has yet to return. */
+  get midCall(): boolean {
+    return this.depth > 0;
   }
 
   note(line: string): void {
@@ -53,18 +68,35 @@ export class Ledger {
   }
 
   checkError(name: string, error: unknown): error is UcxError {
-    const proper = error instanceof UcxError && !NEVER_DUE.test(error.message);
+    const proper =
+      error instanceof UcxError &&
+      (!NEVER_DUE.test(error.message) || this.excuses.some((excuse) => excuse(error)));
     if (!proper) this.check(false, `${name} met ${String(error)}`);
     return proper;
   }
 
   /** Makes a call, perhaps aborts it at some stage, and judges how it ends. */
   call<T>(plan: CallPlan<T>): Call {
-    const call: Call = { name: plan.name, state: "pending" };
-    const controller =
-      plan.abortable !== false && this.simulation.random.chance(this.abortChance)
-        ? new AbortController()
-        : undefined;
+    const call: Call = { name: plan.name, state: "pending", signalled: false };
+    if (plan.abortable === false) this.start(call, plan, undefined);
+    else
+      this.aborts.offer((trigger) =>
+        this.start(call, plan, trigger ?? (plan.cancellable ? new Trigger() : undefined)),
+      );
+    return call;
+  }
+
+  /** Aborts a `cancellable` call, and with it any that share its signal. */
+  cancel({ state, trigger }: Call): void {
+    if (state === "pending") this.aborts.fire(trigger!);
+  }
+
+  /** The calls that should have settled by now. */
+  overdue(all = false): Call[] {
+    return [...this.pending].filter(([, mayWait]) => all || !mayWait?.()).map(([call]) => call);
+  }
+
+  private start<T>(call: Call, plan: CallPlan<T>, trigger: Trigger | undefined): void {
     const settle = (state: Call["state"], detail = ""): void => {
       call.state = state;
       this.pending.delete(call);
@@ -72,7 +104,12 @@ export class Ledger {
     };
     this.note(call.name);
     this.pending.set(call, plan.mayWait);
-    plan.start(controller?.signal).then(
+    call.trigger = trigger;
+    trigger?.calls.set(call, plan.onAbort);
+    this.depth++;
+    const result = plan.start(trigger?.controller.signal);
+    this.depth--;
+    result.then(
       (value) => {
         settle("resolved");
         plan.onValue?.(value);
@@ -86,30 +123,5 @@ export class Ledger {
           this.check(false, `${call.name} failed for no reason: ${error.message}`);
       },
     );
-    if (controller) this.abortSometime(call, controller, plan.onAbort);
-    return call;
-  }
-
-  /** The calls that should have settled by now. */
-  overdue(all = false): Call[] {
-    return [...this.pending].filter(([, mayWait]) => all || !mayWait?.()).map(([call]) => call);
-  }
-
-  private abortSometime(call: Call, controller: AbortController, onAbort?: () => void): void {
-    const { random, clock } = this.simulation;
-    const abort = (): void => {
-      if (call.state !== "pending" || this.abortChance === 0) return;
-      this.note(`abort ${call.name}`);
-      onAbort?.();
-      controller.abort(ABORTED);
-      clock.after(0.001, () =>
-        this.check(
-          call.state !== "pending" || this.simulation.anyFrozen,
-          `${call.name} outlived its abort`,
-        ),
-      );
-    };
-    if (random.chance(0.15)) abort();
-    else clock.after(random.magnitude(5000) / 100, abort);
   }
 }

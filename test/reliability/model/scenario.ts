@@ -1,21 +1,27 @@
 import { ignore } from "../../../src/base/errors.js";
-import type { FrameEvent, Tracer } from "../../../src/protocols/trace.js";
-import { silentTracer } from "../../../src/protocols/trace.js";
+import { watchInvariants } from "../../../src/base/invariant.js";
+import type { WorkerOptions } from "../../../src/public.js";
 import { Random } from "../../support/simulation/random.js";
-import { createSimulation, type Simulation } from "../../support/simulation/simulation.js";
+import { createSimulation, type SimulationOptions } from "../../support/simulation/simulation.js";
 import { AmTraffic } from "./active-messages.js";
 import { Connector } from "./connecting.js";
 import { closeEndpoint, closeWorker, flush, flushWorker } from "./endings.js";
+import { Episodes } from "./episodes.js";
 import { Faults } from "./faults.js";
 import { Ledger } from "./ledger.js";
 import { MemoryTraffic } from "./remote-memory.js";
-import { randomLink, randomWorkerOptions } from "./settings.js";
+import { randomLink, randomWorkers } from "./settings.js";
 import { StreamTraffic } from "./streams.js";
 import { TagTraffic } from "./tags.js";
-import { Party, World, type Traffic } from "./world.js";
+import { frameTracer, meddler } from "./tracing.js";
+import { onWarning } from "./warnings.js";
+import { Party, World, type Side, type Traffic } from "./world.js";
 
 /** Longer than every deadline of the workers, one after another. */
 const SETTLE_MS = 10_000;
+
+/** The simulation reads its `tracer` for each new worker, so each can have its own. */
+type Tracing = { tracer?: SimulationOptions["tracer"] };
 
 /** Random calls under faults; then the faults stop, everything must finish, and the workers close. */
 class Scenario {
@@ -25,8 +31,12 @@ class Scenario {
   /** A run leaves some kinds out, so that it meets the others more often. */
   private readonly mix: readonly Traffic[];
   private readonly closeChance: number;
+  private readonly episodes: Episodes;
 
-  constructor(private readonly world: World) {
+  constructor(
+    private readonly world: World,
+    private readonly tracing: Tracing,
+  ) {
     const { random } = world;
     this.connector = new Connector(world);
     this.faults = new Faults(world, random.chance(0.4));
@@ -37,21 +47,30 @@ class Scenario {
       random.pick([this.traffic[0], ...this.traffic]),
     );
     this.closeChance = random.pick([0, 0.02, 0.05]);
+    this.episodes = new Episodes(world, this.connector, this.mix, this.closeChance > 0);
   }
 
   async run(): Promise<void> {
     const { world } = this;
-    const { random, ledger, parties } = world;
-    for (const name of random.chance(0.7) ? "AB" : "ABC") await this.addParty(name);
+    const { random, ledger, parties, unit } = world;
+    for (const options of randomWorkers(random, unit, random.chance(0.7) ? 2 : 3))
+      await this.addParty("ABC"[parties.length], options);
     this.connector.connect();
     world.interject = () => random.chance(0.5) && this.step();
-    for (let steps = random.between(10, 70); steps > 0; steps--) {
+    const total = random.between(10, 55);
+    const blockAt = random.chance(0.2) ? random.between(1, total) : undefined;
+    for (let steps = total; steps > 0; steps--) {
       await this.pause();
-      this.step();
+      const blocking = steps === blockAt && this.someIntactSide();
+      if (blocking) await this.episodes.block(blocking, () => this.step());
+      else this.step();
     }
+    const leaving = random.chance(0.15) && this.someIntactSide();
+    if (leaving) this.episodes.farewell(leaving);
 
     ledger.note("faults stop");
-    ledger.abortChance = 0;
+    world.calm = true;
+    ledger.aborts.stop();
     world.interject = ignore;
     this.faults.heal();
     for (const party of parties) this.traffic[0].drain(party);
@@ -62,6 +81,7 @@ class Scenario {
     await world.simulation.sleep(300);
     await this.settle();
     for (const traffic of this.traffic) traffic.verify();
+    this.connector.verify();
     for (const party of parties) if (party.undisturbed) this.verifyIdle(party);
 
     for (const party of parties) closeWorker(world, party, false);
@@ -71,16 +91,20 @@ class Scenario {
     world.runFinalChecks();
   }
 
-  private async addParty(name: string): Promise<void> {
-    const { simulation, random, ledger, unit, parties } = this.world;
-    const options = randomWorkerOptions(random, unit);
+  private async addParty(name: string, options: WorkerOptions): Promise<void> {
+    const { world } = this;
+    const { simulation, random, ledger, parties } = world;
+    const act = (side: Side): void =>
+      random.chance(0.7) ? random.pick(this.mix).send(side, side.endpoint!) : world.interject();
+    const subscriber = random.chance(0.08) ? meddler(world, name, act) : undefined;
+    this.tracing.tracer = frameTracer(world, subscriber);
     const worker = await simulation.createWorker({
       ...options,
       onError: (error) =>
         ledger.check(false, `a handler of ${name} threw ${(error as Error).stack}`),
-      onWarning: (warning) => ledger.checkError(name, warning),
+      onWarning: (warning) => onWarning(world, party, warning),
     });
-    const party = new Party(name, worker);
+    const party: Party = new Party(name, worker);
     ledger.note(`${name} has ${JSON.stringify(options)}`);
     parties.push(party);
     await this.connector.open(party);
@@ -95,22 +119,26 @@ class Scenario {
     else await simulation.sleep(random.magnitude(400) / 100);
   }
 
+  private someIntactSide(): Side | undefined {
+    const { random, sides } = this.world;
+    const intact = sides.filter(({ endpoint, connection }) => endpoint && connection.intact);
+    return intact.length > 0 ? random.pick(intact) : undefined;
+  }
+
   private step(): void {
-    const { world } = this;
+    const { world, episodes } = this;
     const { random } = world;
-    const sides = world.sides.filter(
-      (side) => side.endpoint && !world.simulation.threadOf(side.party.worker).frozen,
-    );
+    const sides = world.sides.filter((side) => side.endpoint && !world.isFrozen(side.party));
     const live = sides.filter((side) => !side.ended);
     if (random.chance(live.length > 0 ? 0.02 : 0.2)) return this.connector.connect();
     if (random.chance(0.05)) return this.faults.inject();
     if (sides.length === 0) return;
     const side = random.pick(live.length > 0 && random.chance(0.9) ? live : sides);
     const endpoint = side.endpoint!;
-    if (random.chance(this.closeChance)) {
-      if (random.chance(0.25)) closeWorker(world, side.party, random.chance(0.3));
-      else closeEndpoint(world, side, endpoint, random.chance(0.3));
-    } else if (random.chance(0.07)) {
+    if (random.chance(this.closeChance)) episodes.close(side, 0.3);
+    else if (random.chance(0.015)) episodes.burst(side);
+    else if (random.chance(0.02)) episodes.shareSignal(side);
+    else if (random.chance(0.07)) {
       // Only a cut straight after a flush shows whether it spoke too soon.
       const cut = (): void => closeEndpoint(world, side, endpoint, true);
       flush(world, side, endpoint, random.chance(this.closeChance * 6) ? cut : undefined);
@@ -137,28 +165,30 @@ class Scenario {
 
   /** With everything consumed, a worker holds nothing but the receives that wait for more. */
   private verifyIdle({ name, worker }: Party): void {
-    const { requests, fragments } = worker.core.context;
+    const { peers, tables } = worker.parts.protocols;
     const { pending, unexpectedMessages, streamBacklogBytes, amBacklogBytes, sendQueueBytes } =
       worker.stats();
-    const operations = pending.filter(({ operation }) => !operation.endsWith("Recv")).length;
+    const operations = pending.filter(
+      ({ operation }) => !/Recv$|^tagMessages$/.test(operation),
+    ).length;
     const held = { operations, unexpectedMessages, streamBacklogBytes, amBacklogBytes };
     this.expectZeros(`${name}, when idle,`, {
       ...held,
       sendQueueBytes,
-      requests: requests.size,
-      fragments: fragments.size,
+      requests: peers.requests.size,
+      fragments: tables.fragments.size,
     });
   }
 
   private verifyReleased({ name, worker }: Party): void {
-    const { requests, fragments, peers, regions } = worker.core.context;
+    const { peers, tables, rma } = worker.parts.protocols;
     this.expectZeros(`${name}, when closed,`, {
       ...this.world.simulation.resourcesOf(worker),
-      requests: requests.size,
-      fragments: fragments.size,
-      peers: peers.size,
-      regions: regions.size,
-      expectedLanes: worker.core.wireup.here.expected.size,
+      requests: peers.requests.size,
+      fragments: tables.fragments.size,
+      peers: peers.all().length,
+      regions: rma.regions.size,
+      expectedLanes: worker.parts.wireup.here.expected.size,
       operations: worker.stats().pending.length,
     });
   }
@@ -169,30 +199,25 @@ class Scenario {
   }
 }
 
-function frameTracer(note: (line: string) => void): Tracer {
-  const publish = ({ direction, name, length, peer }: FrameEvent): void =>
-    note(`    ${direction} ${name} ${length} (${peer})`);
-  return { ...silentTracer, frames: { hasSubscribers: true, publish } };
-}
-
 /** Runs one seed, and gives the promises that it broke. `log` gets every call, fault and frame. */
 export async function runScenario(seed: number, log?: (line: string) => void): Promise<string[]> {
   const dice = new Random(~seed);
   // Large runs reach the sizes at which shared buffers are lent.
   const unit = dice.chance(0.03) ? 32 * 1024 : 128;
-  const simulation: Simulation = createSimulation(seed, {
+  const options: SimulationOptions & Tracing = {
     link: () => randomLink(dice, unit),
     operationsPerSlice: dice.pick([2, 10, 1000]),
-    tracer: log && frameTracer((line) => ledger.note(line)),
-  });
+  };
+  const simulation = createSimulation(seed, options);
   const ledger = new Ledger(simulation, log);
+  watchInvariants((what) => ledger.check(false, `invariant: ${what}`));
   const crash = new Promise<void>((resolve) => {
     simulation.clock.onCrash = (error) => {
       ledger.check(false, `uncaught ${(error as Error).stack}`);
       resolve();
     };
   });
-  await Promise.race([new Scenario(new World(simulation, ledger, unit)).run(), crash]);
+  await Promise.race([new Scenario(new World(simulation, ledger, unit), options).run(), crash]);
   simulation.stop();
   return ledger.violations;
 }

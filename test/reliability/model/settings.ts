@@ -1,4 +1,4 @@
-import type { WorkerOptions } from "../../../src/worker/options.js";
+import type { WorkerOptions } from "../../../src/public.js";
 import type { LinkOptions } from "../../support/simulation/link.js";
 import type { Random } from "../../support/simulation/random.js";
 
@@ -9,7 +9,7 @@ const PATIENCE = {
 };
 
 /** Sizes are multiples of a run's `unit`, so that small runs meet every boundary cheaply. */
-export function randomWorkerOptions(random: Random, unit: number): WorkerOptions {
+function randomWorkerOptions(random: Random, unit: number): WorkerOptions {
   const tight = random.chance(0.5);
   const limit = (most: number): number | undefined =>
     tight && random.chance(0.7) ? random.between(Math.ceil(most / 20), most) : undefined;
@@ -32,6 +32,20 @@ export function randomWorkerOptions(random: Random, unit: number): WorkerOptions
       maxSendQueueBytes: limit(4 * unit),
     },
   };
+}
+
+/** The options of a run's workers. Only ucxjs's own protocol tells a sender the limit on frames. */
+export function randomWorkers(random: Random, unit: number, count: number): WorkerOptions[] {
+  const workers = Array.from({ length: count }, () => randomWorkerOptions(random, unit));
+  return workers.map((options) => {
+    if (random.chance(0.8)) return options;
+    const untold = workers.filter(({ extensions }) => !extensions || !options.extensions);
+    const maxReceiveFrameBytes = Math.max(
+      random.pick([unit, 2 * unit, 3 * unit + 1]),
+      ...untold.map(({ tcp }) => tcp!.maxSendFrameBytes!),
+    );
+    return { ...options, tcp: { ...options.tcp, maxReceiveFrameBytes } };
+  });
 }
 
 export function randomLink(random: Random, unit: number): Partial<LinkOptions> {

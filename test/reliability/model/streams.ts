@@ -1,6 +1,8 @@
-import type { Endpoint } from "../../../src/worker/endpoint.js";
+import type { Endpoint } from "../../../src/public.js";
 import { same, someContent, startsWith } from "./contents.js";
-import { isOwed, type Party, type Shipment, type Side, type Traffic, type World } from "./world.js";
+import type { Call } from "./ledger.js";
+import { isOwed, isOwedByCleanEnds, ship, type Shipment } from "./shipments.js";
+import type { Party, Side, Traffic, World } from "./world.js";
 
 interface Write {
   readonly shipment: Shipment;
@@ -13,7 +15,7 @@ class Flow {
   /** What each read got, in the order they were made. */
   readonly reads: Uint8Array[] = [];
   /** Reads of a fixed length, which may wait for bytes that never come. */
-  readonly waiting = new Set<AbortController>();
+  readonly waiting: Call[] = [];
 }
 
 /** A stream is its sends in order, each aborted one either whole or absent, and cut only at the end. */
@@ -25,8 +27,18 @@ export class StreamTraffic implements Traffic {
 
   act(side: Side, endpoint: Endpoint): void {
     const { world } = this;
-    if (world.random.chance(0.55)) this.write(side, endpoint);
+    if (world.random.chance(0.55)) this.send(side, endpoint);
     else this.read(side, endpoint, world.random.chance(0.6) ? world.someLength() : undefined);
+  }
+
+  send(side: Side, endpoint: Endpoint): void {
+    const { world } = this;
+    const content = someContent(world.random, world.someLength());
+    const buffer = world.source(content);
+    const name = `${side.name} streamSend of ${content.length}`;
+    const start = (signal?: AbortSignal) => endpoint.streamSend(buffer.data, { signal });
+    const shipment = ship(world, side, { eager: true }, { name, start, buffer });
+    this.flowTo(side.other).writes.push({ shipment, content });
   }
 
   drain(party: Party): void {
@@ -35,18 +47,27 @@ export class StreamTraffic implements Traffic {
       if (!endpoint || this.drained.has(side) || !this.flows.has(side)) continue;
       const again = (): void => this.read(side, endpoint, undefined, again);
       this.drained.add(side);
-      for (const controller of [...this.flowTo(side).waiting].reverse()) controller.abort();
+      for (const call of [...this.flowTo(side).waiting].reverse()) this.world.ledger.cancel(call);
       again();
     }
   }
 
   verify(): void {
+    const { ledger } = this.world;
     for (const [side, { writes, reads }] of this.flows) {
-      const { replaced, mayBeAnonymous } = side.connection;
+      const { replaced, mayBeAnonymous, native } = side.connection;
+      const bytes = Buffer.concat(reads);
       // In UCX's protocol a worker confirms, and drops, stream bytes for an endpoint that it has closed.
       const complete = this.drained.has(side) && !replaced && !(mayBeAnonymous && side.closedHere);
-      const fits = explains(writes, Buffer.concat(reads), complete);
-      this.world.ledger.check(fits, `${side.name} did not read what was written to it`);
+      const complaint = `${side.name} did not read what was written to it`;
+      if (!explains(writes, bytes, (shipment) => complete && isOwed(shipment)))
+        ledger.check(false, complaint);
+      else if (complete && !side.party.closed && !(native && side.closedHere) && side.ended) {
+        const whole = explains(writes, bytes, isOwedByCleanEnds);
+        ledger.check(whole, `${complaint}, though both ends were clean`);
+      }
+      if (bytes.length === writes.reduce((total, { content }) => total + content.length, 0))
+        for (const { shipment, content } of writes) shipment.arrived = content.length > 0;
     }
   }
 
@@ -54,19 +75,6 @@ export class StreamTraffic implements Traffic {
     const flow = this.flows.get(side) ?? new Flow();
     this.flows.set(side, flow);
     return flow;
-  }
-
-  private write(side: Side, endpoint: Endpoint): void {
-    const { world } = this;
-    const content = someContent(world.random, world.someLength());
-    const buffer = world.source(content);
-    const call = world.ledger.call({
-      name: `${side.name} streamSend of ${content.length}`,
-      start: (signal) => endpoint.streamSend(buffer.data, { signal }),
-      mayFail: side.mayFail,
-      buffer,
-    });
-    this.flowTo(side.other).writes.push({ shipment: side.ship(call, true), content });
   }
 
   private read(
@@ -83,22 +91,11 @@ export class StreamTraffic implements Traffic {
     const buffer =
       length !== undefined && world.random.chance(0.5) ? world.target(name, length) : undefined;
     const tooLong = !buffer && (length ?? 0) > side.party.settings.limits.maxMessageBytes;
-    const start = (signal: AbortSignal | undefined): Promise<Uint8Array | null | undefined> => {
-      if (length === undefined) return endpoint.streamRecv({ signal });
-      const controller = new AbortController();
-      signal?.addEventListener("abort", () => controller.abort(signal.reason));
-      waiting.add(controller);
-      return endpoint
-        .streamRecv({ length, into: buffer?.data, signal: controller.signal })
-        .catch((error: unknown) => {
-          if (error !== controller.signal.reason || signal?.aborted) throw error;
-          return undefined;
-        });
-    };
-    ledger.call({
+    const call = ledger.call({
       name,
       buffer,
-      start,
+      start: (signal) => endpoint.streamRecv({ length, into: buffer?.data, signal }),
+      cancellable: length !== undefined,
       mayWait: () => !side.ended,
       mayFail: () => tooLong || side.mayFail(),
       onValue(data) {
@@ -113,19 +110,27 @@ export class StreamTraffic implements Traffic {
         then?.();
       },
     });
+    if (length !== undefined) waiting.push(call);
   }
 }
 
-/** Whether `bytes` can have come from `writes`; if `complete`, with all that is owed. */
-function explains(writes: readonly Write[], bytes: Uint8Array, complete: boolean): boolean {
-  const nothingOwed = (rest: readonly Write[]): boolean =>
-    !complete || rest.every(({ shipment, content }) => content.length === 0 || !isOwed(shipment));
+/** Whether `bytes` can have come from `writes`, with all that is `owed`. */
+function explains(
+  writes: readonly Write[],
+  bytes: Uint8Array,
+  owed: (shipment: Shipment) => boolean,
+): boolean {
+  const mayLack = ({ shipment, content }: Write): boolean =>
+    content.length === 0 || !owed(shipment);
   if (writes.length === 0) return bytes.length === 0;
-  const [{ shipment, content }, ...later] = writes;
-  if (shipment.call.state !== "resolved" && explains(later, bytes, complete)) return true;
-  if (bytes.length < content.length) return startsWith(content, bytes) && nothingOwed(writes);
+  if (bytes.length === 0) return writes.every(mayLack);
+  const [first, ...later] = writes;
+  const { shipment, content } = first;
+  if (shipment.call.state !== "resolved" && mayLack(first) && explains(later, bytes, owed))
+    return true;
+  if (bytes.length < content.length) return startsWith(content, bytes) && writes.every(mayLack);
   return (
     same(bytes.subarray(0, content.length), content) &&
-    explains(later, bytes.subarray(content.length), complete)
+    explains(later, bytes.subarray(content.length), owed)
   );
 }

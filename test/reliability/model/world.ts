@@ -1,16 +1,15 @@
-import type { UcxError } from "../../../src/base/errors.js";
-import type { Endpoint } from "../../../src/worker/endpoint.js";
-import type { WorkerSettings } from "../../../src/worker/options.js";
-import type { Worker } from "../../../src/worker/worker.js";
+import type { Endpoint, UcxError, Worker, WorkerSettings } from "../../../src/public.js";
 import type { Random } from "../../support/simulation/random.js";
 import type { Simulation } from "../../support/simulation/simulation.js";
 import { CallerBuffer, same } from "./contents.js";
-import type { Call, Ledger } from "./ledger.js";
+import type { Ledger } from "./ledger.js";
+import type { Shipment, Span } from "./shipments.js";
 
 /** A worker, and what the model knows of it. */
 export class Party {
   closed = false;
-
+  /** Its close was forced or aborted. */
+  forced = false;
   readonly sides: Side[] = [];
   readonly settings: WorkerSettings;
   private readonly lengths = new Set<number>();
@@ -26,10 +25,20 @@ export class Party {
     return !this.closed && this.sides.every(({ connection }) => connection.intact);
   }
 
-  /** No two messages to a worker are equally long, so even a truncated one says which it was. */
-  uniqueLength(wanted: number): number {
-    while (this.lengths.has(wanted)) wanted++;
-    this.lengths.add(wanted);
+  /** Its limits are beyond a run's reach, so no tag or active message to it waits for credit. */
+  get roomy(): boolean {
+    const { maxUnexpectedBytes, maxAmBacklogBytes, maxUnexpectedMessages } = this.settings.limits;
+    return Math.min(maxUnexpectedBytes, maxAmBacklogBytes) > 2 ** 24 && maxUnexpectedMessages > 999;
+  }
+
+  /**
+   * No two messages to a worker are equally long, so even a truncated one says which it was. One
+   * that may grow by up to `slack` keeps all those lengths to itself.
+   */
+  uniqueLength(wanted: number, slack = 0): number {
+    for (let length = wanted; length <= wanted + slack; length++)
+      if (this.lengths.has(length)) wanted = length + 1;
+    for (let length = wanted; length <= wanted + slack; length++) this.lengths.add(length);
     return wanted;
   }
 }
@@ -39,6 +48,8 @@ export class Connection {
   harms = 0;
   /** One side's endpoint ended before wireup had paired it, so the other's found a new partner. */
   replaced = false;
+  /** Its messages may come in on another native connection by address between the same workers. */
+  entangled = false;
   readonly sides: readonly [Side, Side];
 
   constructor(
@@ -54,29 +65,29 @@ export class Connection {
     return this.harms === 0;
   }
 
+  /** Whether it speaks UCX's own protocol. */
+  get native(): boolean {
+    return this.sides.some(({ party }) => !party.settings.extensions);
+  }
+
   /** In native's handshake by address, a message can arrive before its sender has said who it is. */
   get mayBeAnonymous(): boolean {
-    return this.kind === "address" && this.sides.some(({ party }) => !party.settings.extensions);
+    return this.kind === "address" && this.native;
   }
-}
-
-/** Something sent that the peer's user is to get. */
-export interface Shipment {
-  readonly from: Side;
-  readonly call: Call;
-  /** Its data travels without waiting for a match. */
-  readonly eager: boolean;
-  /** A flush or a close has vouched for it. */
-  confirmed: boolean;
-  /** Checks what must be true at that very moment. */
-  readonly onConfirmed?: () => void;
 }
 
 /** One end of a connection. */
 export class Side {
   endpoint: Endpoint | undefined = undefined;
+  ready = false;
   ended = false;
+  /** It ended with an error, or by a close that was forced or aborted. */
+  broken = false;
   closedHere = false;
+  /** Its worker's default close, if the connection met no other harm until that was done. */
+  departure: Span | undefined = undefined;
+  /** What its worker was warned of since the connection was first harmed. */
+  readonly warnings: UcxError[] = [];
   readonly shipments: Shipment[] = [];
   readonly name: string;
 
@@ -96,14 +107,22 @@ export class Side {
     return this.index === 0 ? server : client;
   }
 
+  get state(): Endpoint["state"] | undefined {
+    return this.endpoint?.state;
+  }
+
   get open(): boolean {
     return !this.ended && !this.closedHere && !this.party.closed;
   }
 
-  ship(call: Call, eager: boolean, onConfirmed?: () => void): Shipment {
-    const shipment = { from: this, call, eager, confirmed: false, onConfirmed };
-    this.shipments.push(shipment);
-    return shipment;
+  /** Its program has had no sign that anything was lost. */
+  get endedQuietly(): boolean {
+    const warned = this.warnings.some((warning) => this.isSubjectOf(warning));
+    return this.ended && !this.broken && !warned && !this.connection.replaced;
+  }
+
+  isSubjectOf({ message }: UcxError): boolean {
+    return this.endpoint !== undefined && message.startsWith(this.endpoint.name);
   }
 
   readonly mayFail = (): boolean => !this.connection.intact;
@@ -119,22 +138,30 @@ export class Side {
     const { connection } = this;
     if (!endpoint) return connection.mayBeAnonymous;
     return (
-      endpoint === this.endpoint || connection.replaced || (!this.endpoint && !connection.intact)
+      endpoint === this.endpoint ||
+      connection.replaced ||
+      (!connection.intact && (!this.endpoint || connection.entangled))
     );
   }
-}
 
-/** Whether ucxjs owes the receiver this shipment. */
-export function isOwed({ from, call, confirmed }: Shipment): boolean {
-  return (
-    call.state === "resolved" && !from.other.party.closed && (confirmed || from.connection.intact)
-  );
+  /** Whether what was sent to `side` may come in on this one. */
+  standsFor(side: Side): boolean {
+    const entangled = this.connection.entangled && side.connection.entangled;
+    return (
+      side === this ||
+      (entangled && side.party === this.party && side.other.party === this.other.party)
+    );
+  }
 }
 
 /** One kind of traffic: it makes calls, and knows what must come of them. */
 export interface Traffic {
   /** Makes a random call on the side, which has an endpoint. */
   act(side: Side, endpoint: Endpoint): void;
+  /** Makes a random call that sends something. */
+  send(side: Side, endpoint: Endpoint): void;
+  /** Sends `count` large messages of one kind; if `toHandler`, the peer has a handler for them. */
+  burst?(side: Side, endpoint: Endpoint, count: number, toHandler: boolean): void;
   /** From now on consumes whatever arrives at the party. */
   drain(party: Party): void;
   verify(): void;
@@ -146,6 +173,9 @@ export class World {
   readonly random: Random;
   /** Called from inside handlers, where a program may make any call, closing included. */
   interject = (): void => undefined;
+  /** The faults have stopped, and so have the calls that make new work. */
+  calm = false;
+  private moments = 0;
   private readonly finalChecks: (() => void)[] = [];
 
   constructor(
@@ -158,6 +188,20 @@ export class World {
 
   get sides(): Side[] {
     return this.connections.flatMap(({ sides }) => sides);
+  }
+
+  /** A number above all that it gave before, which orders events that share a time. */
+  moment(): number {
+    return ++this.moments;
+  }
+
+  isFrozen({ worker }: Party): boolean {
+    return this.simulation.threadOf(worker).frozen;
+  }
+
+  /** At or over every finite rendezvous threshold. */
+  largeLength(): number {
+    return this.random.between(4 * this.unit, 6 * this.unit);
   }
 
   /** Mostly near a multiple of the unit, where frames and thresholds end. */
@@ -211,7 +255,7 @@ export class World {
     for (const check of this.finalChecks) check();
   }
 
-  private checkAtEnd(holds: () => boolean, otherwise: string): void {
+  checkAtEnd(holds: () => boolean, otherwise: string): void {
     this.finalChecks.push(() => this.ledger.check(holds(), otherwise));
   }
 

@@ -1,6 +1,6 @@
 import { createDuplex } from "../../../src/platform/duplex.js";
 import { loadMessagePack } from "../../../src/platform/node-platform.js";
-import { silentTracer, type Tracer } from "../../../src/protocols/trace.js";
+import { silentTracer, type Tracer } from "../../../src/protocols/peer/trace.js";
 import { self } from "../../../src/transports/self/self-transport.js";
 import type { Network } from "../../../src/transports/transport.js";
 import {

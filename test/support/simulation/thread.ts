@@ -1,9 +1,11 @@
 import { ignore } from "../../../src/base/errors.js";
+import { ReadyQueue } from "../../../src/base/ready-queue.js";
 import type { Cancel, Scheduler, TurnTask } from "../../../src/base/scheduler.js";
 import type { Clock } from "./clock.js";
 
 /** One worker's event loop on the virtual clock. It can be frozen, as by SIGSTOP or a long computation. */
 export class Thread implements Scheduler {
+  readonly ready = new ReadyQueue(this);
   /** Timers that would keep a real thread alive. */
   timers = 0;
   private freezes = 0;

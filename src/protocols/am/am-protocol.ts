@@ -1,0 +1,172 @@
+import { copyOf, EMPTY } from "../../base/bytes.js";
+import { UcxError } from "../../base/errors.js";
+import type { Reader } from "../../base/reader.js";
+import type { U64 } from "../../base/u64.js";
+import { Channel } from "../peer/channels.js";
+import type { PeerTable, PerPeer } from "../peer/peer-table.js";
+import type { Peer, Protocol } from "../peer/peer.js";
+import { Arrival } from "../transfer/arrival.js";
+import { Inbox, type InboxOwner, type Recipient } from "../transfer/inbox.js";
+import { MessageQueue, type Queued } from "../transfer/message-queue.js";
+import type { Announced } from "../transfer/transfer-protocol.js";
+import type { TransferTables } from "../transfer/transfer-tables.js";
+import { FrameId } from "../wire/frame-ids.js";
+import {
+  FIRST_FOOTER_BYTES,
+  MIDDLE_FOOTER_BYTES,
+  PREFIX_BYTES,
+  REPLY_FOOTER_BYTES,
+} from "./am-send.js";
+
+/** Cuts the user header off the end of `frame`. The prefix is at position `prefix`. */
+function takeHeader(frame: Reader, prefix: number): Uint8Array {
+  const length = frame.view.getUint32(prefix + 4, true);
+  if (length === 0) return EMPTY;
+  const start = frame.trim(length);
+  return copyOf(frame.bytes, start, start + length);
+}
+
+function idAt(frame: Reader, prefix: number): number {
+  return frame.view.getUint16(prefix, true);
+}
+
+/**
+ * Receives active messages. One inbox for each sender keeps their order across ids. A message
+ * whose id has no handler stays in the queue for one, and holds up nothing.
+ */
+export class AmProtocol implements Protocol, Announced, InboxOwner {
+  readonly pattern = { key: 0, mask: 0n };
+  readonly accepting = true;
+  private readonly handlers = new Map<U64, Recipient>();
+  private readonly queue: MessageQueue;
+  private readonly inboxes: PerPeer<Inbox>;
+
+  constructor(
+    peers: PeerTable,
+    private readonly tables: TransferTables,
+  ) {
+    // What comes on a lane that was handed on must not overtake what came on it before.
+    const byLineage = new WeakMap<object, Inbox>();
+    this.queue = new MessageQueue(tables, {
+      channel: Channel.Am,
+      senderOf: (peer) => peer.lineage,
+      onChange: (peer, now) => this.inboxes.of(peer).wake(now),
+    });
+    this.inboxes = peers.perPeer((peer) => {
+      const inbox = byLineage.get(peer.lineage) ?? new Inbox(this, this.queue, peer);
+      byLineage.set(peer.lineage, inbox);
+      return inbox;
+    });
+  }
+
+  readonly frames: Protocol["frames"] = {
+    [FrameId.AmSingle]: (source, frame) => this.onSingle(source, frame),
+    [FrameId.AmSingleReply]: (source, frame) =>
+      this.onSingle(source.addressee(frame.u64At(frame.trim(REPLY_FOOTER_BYTES))) ?? source, frame),
+    [FrameId.AmFirst]: (source, frame) => this.onFirst(source, frame),
+    [FrameId.AmFirstFailover]: (source, frame) => this.onFirst(source, frame),
+    [FrameId.AmMiddle]: (source, frame) => this.onMiddle(source, frame),
+    [FrameId.AmMiddleFailover]: (source, frame) => this.onMiddle(source, frame),
+  };
+
+  /** Gives a function that removes the handler. */
+  handle(id: number, handler: Recipient): () => void {
+    if (this.handlers.has(id)) {
+      throw new UcxError(
+        "UCS_ERR_BUSY",
+        `active message id ${id} already has a handler; remove that one first`,
+      );
+    }
+    this.handlers.set(id, handler);
+    this.forEachQueued(id, (message) => this.inboxes.of(message.peer).offer(message, false));
+    return () => {
+      if (this.handlers.get(id) !== handler) return;
+      this.handlers.delete(id);
+      this.forEachQueued(id, (message) => {
+        if (message instanceof Arrival) message.setClaimed(false);
+        this.inboxes.of(message.peer).wake(false);
+      });
+    };
+  }
+
+  removeHandlers(): void {
+    this.handlers.clear();
+  }
+
+  recipientOf({ key }: Queued): Recipient | undefined {
+    return this.handlers.get(key);
+  }
+
+  onAnnounced(peer: Peer, frame: Reader, prefix: number, length: number, request: U64): void {
+    const [key, header] = [idAt(frame, prefix), takeHeader(frame, prefix)];
+    const envelope = { key, header, length, manner: "rendezvous", senderRequest: request } as const;
+    const arrival = this.queue.addArrival(peer, envelope);
+    this.offer(arrival);
+    arrival.watch();
+  }
+
+  isDelivering(peer: Peer): boolean {
+    return this.inboxes.of(peer).isDelivering;
+  }
+
+  private forEachQueued(id: number, visit: (message: Queued) => void): void {
+    for (let after = 0, message; (message = this.queue.find(id, undefined, undefined, after));) {
+      after = message.order;
+      visit(message);
+    }
+  }
+
+  private offer(message: Queued): void {
+    if (this.handlers.has(message.key)) this.inboxes.of(message.peer).offer(message, true);
+  }
+
+  private onSingle(peer: Peer, frame: Reader): void {
+    const prefix = frame.skip(PREFIX_BYTES);
+    const header = takeHeader(frame, prefix);
+    this.onEager(peer, idAt(frame, prefix), header, frame.remaining, 0, frame);
+  }
+
+  private onFirst(source: Peer, frame: Reader): void {
+    const prefix = frame.skip(PREFIX_BYTES);
+    const footer = frame.trim(FIRST_FOOTER_BYTES);
+    const header = takeHeader(frame, prefix);
+    const fragmentId = frame.keyAt(footer);
+    const total = frame.sizeAt(footer + 16);
+    this.tables.fragments.checkFirst(fragmentId, total, frame);
+    const peer = source.addressee(frame.u64At(footer + 8)) ?? source;
+    this.onEager(peer, idAt(frame, prefix), header, total, fragmentId, frame);
+  }
+
+  private onMiddle(source: Peer, frame: Reader): void {
+    const offset = frame.size();
+    const id = frame.keyAt(frame.trim(MIDDLE_FOOTER_BYTES));
+    this.tables.fragments.add(source, this.queue.backlogOf(source), id, offset, frame);
+  }
+
+  /** The rest of `frame` is the start of the data, or all of it. */
+  private onEager(
+    peer: Peer,
+    key: number,
+    header: Uint8Array,
+    length: number,
+    fragmentId: number,
+    frame: Reader,
+  ): void {
+    const { queue } = this;
+    const handler = this.handlers.get(key);
+    const inbox = this.inboxes.of(peer);
+    const whole = frame.remaining === length && length <= peer.host.settings.limits.maxMessageBytes;
+    if (whole && handler?.deferred === false && inbox.isClear) {
+      queue.backlogOf(peer).pass(header.length + length, 1);
+      inbox.deliver(handler, key, header, copyOf(frame.bytes, frame.position, frame.end), peer);
+    } else if (whole && queue.fitsRow(peer, header, frame))
+      this.offer(queue.addRow(peer, key, header, frame));
+    else {
+      const envelope = { key, header, length, manner: "eager", senderRequest: 0 } as const;
+      const arrival = queue.addArrival(peer, envelope);
+      arrival.begin(fragmentId, frame);
+      arrival.watch();
+      if (queue.has(arrival)) this.offer(arrival);
+    }
+  }
+}

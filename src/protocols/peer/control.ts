@@ -1,0 +1,45 @@
+import { malformed } from "../../base/errors.js";
+import type { Reader } from "../../base/reader.js";
+import { FrameId } from "../wire/frame-ids.js";
+import { METERED_CHANNELS, type MeteredChannel } from "./channels.js";
+import type { Peer, Protocol } from "./peer.js";
+
+function readChannel(frame: Reader): MeteredChannel {
+  const channel = METERED_CHANNELS[frame.u8()];
+  if (channel === undefined) throw malformed("credit for an unknown channel");
+  return channel;
+}
+
+/** A ucxjs peer says that it is reading. That is progress if it has something of ours to read. */
+function onReading({ isUcxjs, ledger }: Peer): void {
+  if (isUcxjs && !ledger.isConfirmed) ledger.noteProgress();
+}
+
+/** The frames that are about the peer's own parts: its ledger and its credit. */
+export const control: Protocol = {
+  frames: {
+    [FrameId.PutAck](source, frame) {
+      source.ledger.onAck(frame.u32());
+    },
+
+    [FrameId.Keepalive]: onReading,
+
+    [FrameId.Receipt](source, frame, lane) {
+      const handled = frame.size();
+      if (handled > lane.framesSent) throw malformed("a receipt for frames that were not sent");
+      // An endpoint that is joined to itself has both ends of its lane, and sends on one.
+      if (lane !== source.lane) return;
+      onReading(source);
+      source.ledger.confirm(handled);
+    },
+
+    [FrameId.Credit](source, frame) {
+      source.outbox.credits[readChannel(frame)].grant(frame.size(), frame.size());
+      source.advance();
+    },
+
+    [FrameId.Starved](source, frame) {
+      source.inflow.backlogs[readChannel(frame)].onStarved();
+    },
+  },
+};

@@ -1,0 +1,326 @@
+import { malformed, type UcxError } from "../../base/errors.js";
+import { invariant } from "../../base/invariant.js";
+import { List, type Linked } from "../../base/list.js";
+import { Operation } from "../../base/operation.js";
+import type { U64 } from "../../base/u64.js";
+import type { Lane } from "../../transports/lane.js";
+import { FrameId } from "../wire/frame-ids.js";
+import type { Pending, PendingOperation } from "./pending.js";
+
+/** What an operation that is past the outbox needs, which decides who waits for it. */
+export const Need = {
+  /** Something from the local program: nothing waits for it. */
+  Nothing: 0,
+  /** A matching receive at the peer: an endpoint's close waits for it, but not a worker's. */
+  Match: 1,
+  /** Its turn at a handler that has claimed it: every close waits for it. */
+  Turn: 2,
+  /** The rest of an incoming message: every close waits for it. */
+  Input: 3,
+  /** Only time: a flush waits for it too. */
+  Completion: 4,
+} as const;
+export type Need = (typeof Need)[keyof typeof Need];
+
+/** An operation's line in the ledger. A new need makes a new line. */
+export class Entry implements Linked<Entry> {
+  readonly previous: Entry | undefined = undefined;
+  readonly next: Entry | undefined = undefined;
+
+  constructor(
+    readonly operation: Pending,
+    readonly need: Need,
+  ) {}
+}
+
+class Flush extends Operation<undefined> implements Linked<Flush> {
+  readonly previous: Flush | undefined = undefined;
+  readonly next: Flush | undefined = undefined;
+  private frame = 0;
+  private completions = 0;
+
+  constructor(
+    /** It covers the sends up to this one. */
+    readonly sequence: number,
+    private readonly withdraw: (flush: Flush) => void,
+  ) {
+    super();
+  }
+
+  get lastFrame(): number {
+    return this.frame;
+  }
+
+  get lastCompletion(): number {
+    return this.completions;
+  }
+
+  cover(frame: number, completions: number): void {
+    this.frame = Math.max(this.frame, frame);
+    this.completions = Math.max(this.completions, completions);
+  }
+
+  protected override onAbort(): void {
+    this.withdraw(this);
+  }
+}
+
+/** A peer that sends no receipts says nothing while it reads, so a long send asks it this often. */
+const PROGRESS_PROBE_BYTES = 256 * 1024;
+
+const FLUSH: PendingOperation = {
+  operation: "flush",
+  waitingFor: "the peer to confirm earlier operations",
+};
+
+/**
+ * What was sent to one peer, what it has confirmed, and what is still under way.
+ *
+ * Everything is counted in frames of the lane that we send on. A probe is the tcp transport's own
+ * put, without data and with its frame's number for a serial: the acknowledgement shows that the
+ * peer has handled every frame up to that one.
+ */
+export class Ledger {
+  /** The last frame that carried something of the program's. */
+  private lastMessage = 0;
+  /** The last frame that answered something of the peer's. */
+  private lastAnswer = 0;
+  private lastProbe = 0;
+  private confirmed = 0;
+  private bytesAtProbe = 0;
+  private receipts = false;
+  /** Frames sent that the peer answers with a completion, and the answers so far. */
+  private completionsDue = 0;
+  private completionsSeen = 0;
+  private steps = 0;
+  private owed = 0;
+  /** By `Need`. Those that need completion are kept in the order of their sends. */
+  private readonly entries = [
+    new List<Entry>(),
+    new List<Entry>(),
+    new List<Entry>(),
+    new List<Entry>(),
+    new List<Entry>(),
+  ] as const;
+  /** Flushes in order. Those from `firstUnstarted` on wait for sends that are still queued. */
+  private readonly flushes = new List<Flush>();
+  private firstUnstarted: Flush | undefined = undefined;
+  private ping: { readonly frame: number; readonly onAnswer: () => void } | undefined = undefined;
+
+  /** `onChange` is told whenever a flush or a close may be able to go on. */
+  constructor(private readonly onChange: () => void) {}
+
+  /** Whether the peer is known to have every frame that was written for the program. */
+  get isConfirmed(): boolean {
+    return this.confirmed >= this.lastMessage;
+  }
+
+  /** The same, and no operation needs anything more of the peer. */
+  get isSettled(): boolean {
+    return this.isConfirmed && this.owed === 0 && !this.awaitsCompletions && !this.flushes.first;
+  }
+
+  get answersAreRead(): boolean {
+    return this.confirmed >= this.lastAnswer;
+  }
+
+  /** Whether an operation, or a flush that has started, needs frames from the peer. */
+  get awaitsPeer(): boolean {
+    return this.owed > 0 || this.flushes.first !== this.firstUnstarted;
+  }
+
+  get isOwed(): boolean {
+    return this.owed > 0;
+  }
+
+  get awaitsCompletions(): boolean {
+    return this.completionsSeen < this.completionsDue;
+  }
+
+  get isEmpty(): boolean {
+    return this.entries.every(({ first }) => first === undefined);
+  }
+
+  /** Goes up whenever unfinished work advances. */
+  get progress(): number {
+    return this.steps;
+  }
+
+  noteProgress(): void {
+    this.steps++;
+  }
+
+  /** The peer says by itself how far it has read. */
+  relyOnReceipts(): void {
+    this.receipts = true;
+  }
+
+  /** The last frame carries something of the program's. */
+  noteMessage(lane: Lane): void {
+    this.lastMessage = lane.framesSent;
+    if (!this.receipts) this.probeForProgress(lane);
+  }
+
+  /** Frames were written after frame `before`. Unless they were answers, a flush covers them. */
+  noteWritten(lane: Lane, before: number): void {
+    const { framesSent } = lane;
+    if (framesSent > before && framesSent > this.lastAnswer) this.noteMessage(lane);
+  }
+
+  noteAnswer(frame: number): void {
+    this.lastAnswer = frame;
+  }
+
+  /** The last of a matched rendezvous is written, which the flushes after its send did not see. */
+  noteTransferWritten(lane: Lane, sequence: number): void {
+    let flush = this.flushes.first;
+    while (flush && flush.sequence < sequence) flush = flush.next;
+    // Flushes resolve in order, so the first that covers it speaks for the others.
+    flush?.cover(lane.framesSent, 0);
+  }
+
+  expectCompletion(): void {
+    this.completionsDue++;
+  }
+
+  onCompletion(): void {
+    this.completionsSeen++;
+    this.steps++;
+    this.onChange();
+  }
+
+  /** Gives an operation a line, in place of its `old` one. */
+  enter(operation: Pending, need: Need, old: Entry | undefined): Entry {
+    if (old) this.strike(old);
+    const entry = new Entry(operation, need);
+    const list = this.entries[need];
+    let previous = list.last;
+    while (need === Need.Completion && previous && previous.operation.sequence > operation.sequence)
+      previous = previous.previous;
+    list.insertAfter(previous, entry);
+    if (need !== Need.Nothing) this.owed++;
+    this.steps++;
+    return entry;
+  }
+
+  strike(entry: Entry): void {
+    this.entries[entry.need].remove(entry);
+    if (entry.need !== Need.Nothing) this.owed--;
+    invariant?.(this.owed >= 0, "fewer than no operations are owed");
+    this.steps++;
+  }
+
+  firstWith(need: Need): Pending | undefined {
+    return this.entries[need].first?.operation;
+  }
+
+  /** Those that are there now. */
+  operations(): Pending[] {
+    return this.entries.flatMap((list) => list.toArray().map(({ operation }) => operation));
+  }
+
+  /** Starts a put whose `length` bytes the caller writes next. With none, it is a probe. */
+  beginPut(lane: Lane, address: U64, length: number): void {
+    const out = lane.begin(FrameId.PutRequest, 20, length);
+    this.lastProbe = lane.framesSent;
+    out
+      .u64(address)
+      .u64(length)
+      .u32(this.lastProbe >>> 0);
+    this.bytesAtProbe = lane.bytesSent + length;
+  }
+
+  probe(lane: Lane): void {
+    this.beginPut(lane, 0, 0);
+    lane.commit();
+    lane.flush();
+  }
+
+  /** Probes, unless an earlier probe covers every message. */
+  probeMessages(lane: Lane): void {
+    this.probeThrough(this.lastMessage, lane);
+  }
+
+  /** Calls back once the peer has read everything so far, whatever else is pending. */
+  whenRead(lane: Lane, onAnswer: () => void): void {
+    this.probe(lane);
+    this.ping = { frame: this.lastProbe, onAnswer };
+  }
+
+  onAck(serial: number): void {
+    // Serial numbers wrap at 32 bits.
+    const frame = this.lastProbe - ((this.lastProbe - serial) >>> 0);
+    if (frame <= 0) throw malformed("an acknowledgement of a put that was not sent");
+    this.steps++;
+    this.confirm(frame);
+  }
+
+  /** The peer has handled every frame up to this one. */
+  confirm(frame: number): void {
+    if (frame <= this.confirmed) return;
+    const { ping } = this;
+    this.confirmed = frame;
+    this.onChange();
+    if (!ping || ping.frame > frame || ping !== this.ping) return;
+    this.ping = undefined;
+    ping.onAnswer();
+  }
+
+  /** A flush of the sends up to `sequence`. */
+  addFlush(sequence: number): Operation<undefined> {
+    const flush = new Flush(sequence, this.withdrawFlush);
+    this.flushes.push(flush);
+    this.firstUnstarted ??= flush;
+    return flush;
+  }
+
+  get hasFlushes(): boolean {
+    return this.flushes.first !== undefined;
+  }
+
+  /** Starts the flushes that no queued send comes before, and resolves those that are done. */
+  advanceFlushes(lane: Lane | undefined, oldestQueued: number): void {
+    for (let flush; (flush = this.firstUnstarted) && flush.sequence < oldestQueued;) {
+      this.firstUnstarted = flush.next;
+      flush.cover(this.lastMessage, this.completionsDue);
+      if (lane) this.probeMessages(lane);
+    }
+    for (let flush; (flush = this.flushes.first) && flush !== this.firstUnstarted;) {
+      if ((this.firstWith(Need.Completion)?.sequence ?? Infinity) <= flush.sequence) return;
+      if (lane) this.probeThrough(flush.lastFrame, lane);
+      if (flush.lastFrame > this.confirmed || flush.lastCompletion > this.completionsSeen) return;
+      this.flushes.remove(flush);
+      flush.resolve(undefined);
+    }
+  }
+
+  failFlushes(error: UcxError): void {
+    this.ping = this.firstUnstarted = undefined;
+    for (let flush; (flush = this.flushes.first);) {
+      this.flushes.remove(flush);
+      flush.reject(error);
+    }
+  }
+
+  describe(): PendingOperation[] {
+    return [
+      ...this.flushes.toArray().map(() => FLUSH),
+      ...this.operations().map((operation) => operation.describe()),
+    ];
+  }
+
+  private probeForProgress(lane: Lane): void {
+    if (lane.bytesSent - this.bytesAtProbe >= PROGRESS_PROBE_BYTES) this.beginPut(lane, 0, 0);
+  }
+
+  private probeThrough(frame: number, lane: Lane): void {
+    if (frame > this.lastProbe && frame > this.confirmed) this.probe(lane);
+  }
+
+  private readonly withdrawFlush = (flush: Flush): void => {
+    flush.next?.cover(flush.lastFrame, flush.lastCompletion);
+    if (this.firstUnstarted === flush) this.firstUnstarted = flush.next;
+    this.flushes.remove(flush);
+    this.onChange();
+  };
+}

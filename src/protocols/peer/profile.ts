@@ -1,0 +1,58 @@
+import type { U64 } from "../../base/u64.js";
+import type { ReceiveLimits } from "./channels.js";
+import type { ErrorMode } from "./settings.js";
+
+export type PeerKind =
+  /** It takes ucxjs's own frames too, and is held back by credit. */
+  | "ucxjs"
+  /** Native, through a listener: one lane serves one endpoint. */
+  | "listener"
+  /** Native, by address: its frames name their endpoint, and may come on any lane. */
+  | "address"
+  /** As "address", but it has not said who it is, and so has no endpoint. */
+  | "anonymous";
+
+/** All that is known of a peer. It is frozen; wireup replaces it whole as it learns more. */
+export interface Profile {
+  readonly kind: PeerKind;
+  readonly name: string;
+  readonly errorMode: ErrorMode;
+  /** The peer's id for this endpoint, or 0 while it is unknown. */
+  readonly remoteId: U64;
+  /** The `Feature` bits that both sides have. */
+  readonly features: number;
+  /** The longest frame that the peer takes, if it has said. */
+  readonly maxFrameBytes: number | undefined;
+  readonly limits: ReceiveLimits;
+  /** Native, and of a release that sends a rendezvous as one put when given a key. */
+  readonly putsOnRequest: boolean;
+  /** The endpoint is joined to itself, and has both ends of its lane. */
+  readonly isSelf: boolean;
+}
+
+export type FirstProfile = Pick<Profile, "kind" | "name" | "errorMode"> & Partial<Profile>;
+
+/** A native peer states none. */
+const NO_LIMITS: ReceiveLimits = {
+  maxMessageBytes: Infinity,
+  maxUnexpectedMessages: Infinity,
+  maxUnexpectedBytes: Infinity,
+  maxAmBacklogBytes: Infinity,
+  maxStreamBacklogBytes: Infinity,
+};
+
+export function createProfile(known: FirstProfile): Profile {
+  const { kind, name, errorMode, remoteId = 0, features = 0, maxFrameBytes } = known;
+  const { limits = NO_LIMITS, putsOnRequest = false, isSelf = false } = known;
+  return Object.freeze({
+    kind,
+    name,
+    errorMode,
+    remoteId,
+    features,
+    maxFrameBytes,
+    limits,
+    putsOnRequest,
+    isSelf,
+  });
+}

@@ -1,0 +1,82 @@
+import { workerClosed, type UcxError } from "../base/errors.js";
+import type { RandomSource, Scheduler } from "../base/scheduler.js";
+import { AmProtocol } from "./am/am-protocol.js";
+import { control } from "./peer/control.js";
+import { PeerTable } from "./peer/peer-table.js";
+import type { Reporter } from "./peer/reporter.js";
+import type { ProtocolSettings } from "./peer/settings.js";
+import { RmaProtocol } from "./rma/rma-protocol.js";
+import { StreamProtocol } from "./stream/stream-protocol.js";
+import { TagProtocol } from "./tag/tag-protocol.js";
+import { Opcode } from "./transfer/message-send.js";
+import { TransferProtocol } from "./transfer/transfer-protocol.js";
+import { TransferTables } from "./transfer/transfer-tables.js";
+
+/** A worker's protocols, put together over its peers. No other file knows them all. */
+export class Protocols {
+  readonly peers: PeerTable;
+  readonly tables: TransferTables;
+  readonly tags: TagProtocol;
+  readonly ams: AmProtocol;
+  readonly streams: StreamProtocol;
+  readonly rma: RmaProtocol;
+  private isClosed = false;
+
+  constructor(
+    settings: ProtocolSettings,
+    scheduler: Scheduler,
+    random: RandomSource,
+    reporter: Reporter,
+  ) {
+    const peers = (this.peers = new PeerTable(settings, scheduler, reporter));
+    const tables = (this.tables = new TransferTables(peers, random));
+    this.tags = new TagProtocol(peers, tables);
+    this.ams = new AmProtocol(peers, tables);
+    this.streams = new StreamProtocol(peers);
+    this.rma = new RmaProtocol(peers, tables, random);
+    const transfer = new TransferProtocol(tables, {
+      [Opcode.Tag]: this.tags,
+      [Opcode.Am]: this.ams,
+    });
+    // Each is told of a peer's events before those that are built on it.
+    for (const protocol of [control, transfer, this.tags, this.ams, this.streams, this.rma])
+      peers.addProtocol(protocol);
+  }
+
+  /** Whether the worker is closing or closed. */
+  get closed(): boolean {
+    return this.isClosed;
+  }
+
+  assertOpen(): void {
+    if (this.isClosed) throw workerClosed();
+  }
+
+  /** Closes every peer, and resolves once all have ended. A close that fails is a warning. */
+  async close(): Promise<void> {
+    const { peers } = this;
+    this.isClosed = true;
+    this.tags.endAnyPeer(workerClosed());
+    const closing = peers
+      .all()
+      .filter(({ profile }) => profile.kind !== "anonymous")
+      .map(async (peer) => {
+        // An endpoint's own close has a caller to tell, and so has one that is cut short.
+        const reports = !peer.lifecycle.closeWasAsked;
+        await peer.closeWithoutMatches().catch((error: unknown) => {
+          if (reports && (error as UcxError).code !== "UCS_ERR_CANCELED")
+            peer.warn(error as UcxError);
+        });
+      });
+    await Promise.all(closing);
+    peers.close();
+    this.rma.regions.unmapAll();
+  }
+
+  /** Cuts a close short. Handlers get nothing more. */
+  closeByForce(): void {
+    this.tags.stopHandlers();
+    this.ams.removeHandlers();
+    for (const peer of this.peers.all()) peer.lifecycle.raise("force");
+  }
+}

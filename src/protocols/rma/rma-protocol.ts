@@ -1,0 +1,127 @@
+import { copy, viewOf } from "../../base/bytes.js";
+import type { Reader } from "../../base/reader.js";
+import type { RandomSource } from "../../base/scheduler.js";
+import type { U64 } from "../../base/u64.js";
+import type { BodySink } from "../../transports/frame-parser.js";
+import type { Lane } from "../../transports/lane.js";
+import type { PeerTable, PerPeer } from "../peer/peer-table.js";
+import type { Peer, Protocol } from "../peer/peer.js";
+import type { TransferTables } from "../transfer/transfer-tables.js";
+import { FrameId } from "../wire/frame-ids.js";
+import { Atomic, serveAtomic } from "./atomics.js";
+import { Fence, GetReply } from "./get.js";
+import { sendCompletion } from "./put.js";
+import { RegionTable, type Region } from "./regions.js";
+import { RemoteWindow, Replies } from "./window.js";
+
+/** Serves the accesses of peers to a worker's regions, and keeps the order of its own. */
+export class RmaProtocol implements Protocol {
+  readonly regions: RegionTable;
+  private readonly replies: PerPeer<Replies>;
+
+  constructor(
+    peers: PeerTable,
+    private readonly tables: TransferTables,
+    random: RandomSource,
+  ) {
+    this.regions = new RegionTable(random);
+    this.replies = peers.perPeer(() => new Replies());
+  }
+
+  readonly frames: Protocol["frames"] = {
+    [FrameId.Put]: (source, frame, lane) => this.onPut(source, frame, lane),
+    [FrameId.PutRequest]: (source, frame, lane) => this.onPutRequest(source, frame, lane),
+    [FrameId.GetRequest]: (source, frame, lane) => this.onGet(source, frame, lane),
+    [FrameId.AtomicRequest]: (source, frame, lane) =>
+      serveAtomic(this.regions, source, frame, lane),
+
+    [FrameId.AtomicReply](source, frame) {
+      source.host.requests.find(frame.u64(), source, Atomic)?.onReply(frame);
+    },
+
+    [FrameId.Completion](source, frame) {
+      source.addressee(frame.u64())?.ledger.onCompletion();
+    },
+
+    [FrameId.RegionWritten]: (source, frame) => {
+      const address = frame.u64();
+      const loan = this.tables.loans.of(source).findLent(address);
+      loan?.clearWritten();
+      if (loan) this.regions.find(address)?.onWritten();
+    },
+  };
+
+  windowOn(peer: Peer, address: U64): RemoteWindow {
+    return new RemoteWindow(peer, address, this.replies.of(peer), this.tables.loans.of(peer));
+  }
+
+  fence(peer: Peer): void {
+    void new Fence(peer, this.replies.of(peer)).submit(undefined);
+  }
+
+  onWired(peer: Peer): void {
+    const loans = this.tables.loans.of(peer);
+    if (loans.possible) this.regions.lendTo(loans);
+  }
+
+  onEnd(peer: Peer): void {
+    this.regions.stopLending(this.tables.loans.of(peer));
+  }
+
+  private onPut(source: Peer, frame: Reader, lane: Lane): void {
+    const address = frame.u64();
+    const peer = source.addressee(frame.u64());
+    frame.skip(4);
+    const region = this.regions.authorize(lane, address, frame.remaining, "write");
+    copy(region.bytes, Number(address) - region.address, frame.bytes, frame.position, frame.end);
+    sendCompletion(peer);
+    if (frame.remaining > 0) region.onWritten();
+  }
+
+  /** The tcp transport's own put. Without data it is a probe. */
+  private onPutRequest(source: Peer, frame: Reader, lane: Lane): void {
+    const address = frame.u64();
+    const length = frame.size();
+    const serial = frame.u32();
+    if (length === 0) {
+      source.acknowledgePut(lane, serial);
+      return;
+    }
+    const sink =
+      this.tables.putTargets.sink(source, address, length) ??
+      regionSink(this.regions.authorize(lane, address, length, "write"), address, length);
+    let left = length;
+    lane.expectBody(length, {
+      space: (wanted) => sink.space(wanted),
+      filled(count) {
+        if ((left -= count) === 0) source.acknowledgePut(lane, serial);
+        sink.filled(count);
+      },
+    });
+  }
+
+  private onGet(source: Peer, frame: Reader, lane: Lane): void {
+    const address = frame.u64();
+    const length = frame.size();
+    const peer = source.addressee(frame.u64());
+    const request = frame.u64();
+    const region = this.regions.authorize(lane, address, length, "read");
+    const start = Number(address) - region.address;
+    const bytes = viewOf(region.bytes, start, start + length);
+    if (peer) new GetReply(peer, region, bytes, request).submitTransfer();
+  }
+}
+
+function regionSink(region: Region, address: U64, length: number): BodySink {
+  let position = Number(address) - region.address;
+  const end = position + length;
+  return {
+    space(wanted) {
+      region.assertMapped();
+      return viewOf(region.bytes, position, position + wanted);
+    },
+    filled(count) {
+      if ((position += count) === end) region.onWritten();
+    },
+  };
+}

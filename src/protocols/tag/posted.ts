@@ -1,0 +1,128 @@
+import type { UcxError } from "../../base/errors.js";
+import { List, type Linked } from "../../base/list.js";
+import type { Reader } from "../../base/reader.js";
+import type { U64 } from "../../base/u64.js";
+import type { Peer } from "../peer/peer.js";
+import type { PendingOperation } from "../peer/pending.js";
+import type { Queued } from "../transfer/message-queue.js";
+import { masked, type Pattern } from "../transfer/waiting.js";
+
+/** Makes what the program gets for a message. */
+export interface TagPresenter<R> {
+  present(tag: U64, data: Uint8Array, from: Peer): R;
+  /** The same, in a promise. */
+  resolved(tag: U64, data: Uint8Array, from: Peer): Promise<R>;
+}
+
+/** A receive, a handler or an iterator that waits for messages. */
+export interface Posted extends Pattern, Linked<Posted> {
+  /** Of all that match a message, the one posted first gets it. */
+  readonly order: number;
+  /** Takes a whole message, the rest of `frame`. Gives false if that must wait its turn instead. */
+  takeFrame(tag: U64, frame: Reader, from: Peer): boolean;
+  /** A message in the queue is for it. With `now`, the program's code may be called at once. */
+  offer(message: Queued, now: boolean): void;
+  /** Its peer or worker has ended, so nothing more will come. */
+  onEnd(reason: UcxError): void;
+  describe(): PendingOperation | undefined;
+}
+
+/** What is posted with one mask, in a list for each tag. The last list used is kept at hand. */
+class MaskGroup {
+  private count = 0;
+  private lists: Map<U64, List<Posted>> | undefined = undefined;
+  private recentTag: U64 = 0;
+  private recent = new List<Posted>();
+
+  constructor(readonly mask: bigint | undefined) {}
+
+  get isEmpty(): boolean {
+    return this.count === 0;
+  }
+
+  /** The earliest that takes this tag, if it was posted before `rival`. */
+  match(tag: U64, rival: Posted | undefined): Posted | undefined {
+    if (this.count === 0) return rival;
+    const key = masked(tag, this.mask);
+    const first = key === this.recentTag ? this.recent.first : this.lists?.get(key)?.first;
+    return first !== undefined && (rival === undefined || first.order < rival.order)
+      ? first
+      : rival;
+  }
+
+  add(posted: Posted): void {
+    this.select(masked(posted.key, this.mask)).push(posted);
+    this.count++;
+  }
+
+  remove(posted: Posted): void {
+    this.select(masked(posted.key, this.mask)).remove(posted);
+    this.count--;
+  }
+
+  toArray(): Posted[] {
+    const others = [...(this.lists ?? [])].filter(([tag]) => tag !== this.recentTag);
+    return [this.recent, ...others.map(([, list]) => list)].flatMap((list) => list.toArray());
+  }
+
+  private select(tag: U64): List<Posted> {
+    if (tag === this.recentTag) return this.recent;
+    const { recent, recentTag } = this;
+    if (recent.first) (this.lists ??= new Map()).set(recentTag, recent);
+    else this.lists?.delete(recentTag);
+    this.recentTag = tag;
+    return (this.recent = this.lists?.get(tag) ?? (recent.first ? new List() : recent));
+  }
+}
+
+/** What waits for the messages of one peer, or of any. A match takes one step for each distinct mask. */
+export class PostedTable {
+  private count = 0;
+  private readonly exact = new MaskGroup(undefined);
+  private groups: MaskGroup[] = [];
+
+  get size(): number {
+    return this.count;
+  }
+
+  add(posted: Posted): void {
+    this.groupFor(posted.mask).add(posted);
+    this.count++;
+  }
+
+  remove(posted: Posted): void {
+    this.groupFor(posted.mask).remove(posted);
+    this.count--;
+  }
+
+  /** The earliest that takes this tag, if it was posted before `rival`. */
+  match(tag: U64, rival: Posted | undefined): Posted | undefined {
+    return this.count === 0 ? rival : this.search(tag, rival);
+  }
+
+  endAll(reason: UcxError): void {
+    for (const posted of this.toArray()) posted.onEnd(reason);
+  }
+
+  describe(): PendingOperation[] {
+    return this.toArray().flatMap((posted) => posted.describe() ?? []);
+  }
+
+  private search(tag: U64, rival: Posted | undefined): Posted | undefined {
+    let best = this.exact.match(tag, rival);
+    for (const group of this.groups) best = group.match(tag, best);
+    return best;
+  }
+
+  private toArray(): Posted[] {
+    return [this.exact, ...this.groups].flatMap((group) => group.toArray());
+  }
+
+  private groupFor(mask: bigint | undefined): MaskGroup {
+    if (mask === undefined) return this.exact;
+    for (const group of this.groups) if (group.mask === mask) return group;
+    const group = new MaskGroup(mask);
+    this.groups = [...this.groups.filter(({ isEmpty }) => !isEmpty), group];
+    return group;
+  }
+}

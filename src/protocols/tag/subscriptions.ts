@@ -1,0 +1,247 @@
+import { copyOut, EMPTY } from "../../base/bytes.js";
+import { Operation } from "../../base/operation.js";
+import type { Reader } from "../../base/reader.js";
+import type { Budget } from "../../base/ready-queue.js";
+import { toBigInt, type U64 } from "../../base/u64.js";
+import type { Peer } from "../peer/peer.js";
+import type { PendingOperation } from "../peer/pending.js";
+import { Arrival } from "../transfer/arrival.js";
+import { Inbox, type InboxOwner, type WholeRecipient } from "../transfer/inbox.js";
+import type { Queued } from "../transfer/message-queue.js";
+import type { Pattern } from "../transfer/waiting.js";
+import type { Matcher } from "./matcher.js";
+import type { Posted, TagPresenter } from "./posted.js";
+
+/** A receive for many messages. It has an inbox for each peer, so that none holds up another. */
+abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
+  readonly previous: Posted | undefined = undefined;
+  readonly next: Posted | undefined = undefined;
+  readonly key: U64;
+  readonly mask: bigint | undefined;
+  readonly deferred = false;
+  abstract readonly fetchesAhead: boolean;
+  /** The inboxes for which the queue has messages. */
+  protected readonly behind = new Map<Inbox, Peer>();
+  private readonly inboxes = new WeakMap<Peer, Inbox>();
+  private recent: { readonly peer: Peer; readonly inbox: Inbox } | undefined = undefined;
+  /** 0 while it is not posted. */
+  private place = 0;
+
+  constructor(
+    protected readonly matcher: Matcher,
+    protected readonly from: Peer | undefined,
+    readonly pattern: Pattern,
+  ) {
+    this.key = pattern.key;
+    this.mask = pattern.mask;
+  }
+
+  get order(): number {
+    return this.place;
+  }
+
+  get accepting(): boolean {
+    return this.place !== 0 && !this.matcher.stopped;
+  }
+
+  takeFrame(tag: U64, { bytes, view, position, end }: Reader, from: Peer): boolean {
+    const inbox = this.inboxOf(from);
+    if (!inbox.isClear) return false;
+    inbox.deliver(this, tag, EMPTY, copyOut(bytes, view, position, end, undefined), from);
+    return true;
+  }
+
+  offer(message: Queued, now: boolean): void {
+    const { peer } = message;
+    const inbox = this.inboxOf(peer);
+    if (!this.behind.has(inbox)) {
+      this.behind.set(inbox, peer);
+      this.matcher.byPeer.of(peer).behind.add(inbox);
+    }
+    inbox.offer(message, now);
+  }
+
+  recipientOf({ key, peer }: Queued): this | undefined {
+    return this.matcher.match(key, peer) === this ? this : undefined;
+  }
+
+  onCaughtUp(inbox: Inbox): void {
+    const peer = this.behind.get(inbox);
+    if (peer) this.matcher.byPeer.of(peer).behind.delete(inbox);
+    this.behind.delete(inbox);
+  }
+
+  /** Ends it for good. What it had matched goes to the next receive, so nothing is lost. */
+  stop(): void {
+    const { behind, matcher } = this;
+    this.withdraw();
+    if (behind.size === 0) return;
+    for (const inbox of behind.keys()) this.onCaughtUp(inbox);
+    matcher.passOn(this, this.from, true);
+  }
+
+  abstract call(
+    key: U64,
+    header: Uint8Array,
+    data: Uint8Array,
+    from: Peer,
+  ): Promise<unknown> | undefined;
+  abstract onEnd(): void;
+  abstract describe(): PendingOperation | undefined;
+
+  protected post(): void {
+    this.place = this.matcher.nextOrder();
+    this.matcher.tableFor(this.from).add(this);
+  }
+
+  protected withdraw(): void {
+    if (this.place === 0) return;
+    this.place = 0;
+    this.matcher.tableFor(this.from).remove(this);
+    if (this.behind.size > 0) this.matcher.noteRelease();
+  }
+
+  private inboxOf(peer: Peer): Inbox {
+    if (this.recent?.peer === peer) return this.recent.inbox;
+    const inbox = this.inboxes.get(peer) ?? new Inbox(this, this.matcher.queue, peer);
+    this.inboxes.set(peer, inbox);
+    this.recent = { peer, inbox };
+    return inbox;
+  }
+}
+
+/** `onTag`. It outlasts its peer, so that it gets what that has left. */
+export class TagHandler<M> extends Subscription {
+  readonly fetchesAhead = true;
+
+  constructor(
+    matcher: Matcher,
+    from: Peer | undefined,
+    pattern: Pattern,
+    private readonly presenter: TagPresenter<M>,
+    private readonly handler: (message: M) => unknown,
+  ) {
+    super(matcher, from, pattern);
+  }
+
+  start(): void {
+    this.post();
+    this.matcher.adopt(this, this.from, 0);
+  }
+
+  call(tag: U64, _header: Uint8Array, data: Uint8Array, from: Peer): Promise<unknown> | undefined {
+    return from.host.reporter.call(this.handler, this.presenter.present(tag, data, from));
+  }
+
+  onEnd(): void {
+    // Nothing waits on a handler.
+  }
+
+  describe(): undefined {
+    return undefined;
+  }
+}
+
+class Demand<M> extends Operation<M | undefined> {
+  constructor(private readonly onGiveUp: () => void) {
+    super();
+  }
+
+  protected override onAbort(): void {
+    this.onGiveUp();
+  }
+}
+
+/**
+ * `tagMessages`. It is posted only while a message is asked of it, so what it has not yielded stays
+ * for any receive, and a loop that is never resumed takes nothing.
+ */
+export class TagIterator<M> extends Subscription {
+  readonly fetchesAhead = false;
+  private demand: Demand<M> | undefined = undefined;
+  #left = false;
+  /** The queued messages up to here have been offered to it, as of so many releases. */
+  private adopted = { order: 0, releases: 0 };
+
+  constructor(
+    matcher: Matcher,
+    from: Peer | undefined,
+    pattern: Pattern,
+    private readonly presenter: TagPresenter<M>,
+    private readonly budget: Budget,
+  ) {
+    super(matcher, from, pattern);
+  }
+
+  /** Whether the loop was left, so that nothing more is to be asked of it. */
+  get left(): boolean {
+    return this.#left;
+  }
+
+  override stop(): void {
+    this.#left = true;
+    this.satisfy(undefined);
+    super.stop();
+  }
+
+  /** The next message. Undefined if it is stopped, or its peer or worker has ended and left none. */
+  take(signal: AbortSignal | undefined): Promise<M | undefined> {
+    const { matcher, from } = this;
+    const demand = (this.demand = new Demand<M>(this.rest));
+    const first = matcher.findFree(this.key, this.mask, from);
+    if (first === undefined && from?.ended) this.satisfy(undefined);
+    else if (first === undefined || first instanceof Arrival) this.search();
+    else this.call(first.key, EMPTY, matcher.queue.takeRow(first, undefined), first.peer);
+    return demand.promise(this.budget, signal);
+  }
+
+  call(tag: U64, _header: Uint8Array, data: Uint8Array, from: Peer): undefined {
+    this.satisfy(this.presenter.present(tag, data, from));
+  }
+
+  override onCaughtUp(inbox: Inbox): void {
+    super.onCaughtUp(inbox);
+    if (this.from?.ended) this.satisfy(undefined);
+  }
+
+  onEnd(): void {
+    if (this.from && this.accepting && this.behind.size > 0)
+      for (const inbox of this.behind.keys()) inbox.wake(false);
+    else this.satisfy(undefined);
+  }
+
+  describe(): PendingOperation {
+    return { operation: "tagRecv", waitingFor: "a matching message", tag: toBigInt(this.key) };
+  }
+
+  private search(): void {
+    const { matcher, behind, adopted } = this;
+    this.post();
+    const after = adopted.releases === matcher.releases ? adopted.order : 0;
+    this.adopted = { order: matcher.adopt(this, this.from, after), releases: matcher.releases };
+    for (const [inbox, peer] of behind) {
+      inbox.wake(true);
+      if (this.accepting) continue;
+      // The peers take turns.
+      if (behind.delete(inbox)) behind.set(inbox, peer);
+      return;
+    }
+  }
+
+  private satisfy(message: M | undefined): void {
+    this.demand?.resolve(message);
+    this.rest();
+  }
+
+  private readonly rest = (): void => {
+    const { matcher, adopted } = this;
+    this.demand = undefined;
+    if (this.order === 0) return;
+    // Only what was posted after it can have gone without a message for its sake.
+    const contested = matcher.lastOrder !== this.order && this.behind.size > 0;
+    const current = adopted.releases === matcher.releases;
+    this.withdraw();
+    if (current) adopted.releases = matcher.releases;
+    if (contested) matcher.passOn(this, this.from, false);
+  };
+}

@@ -1,0 +1,250 @@
+import { EMPTY, isList, type Buffers } from "../../base/bytes.js";
+import { invalid, type UcxError } from "../../base/errors.js";
+import type { Reader } from "../../base/reader.js";
+import type { Scheduler } from "../../base/scheduler.js";
+import type { U64 } from "../../base/u64.js";
+import type { Lane } from "../../transports/lane.js";
+import { Channel, type MeteredChannel } from "../peer/channels.js";
+import type { PeerTable } from "../peer/peer-table.js";
+import type { Peer, Protocol } from "../peer/peer.js";
+import type { PendingOperation } from "../peer/pending.js";
+import { acknowledgeMatch } from "../transfer/answers.js";
+import { Arrival, type Envelope } from "../transfer/arrival.js";
+import type { Queued } from "../transfer/message-queue.js";
+import { Run } from "../transfer/rows.js";
+import type { Announced } from "../transfer/transfer-protocol.js";
+import type { TransferTables } from "../transfer/transfer-tables.js";
+import type { Pattern } from "../transfer/waiting.js";
+import { FrameId } from "../wire/frame-ids.js";
+import { Matcher } from "./matcher.js";
+import type { TagPresenter } from "./posted.js";
+import { TagHandler, TagIterator } from "./subscriptions.js";
+import { TagReceive } from "./tag-receive.js";
+import { TagSend } from "./tag-send.js";
+
+/** A message that a probe has found. */
+export interface Probed {
+  readonly tag: U64;
+  readonly length: number;
+  readonly peer: Peer;
+  /** Gives this very message, once. Throws if something else has had it. */
+  take(): Arrival;
+}
+
+/** Receives tag messages. In each call `from` is the one peer to take from, or undefined for any. */
+export class TagProtocol implements Protocol, Announced {
+  private readonly matcher: Matcher;
+  private readonly scheduler: Scheduler;
+
+  constructor(
+    peers: PeerTable,
+    private readonly tables: TransferTables,
+  ) {
+    this.matcher = new Matcher(peers, tables);
+    this.scheduler = peers.scheduler;
+  }
+
+  readonly frames: Protocol["frames"] = {
+    [FrameId.EagerOnly]: (source, frame, lane) => this.onWhole(source, frame.u64(), 0, frame, lane),
+
+    [FrameId.EagerSyncOnly]: (source, frame) => {
+      const tag = frame.u64();
+      const peer = source.addressee(frame.u64());
+      const request = frame.u64();
+      this.onWhole(peer ?? source, tag, peer ? request : 0, frame, undefined);
+    },
+
+    [FrameId.EagerFirst]: (source, frame) => this.onFirst(source, frame, false),
+    [FrameId.EagerSyncFirst]: (source, frame) => this.onFirst(source, frame, true),
+
+    [FrameId.EagerMiddle]: (source, frame) => {
+      const id = frame.keyAt(frame.skip(8));
+      const offset = frame.size();
+      this.tables.fragments.add(source, source.inflow.backlogs[Channel.Tag], id, offset, frame);
+    },
+
+    [FrameId.EagerSyncAck](source, frame) {
+      const send = source.host.requests.find(frame.u64(), source, TagSend);
+      const status = frame.i8();
+      send?.onMatched(status);
+    },
+  };
+
+  /** Takes the earliest message that waits, or else waits for one. */
+  receive<R>(
+    from: Peer | undefined,
+    tag: U64,
+    mask: bigint | undefined,
+    into: Buffers | undefined,
+    signal: AbortSignal | undefined,
+    presenter: TagPresenter<R>,
+  ): Promise<R> {
+    const { matcher, scheduler } = this;
+    const message = matcher.findFree(tag, mask, from);
+    if (!(message instanceof Run) || isList(into) || (into && into.length < message.length))
+      return this.startReceive(from, tag, mask, into, signal, presenter, message);
+    const data = matcher.queue.takeRow(message, into);
+    const { key, peer } = message;
+    if (!scheduler.overdue(data.length)) return presenter.resolved(key, data, peer);
+    return resolveAfter(scheduler.nextTurn(), presenter.present(key, data, peer));
+  }
+
+  /** Gives a function that stops the handler. */
+  handle<M>(
+    from: Peer | undefined,
+    pattern: Pattern,
+    presenter: TagPresenter<M>,
+    handler: (message: M) => unknown,
+  ): () => void {
+    const subscription = new TagHandler(this.matcher, from, pattern, presenter, handler);
+    subscription.start();
+    return () => subscription.stop();
+  }
+
+  iterate<M>(from: Peer | undefined, pattern: Pattern, presenter: TagPresenter<M>): TagIterator<M> {
+    return new TagIterator(this.matcher, from, pattern, presenter, this.scheduler);
+  }
+
+  /** With `claim`, the message leaves the queue, so that nothing else can get it. */
+  probe(from: Peer | undefined, { key, mask }: Pattern, claim: boolean): Probed | undefined {
+    const { queue } = this.matcher;
+    const message = this.matcher.findFree(key, mask, from);
+    if (!message) return undefined;
+    const { order, length, peer } = message;
+    let claimed = claim ? queue.extract(message) : undefined;
+    claimed?.setClaimed(true);
+    const take = (): Arrival => {
+      const arrival =
+        claimed ?? (queue.has(message) && message.order === order && queue.extract(message));
+      claimed = undefined;
+      if (arrival) return arrival;
+      const error = message instanceof Arrival ? message.error : undefined;
+      throw error ?? invalid("the probed message has been received already");
+    };
+    return { tag: message.key, length, peer, take };
+  }
+
+  /** The worker is closing: ends the calls that wait for any peer. */
+  endAnyPeer(reason: UcxError): void {
+    this.matcher.anyPeer.endAll(reason);
+  }
+
+  stopHandlers(): void {
+    this.matcher.stop();
+  }
+
+  pendingOnAnyPeer(): PendingOperation[] {
+    return this.matcher.anyPeer.describe();
+  }
+
+  onAnnounced(peer: Peer, frame: Reader, identity: number, length: number, request: U64): void {
+    const key = frame.u64At(identity);
+    this.place(peer, {
+      key,
+      header: EMPTY,
+      length,
+      manner: "rendezvous",
+      senderRequest: request,
+    }).watch();
+  }
+
+  onEnd(peer: Peer, reason: UcxError): void {
+    this.matcher.tableFor(peer).endAll(reason);
+  }
+
+  pending(peer: Peer): PendingOperation[] {
+    return this.matcher.tableFor(peer).describe();
+  }
+
+  awaits(peer: Peer, channel: MeteredChannel | undefined): boolean {
+    const { posted, behind } = this.matcher.byPeer.of(peer);
+    // A handler that is behind is the cause of the wait, and not its victim.
+    const waiting = posted.size + this.matcher.anyPeer.size - behind.size;
+    return (channel ?? Channel.Tag) === Channel.Tag && waiting > 0;
+  }
+
+  isDelivering(peer: Peer): boolean {
+    return [...this.matcher.byPeer.of(peer).behind].some((inbox) => inbox.isDelivering);
+  }
+
+  private startReceive<R>(
+    from: Peer | undefined,
+    tag: U64,
+    mask: bigint | undefined,
+    into: Buffers | undefined,
+    signal: AbortSignal | undefined,
+    presenter: TagPresenter<R>,
+    message: Queued | undefined,
+  ): Promise<R> {
+    const { matcher } = this;
+    const receive = new TagReceive(matcher.queue, matcher.nextOrder(), tag, mask, into, presenter);
+    if (message !== undefined) receive.offer(message);
+    else if (from?.ended) receive.reject(from.lifecycle.refusal);
+    else receive.post(matcher.tableFor(from));
+    return receive.promise(this.scheduler, signal);
+  }
+
+  /**
+   * A whole message in the rest of `frame`. A `senderRequest` other than 0 awaits the match. A keyed
+   * frame comes with its `lane`, where more of its kind may follow.
+   */
+  private onWhole(
+    peer: Peer,
+    tag: U64,
+    senderRequest: U64,
+    frame: Reader,
+    lane: Lane | undefined,
+  ): void {
+    const { queue } = this.matcher;
+    const length = frame.remaining;
+    const allowed = length <= peer.host.settings.limits.maxMessageBytes;
+    const posted = allowed ? this.matcher.match(tag, peer) : undefined;
+    if (posted?.takeFrame(tag, frame, peer)) {
+      if (senderRequest !== 0) acknowledgeMatch(peer, senderRequest, 0);
+      queue.backlogOf(peer).pass(length, 1);
+    } else if (senderRequest === 0 && queue.fitsRow(peer, EMPTY, frame)) {
+      const run = queue.addRow(peer, tag, EMPTY, frame);
+      if (lane) queue.addRepeats(run, frame, lane);
+      posted?.offer(run, true);
+    } else this.onEager(peer, tag, length, 0, senderRequest, frame);
+  }
+
+  private onFirst(source: Peer, frame: Reader, synchronous: boolean): void {
+    const tag = frame.u64();
+    const total = frame.size();
+    const id = frame.keyAt(frame.skip(8));
+    const peer = synchronous ? source.addressee(frame.u64()) : source;
+    const request = synchronous ? frame.u64() : 0;
+    // A message for an endpoint that has gone is still a message, but there is nobody to acknowledge it.
+    const senderRequest = peer ? request : 0;
+    this.tables.fragments.checkFirst(id, total, frame);
+    if (frame.remaining === total)
+      this.onWhole(peer ?? source, tag, senderRequest, frame, undefined);
+    else this.onEager(peer ?? source, tag, total, id, senderRequest, frame);
+  }
+
+  private onEager(
+    peer: Peer,
+    key: U64,
+    length: number,
+    fragmentId: number,
+    senderRequest: U64,
+    frame: Reader,
+  ): void {
+    const manner = senderRequest === 0 ? "eager" : "synchronous";
+    // Placed first, so that the data goes straight to the buffer of a receive that waits.
+    const arrival = this.place(peer, { key, header: EMPTY, length, manner, senderRequest });
+    arrival.begin(fragmentId, frame);
+    arrival.watch();
+  }
+
+  private place(peer: Peer, envelope: Envelope): Arrival {
+    const arrival = this.matcher.queue.addArrival(peer, envelope);
+    this.matcher.match(arrival.key, peer)?.offer(arrival, true);
+    return arrival;
+  }
+}
+
+function resolveAfter<T>(pace: Promise<void>, value: T): Promise<T> {
+  return pace.then(() => value);
+}

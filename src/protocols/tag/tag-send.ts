@@ -1,0 +1,137 @@
+import { EMPTY, isList, type Buffers } from "../../base/bytes.js";
+import { toBigInt, type U64 } from "../../base/u64.js";
+import type { Writer } from "../../base/writer.js";
+import type { Lane } from "../../transports/lane.js";
+import { Channel } from "../peer/channels.js";
+import { Need } from "../peer/ledger.js";
+import type { Peer } from "../peer/peer.js";
+import type { PendingOperation } from "../peer/pending.js";
+import { chooseManner, MessageSend, Opcode, type Manner } from "../transfer/message-send.js";
+import type { TransferTables } from "../transfer/transfer-tables.js";
+import { FrameId } from "../wire/frame-ids.js";
+
+const TAG_BYTES = 8;
+/** A first fragment adds the total length and the message id. */
+const FIRST_BYTES = 16;
+/** A synchronous send adds the endpoint id and the request id. */
+const SYNC_BYTES = 16;
+const MIDDLE_BYTES = 16;
+
+const PLAIN_FRAMES = [FrameId.EagerOnly, FrameId.EagerFirst] as const;
+const SYNC_FRAMES = [FrameId.EagerSyncOnly, FrameId.EagerSyncFirst] as const;
+
+function tagManner(peer: Peer, length: number, synchronous: boolean): Manner {
+  const fieldBytes = synchronous ? TAG_BYTES + SYNC_BYTES : TAG_BYTES;
+  return chooseManner(peer, Channel.Tag, length, 0, fieldBytes, undefined);
+}
+
+/** Sends the tag messages of one endpoint. */
+export class TagSender {
+  /** The longest message that has gone as one frame. Any shorter one can too, without asking again. */
+  private oneFrameBytes = -1;
+
+  constructor(
+    private readonly tables: TransferTables,
+    private readonly peer: Peer,
+  ) {}
+
+  send(
+    tag: U64,
+    data: Buffers,
+    synchronous: boolean,
+    signal: AbortSignal | undefined,
+  ): Promise<void> {
+    if (synchronous || isList(data)) return this.submit(tag, data, synchronous, signal);
+    const { peer } = this;
+    const { length } = data;
+    const small = length <= this.oneFrameBytes || this.fitsOneFrame(length);
+    const lane = small ? peer.admit(Channel.Tag, length) : undefined;
+    if (lane === undefined) return this.submit(tag, data, false, signal);
+    lane.keyedFrame(FrameId.EagerOnly, tag, data);
+    return peer.sent(lane, length);
+  }
+
+  private fitsOneFrame(length: number): boolean {
+    // Until wireup is done, the peer's limits are not known.
+    const fits =
+      this.peer.lifecycle.state === "open" && tagManner(this.peer, length, false) === "one frame";
+    if (fits) this.oneFrameBytes = length;
+    return fits;
+  }
+
+  private submit(
+    tag: U64,
+    data: Buffers,
+    synchronous: boolean,
+    signal: AbortSignal | undefined,
+  ): Promise<void> {
+    return new TagSend(this.tables, this.peer, tag, data, synchronous).submit(signal);
+  }
+}
+
+export class TagSend extends MessageSend {
+  private messageId = 0;
+  private unmatched: boolean;
+
+  constructor(
+    tables: TransferTables,
+    peer: Peer,
+    private readonly tag: U64,
+    data: Buffers,
+    private readonly synchronous: boolean,
+  ) {
+    super(tables, peer, Channel.Tag, data, EMPTY);
+    this.unmatched = synchronous;
+  }
+
+  /** The match can be acknowledged before the last fragment is written. */
+  onMatched(status: number): void {
+    this.unmatched = false;
+    // The remaining fragments still go, from a copy: the message stays readable at the peer.
+    if (status !== 0) this.abort(this.refusal(status));
+    if (this.payload.remaining === 0) this.finish(undefined);
+  }
+
+  protected manner(): Manner {
+    return tagManner(this.peer, this.payload.length, this.synchronous);
+  }
+
+  protected namesEndpoint(): boolean {
+    return this.synchronous;
+  }
+
+  protected writeFirst(lane: Lane, manner: Manner): boolean {
+    const { peer, payload, synchronous } = this;
+    const whole = manner === "one frame";
+    const overhead = TAG_BYTES + (synchronous ? SYNC_BYTES : 0) + (whole ? 0 : FIRST_BYTES);
+    const length = this.fragmentLength(overhead);
+    const [only, first] = synchronous ? SYNC_FRAMES : PLAIN_FRAMES;
+    const out = lane.begin(whole ? only : first, overhead + length).u64(this.tag);
+    if (!whole) out.u64(payload.length).u64((this.messageId = this.tables.nextMessageId()));
+    if (synchronous) out.u64(peer.profile.remoteId).u64(this.awaitAnswer(lane, Need.Match));
+    return this.writeRest(lane, length);
+  }
+
+  protected writeFragment(lane: Lane): boolean {
+    const length = this.fragmentLength(MIDDLE_BYTES);
+    lane
+      .begin(FrameId.EagerMiddle, MIDDLE_BYTES + length)
+      .u64(this.messageId)
+      .u64(this.payload.offset);
+    return this.writeRest(lane, length);
+  }
+
+  protected writeIdentity(out: Writer): Opcode {
+    out.u64(this.tag);
+    return Opcode.Tag;
+  }
+
+  protected identify(): Pick<PendingOperation, "operation" | "tag"> {
+    return { operation: "tagSend", tag: toBigInt(this.tag) };
+  }
+
+  private writeRest(lane: Lane, length: number): boolean {
+    this.payload.writeTo(lane, length);
+    return this.unmatched ? this.payload.remaining === 0 : this.finishIfWritten();
+  }
+}

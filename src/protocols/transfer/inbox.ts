@@ -1,0 +1,196 @@
+import { afterwards } from "../../base/operation.js";
+import { Queue } from "../../base/queue.js";
+import { IDLE, Job, type Work } from "../../base/ready-queue.js";
+import type { U64 } from "../../base/u64.js";
+import type { Backlog } from "../peer/inflow.js";
+import type { Peer } from "../peer/peer.js";
+import { Arrival } from "./arrival.js";
+import type { MessageQueue, Queued } from "./message-queue.js";
+import type { Pattern } from "./waiting.js";
+
+/** Takes whole messages. `call` gives the promise that the program's handler returned, if it did. */
+export interface WholeRecipient {
+  readonly deferred: false;
+  /** Whether it is sure to want every message, so that their data may come ahead of their turn. */
+  readonly fetchesAhead: boolean;
+  call(key: U64, header: Uint8Array, data: Uint8Array, from: Peer): Promise<unknown> | undefined;
+}
+
+/** Is told of a message before its data is fetched. */
+export interface DeferredRecipient {
+  readonly deferred: true;
+  call(arrival: Arrival): Promise<unknown> | undefined;
+}
+
+export type Recipient = WholeRecipient | DeferredRecipient;
+
+/** What an inbox delivers for. */
+export interface InboxOwner {
+  /** Covers all of its messages, and perhaps others. */
+  readonly pattern: Pattern;
+  /** Whether it takes messages now. */
+  readonly accepting: boolean;
+  /** Undefined for a message that is not its own. */
+  recipientOf(message: Queued): Recipient | undefined;
+  onCaughtUp?(inbox: Inbox): void;
+}
+
+/** A handler may take long, so a call of one counts against the budget as so many bytes do. */
+const CALL_WEIGHT = 2048;
+
+/**
+ * Delivers one sender's messages in the order they were sent: to an `onTag` handler, a `tagMessages`
+ * iterator, or the `onAm` handlers. Those that cannot be delivered at once stay in the queue.
+ *
+ * The messages that handlers are still working on count against the limit. At the limit none is
+ * called, so later messages wait in the backlog, and that holds the sender back.
+ */
+export class Inbox implements Work {
+  private readonly job: Job;
+  private readonly sender: object;
+  private readonly limits: Pick<Backlog, "maxBytes" | "maxMessages">;
+  /** The queue has nothing for us up to here. Infinity while it has nothing at all. */
+  private cursor = Infinity;
+  /** Messages for a handler whose senders wait to be asked for the data. */
+  private readonly announced = new Queue<Arrival>();
+  private workingBytes = 0;
+  private workingMessages = 0;
+  private runDue = false;
+
+  constructor(
+    private readonly owner: InboxOwner,
+    private readonly queue: MessageQueue,
+    private readonly peer: Peer,
+  ) {
+    this.job = new Job(peer.host.scheduler.ready, this);
+    this.sender = queue.senderOf(peer);
+    this.limits = queue.backlogOf(peer);
+  }
+
+  /** Whether a new message may go straight to `deliver`. */
+  get isClear(): boolean {
+    return this.cursor === Infinity && (this.workingMessages === 0 || !this.saturated);
+  }
+
+  /** Whether it has messages that lack only time. */
+  get isDelivering(): boolean {
+    return this.runDue || this.job.waiting;
+  }
+
+  deliver(
+    recipient: WholeRecipient,
+    key: U64,
+    header: Uint8Array,
+    data: Uint8Array,
+    from: Peer,
+  ): void {
+    const bytes = header.length + data.length;
+    const working = recipient.call(key, header, data, from);
+    if (working !== undefined) this.awaitHandler(working, bytes);
+    this.peer.host.scheduler.overdue(CALL_WEIGHT);
+  }
+
+  /** A message in the queue is for us. With `now`, the program's code may be called at once. */
+  offer(message: Queued, now: boolean): void {
+    this.cursor = Math.min(this.cursor, message.order - 1);
+    this.wake(now);
+    if (!(message instanceof Arrival) || !message.senderWaits) return;
+    if (this.fetchesAhead(message)) this.announced.push(message);
+    this.fetchAhead();
+    if (!this.queue.has(message) || this.owner.recipientOf(message)) message.setClaimed(true);
+  }
+
+  /** Delivers what it can: at once with `now`, and else as soon as the program's code may be called. */
+  wake(now: boolean): void {
+    if (this.cursor === Infinity) return;
+    if (now) this.job.run();
+    else if (!this.runDue) {
+      this.runDue = true;
+      afterwards(() => {
+        this.runDue = false;
+        this.job.run();
+      });
+    }
+  }
+
+  step(): number {
+    const { owner, queue, cursor } = this;
+    if (cursor === Infinity || !owner.accepting) return IDLE;
+    const message = queue.find(owner.pattern.key, owner.pattern.mask, this.sender, cursor);
+    if (message === undefined) {
+      this.cursor = Infinity;
+      owner.onCaughtUp?.(this);
+      return IDLE;
+    }
+    const recipient = owner.recipientOf(message);
+    if (recipient !== undefined && this.saturated) return IDLE;
+    if (recipient?.deferred === false && !message.ready) {
+      message.fetch();
+      return IDLE;
+    }
+    const { length } = message;
+    this.cursor = message.order;
+    if (recipient === undefined) return 0;
+    this.handOver(message, recipient);
+    return length;
+  }
+
+  afterSteps(): void {
+    this.fetchAhead();
+  }
+
+  fail(error: unknown): void {
+    this.peer.fail(error);
+  }
+
+  private get saturated(): boolean {
+    const { maxBytes, maxMessages } = this.limits;
+    return this.workingBytes >= maxBytes || this.workingMessages >= maxMessages;
+  }
+
+  private handOver(message: Queued, recipient: Recipient): void {
+    const { queue } = this;
+    const { key, peer } = message;
+    if (!(message instanceof Arrival) && !recipient.deferred) {
+      this.deliver(recipient, key, message.copyHeader(), queue.takeRow(message, undefined), peer);
+      return;
+    }
+    const arrival = queue.extract(message);
+    const { header, error } = arrival;
+    if (error) {
+      arrival.drop();
+      peer.warn(error);
+    } else if (!recipient.deferred) this.deliver(recipient, key, header, arrival.take(), peer);
+    else {
+      const working = recipient.call(arrival);
+      if (working !== undefined) this.awaitHandler(working, header.length);
+    }
+  }
+
+  private awaitHandler(working: Promise<unknown>, bytes: number): void {
+    this.workingBytes += bytes;
+    this.workingMessages++;
+    void working.then(() => {
+      this.workingBytes -= bytes;
+      this.workingMessages--;
+      this.wake(true);
+    });
+  }
+
+  private fetchesAhead(message: Arrival): boolean {
+    const recipient = this.queue.has(message) ? this.owner.recipientOf(message) : undefined;
+    return recipient?.deferred === false && recipient.fetchesAhead;
+  }
+
+  /** Asks for the data of later messages, as far as it fits the limit beside what is being worked on. */
+  private fetchAhead(): void {
+    const { announced } = this;
+    for (let next; (next = announced.peek()); announced.shift()) {
+      // A close waits for what is fetched, and a peer could keep it waiting for ever.
+      if (!next.senderWaits || next.peer.lifecycle.refusal || !this.fetchesAhead(next)) continue;
+      const { fetchedBytes, maxBytes } = this.queue.backlogOf(next.peer);
+      if (this.workingBytes + fetchedBytes + next.length > maxBytes) return;
+      next.fetch();
+    }
+  }
+}

@@ -1,0 +1,243 @@
+import { List } from "../../base/list.js";
+import type { Reader } from "../../base/reader.js";
+import type { U64 } from "../../base/u64.js";
+import type { Lane } from "../../transports/lane.js";
+import type { MeteredChannel } from "../peer/channels.js";
+import type { Backlog } from "../peer/inflow.js";
+import type { Peer } from "../peer/peer.js";
+import { Arrival, type ArrivalOwner, type Envelope } from "./arrival.js";
+import { QueueIndex } from "./queue-index.js";
+import { Chunk, MAX_ROW_BYTES, Run } from "./rows.js";
+import type { TransferTables } from "./transfer-tables.js";
+import { masked } from "./waiting.js";
+
+export type Queued = Arrival | Run<Arrival>;
+
+/** Programs use few distinct masks. Past this the index that was made first gives way. */
+const MAX_INDEXES = 16;
+
+/** What a protocol decides for its queue. */
+export interface QueuePolicy {
+  readonly channel: MeteredChannel;
+  /** Whose order a peer's messages keep. */
+  senderOf(peer: Peer): object;
+  /** One of this peer's messages is ready, or lost. With `now`, the program's code may be called at once. */
+  onChange(peer: Peer, now: boolean): void;
+  onRunEnded?(): void;
+}
+
+/** The messages of one protocol that wait for the program, from all peers, in the order they came. */
+export class MessageQueue implements ArrivalOwner {
+  private readonly entries = new List<Queued>();
+  private indexes: QueueIndex<Queued>[] = [];
+  private lastOrder = 0;
+  /** The chunk that new rows go to. */
+  private open: Chunk | undefined = undefined;
+  /** A run in each chunk that has rows, from which its others can be found. */
+  private readonly firstRuns = new Map<Chunk, Run<Arrival>>();
+  /** The chunk that rows were last taken from. It is likely to empty, so it is not compacted. */
+  private reading: Chunk | undefined = undefined;
+
+  constructor(
+    readonly tables: TransferTables,
+    private readonly policy: QueuePolicy,
+  ) {}
+
+  backlogOf(peer: Peer): Backlog {
+    return peer.inflow.backlogs[this.policy.channel];
+  }
+
+  senderOf(peer: Peer): object {
+    return this.policy.senderOf(peer);
+  }
+
+  has(entry: Queued): boolean {
+    return this.entries.has(entry);
+  }
+
+  /** Whether an eager message in the rest of `frame` can be kept by `addRow`. */
+  fitsRow(peer: Peer, header: Uint8Array, frame: Reader): boolean {
+    const length = frame.remaining;
+    return header.length + length <= MAX_ROW_BYTES && length <= maxRowData(peer);
+  }
+
+  /** Keeps a whole eager message, the rest of `frame`. */
+  addRow(peer: Peer, key: U64, header: Uint8Array, frame: Reader): Run<Arrival> {
+    const bytes = header.length + frame.remaining;
+    const { last } = this.entries;
+    const chunk = this.open?.hasRoomFor(bytes) ? this.open : this.openChunk();
+    const order = ++this.lastOrder;
+    const follows = last instanceof Run && last.key === key && last.peer === peer;
+    const run =
+      follows && last.headerLength === header.length && last.endsAt(chunk)
+        ? last
+        : this.startRun(peer, key, header.length, order, chunk);
+    run.append(header, frame.bytes, frame.position, frame.end);
+    run.backlog.add(bytes, 1);
+    return run;
+  }
+
+  /** After `addRow` for a keyed frame: keeps the like frames right behind it, all with one copy. */
+  addRepeats(run: Run<Arrival>, frame: Reader, lane: Lane): void {
+    const count = lane.takeRepeats(maxRowData(run.peer), run.chunk.room);
+    if (count === 0) return;
+    this.lastOrder += count;
+    run.backlog.add(run.appendFrames(count, frame.bytes, frame.position, frame.end), count);
+  }
+
+  /** Keeps any other message. The caller offers it to the receives, and then calls its `watch`. */
+  addArrival(peer: Peer, envelope: Envelope): Arrival {
+    const arrival = new Arrival(this, peer, ++this.lastOrder, envelope);
+    arrival.open();
+    this.push(arrival);
+    return arrival;
+  }
+
+  /** The earliest entry with such a key that came after `after`, from `sender` if there is one. */
+  find(
+    key: U64,
+    mask: bigint | undefined,
+    sender: object | undefined,
+    after: number,
+  ): Queued | undefined {
+    const { first } = this.entries;
+    if (first === undefined) return undefined;
+    const wanted = masked(key, mask);
+    if (
+      masked(first.key, mask) === wanted &&
+      (sender === undefined || first.sender === sender) &&
+      first.order > after
+    )
+      return first;
+    return this.indexFor(mask, sender !== undefined).find(wanted, sender, after);
+  }
+
+  /** Consumes the first message of a run, and gives its data. It fits `into`. */
+  takeRow(run: Run<Arrival>, into: Uint8Array | undefined): Uint8Array {
+    const data = this.shift(run, into);
+    run.backlog.remove(run.headerLength + data.length, 1);
+    return data;
+  }
+
+  /** Takes an entry's first message out of the queue. It stays in the backlog until it is matched. */
+  extract(entry: Queued): Arrival {
+    if (entry instanceof Arrival) {
+      this.remove(entry);
+      return entry;
+    }
+    const { peer, key, order, length } = entry;
+    const header = entry.copyHeader();
+    const envelope = { key, header, length, manner: "eager", senderRequest: 0 } as const;
+    const arrival = new Arrival(this, peer, order, envelope);
+    arrival.adopt(this.shift(entry, undefined));
+    return arrival;
+  }
+
+  onReady(arrival: Arrival): void {
+    if (this.has(arrival)) this.policy.onChange(arrival.peer, true);
+  }
+
+  onLost(arrival: Arrival): void {
+    if (!this.has(arrival)) return;
+    this.remove(arrival);
+    this.policy.onChange(arrival.peer, false);
+  }
+
+  private push(entry: Queued): void {
+    this.entries.push(entry);
+    for (const index of this.indexes) index.onAdded(entry);
+  }
+
+  private remove(entry: Queued): void {
+    const { entries, indexes } = this;
+    const { next } = entry;
+    entries.remove(entry);
+    if (indexes.length === 0) return;
+    for (const index of indexes) index.onRemoved(entry, next);
+    if (entries.first === undefined) this.indexes = [];
+    else if (indexes.some(({ isStale }) => isStale))
+      this.indexes = indexes.filter(({ isStale }) => !isStale);
+  }
+
+  private indexFor(mask: bigint | undefined, bySender: boolean): QueueIndex<Queued> {
+    const { indexes, entries } = this;
+    for (const index of indexes)
+      if (index.mask === mask && index.bySender === bySender) return index;
+    const index = new QueueIndex(mask, bySender, entries, entries.first);
+    if (indexes.push(index) > MAX_INDEXES) indexes.shift();
+    return index;
+  }
+
+  private startRun(
+    peer: Peer,
+    key: U64,
+    headerLength: number,
+    order: number,
+    chunk: Chunk,
+  ): Run<Arrival> {
+    const [sender, backlog] = [this.senderOf(peer), this.backlogOf(peer)];
+    const run = new Run<Arrival>(peer, sender, backlog, key, headerLength, order, chunk);
+    if (chunk.liveBytes === 0) this.firstRuns.set(chunk, run);
+    this.push(run);
+    return run;
+  }
+
+  private openChunk(): Chunk {
+    const full = this.open;
+    this.open = Chunk.borrow();
+    if (full && full !== this.reading) this.compact(full);
+    return this.open;
+  }
+
+  private shift(run: Run<Arrival>, into: Uint8Array | undefined): Uint8Array {
+    const data = run.shift(into);
+    if (run.chunk !== this.reading) this.readFrom(run.chunk);
+    if (run.isEmpty) this.removeRun(run);
+    return data;
+  }
+
+  private readFrom(chunk: Chunk): void {
+    const { reading } = this;
+    this.reading = chunk;
+    if (reading) this.compact(reading);
+  }
+
+  private removeRun(run: Run<Arrival>): void {
+    const { chunk } = run;
+    if (chunk.liveBytes === 0) this.release(chunk);
+    else if (this.firstRuns.get(chunk) === run) this.firstRuns.set(chunk, nextRun(run) ?? run);
+    this.remove(run);
+    this.policy.onRunEnded?.();
+  }
+
+  /** Moves the rows of a sparse chunk to one that just fits, so that a few cannot keep much memory. */
+  private compact(chunk: Chunk): void {
+    const first = this.firstRuns.get(chunk);
+    if (!first || chunk === this.open || !chunk.isSparse) return;
+    const dense = new Chunk(chunk.liveBytes);
+    // A chunk's runs follow each other in the queue, since they are stored as they come.
+    for (let run = first as Run<Arrival> | undefined; run; run = nextRun(run)) {
+      run.moveTo(dense);
+      if (chunk.liveBytes === 0) break;
+    }
+    this.firstRuns.set(dense, first);
+    this.release(chunk);
+  }
+
+  private release(chunk: Chunk): void {
+    this.firstRuns.delete(chunk);
+    if (chunk === this.open) this.open = undefined;
+    if (chunk === this.reading) this.reading = undefined;
+    chunk.recycle();
+  }
+}
+
+function maxRowData(peer: Peer): number {
+  return Math.min(MAX_ROW_BYTES, peer.host.settings.limits.maxMessageBytes);
+}
+
+function nextRun(run: Run<Arrival>): Run<Arrival> | undefined {
+  let { next } = run;
+  while (next instanceof Arrival) next = next.next;
+  return next;
+}

@@ -1,0 +1,262 @@
+import { viewOf, type Buffers } from "../../base/bytes.js";
+import { codeOf, invalid, malformed, UcxError } from "../../base/errors.js";
+import { invariant } from "../../base/invariant.js";
+import { addU64, type U64 } from "../../base/u64.js";
+import type { Writer } from "../../base/writer.js";
+import type { Lane } from "../../transports/lane.js";
+import type { MeteredChannel } from "../peer/channels.js";
+import { Need } from "../peer/ledger.js";
+import type { Obstacle } from "../peer/outbox.js";
+import type { Peer } from "../peer/peer.js";
+import type { PendingOperation } from "../peer/pending.js";
+import { FrameId } from "../wire/frame-ids.js";
+import type { Target } from "./answers.js";
+import { LOAN_STEP_BYTES, type Loan } from "./loans.js";
+import { PayloadSend } from "./payload-send.js";
+import { writePiece } from "./pieces.js";
+import type { TransferTables } from "./transfer-tables.js";
+
+/** Which protocol an announcement belongs to. */
+export const Opcode = { Tag: 0, Am: 1 } as const;
+export type Opcode = (typeof Opcode)[keyof typeof Opcode];
+
+const ANNOUNCE_BYTES = 41;
+/** The longest fixed part of a frame that carries a user header. */
+const MAX_FIELD_BYTES = 52;
+
+/** A user header is never split, so it has to fit in one frame. */
+export function headerRoom(maxFrameBytes: number): number {
+  return maxFrameBytes - MAX_FIELD_BYTES;
+}
+
+/** How a message travels. "refused": the peer would not take it. */
+export type Manner = "one frame" | "fragments" | "rendezvous" | "refused";
+export type Preference = "eager" | "rendezvous" | undefined;
+
+/**
+ * The one place that chooses a message's protocol. `fieldBytes` is what its one frame would have
+ * beside the header and the data.
+ */
+export function chooseManner(
+  peer: Peer,
+  channel: MeteredChannel,
+  length: number,
+  headerBytes: number,
+  fieldBytes: number,
+  preference: Preference,
+): Manner {
+  const { maxFrameBytes } = peer;
+  if (length > peer.profile.limits.maxMessageBytes || headerBytes > headerRoom(maxFrameBytes))
+    return "refused";
+  const rendezvous =
+    preference === undefined
+      ? length >= peer.host.settings.rendezvousThreshold
+      : preference === "rendezvous";
+  // Credit would never cover what is longer than the peer's whole window.
+  if (rendezvous || (length > 0 && headerBytes + length > peer.outbox.credits[channel].windowBytes))
+    return "rendezvous";
+  return fieldBytes + headerBytes + length <= maxFrameBytes ? "one frame" : "fragments";
+}
+
+/**
+ * A tag or active message. It goes eagerly, as its subclass writes it, or by rendezvous: it is
+ * announced, and its data follows once the receiver has matched it.
+ */
+export abstract class MessageSend extends PayloadSend {
+  private announced = false;
+  private target: Target | undefined = undefined;
+  private borrowed: Loan | undefined = undefined;
+  private lending = false;
+
+  constructor(
+    protected readonly tables: TransferTables,
+    peer: Peer,
+    override readonly channel: MeteredChannel,
+    data: Buffers,
+    /** A user header, which always travels with the first frame. */
+    protected readonly header: Uint8Array,
+  ) {
+    super(peer, channel, data);
+  }
+
+  override obstacle(): Obstacle | undefined {
+    const { peer } = this;
+    const manner = this.started ? undefined : this.manner();
+    // One that is refused needs only its turn.
+    if (manner === undefined || manner === "refused") return undefined;
+    if (peer.profile.remoteId === 0 && (manner === "rendezvous" || this.namesEndpoint(manner)))
+      return "wireup";
+    return peer.outbox.credits[this.channel].covers(this.cost(manner)) ? undefined : "credit";
+  }
+
+  /** The receiver has matched the message, and wants its data. */
+  onReady(target: Target, offset: number, size: number): void {
+    const { peer, payload } = this;
+    if (!this.announced || this.target) throw malformed("a request for data that is not on offer");
+    // Up to 1.15, size 0 stands for the whole. Only receivers on a GPU ask for parts.
+    if (offset !== 0 || (size !== 0 && size !== payload.length)) {
+      throw new UcxError(
+        "UCS_ERR_UNSUPPORTED",
+        "the peer asks for a message in parts, as for GPU memory",
+      );
+    }
+    this.target = target;
+    this.setNeed(Need.Completion);
+    const loans = this.tables.loans.of(peer);
+    if (peer.isUcxjs && target.address !== 0) this.borrowed = loans.findBorrowed(target.address);
+    const source = payload.contiguous;
+    if (target.address === 0 && loans.suits(source, payload.length)) this.lend(source, target);
+    else this.submitTransfer();
+  }
+
+  /** The receiver wants no data: it has refused the message, discarded it or copied it itself. */
+  onDone(status: number): void {
+    if (!this.announced) throw malformed("the end of a rendezvous that was not announced");
+    this.endLoan();
+    if (status === 0) this.finish(undefined);
+    else if (codeOf(status) === "UCS_ERR_CANCELED") this.peer.drop(this, this.refusal(status));
+    else this.fail(this.refusal(status));
+  }
+
+  /** A handler at the receiver has matched the message and will ask for it in its turn, or no longer. */
+  onClaim(claimed: boolean): void {
+    if (this.need === (claimed ? Need.Match : Need.Turn))
+      this.setNeed(claimed ? Need.Turn : Need.Match);
+  }
+
+  override fail(error: UcxError): void {
+    this.endLoan();
+    super.fail(error);
+  }
+
+  describe(): PendingOperation {
+    const unmatched =
+      this.need === Need.Turn ? "its turn at the peer's handler" : "a matching receive at the peer";
+    const waitingFor = this.target
+      ? "its data to be taken"
+      : this.announced || this.need
+        ? unmatched
+        : "its turn";
+    return { ...this.identify(), waitingFor, bytes: this.payload.length };
+  }
+
+  protected step(lane: Lane): boolean {
+    if (this.target) return this.writeData(lane, this.target);
+    if (this.started) return this.writeFragment(lane);
+    const manner = this.manner();
+    if (manner === "refused") {
+      this.fail(this.whyRefused());
+      return true;
+    }
+    const covered = this.peer.outbox.credits[this.channel].take(this.cost(manner));
+    invariant?.(covered, "a message is sent without credit");
+    return manner === "rendezvous" ? this.announce(lane) : this.writeFirst(lane, manner);
+  }
+
+  protected override hasDataLeft(): boolean {
+    return this.announced || super.hasDataLeft();
+  }
+
+  protected override onAbort(): void {
+    const wasLending = this.lending;
+    this.endLoan();
+    super.onAbort();
+    if (wasLending) this.submitTransfer();
+    // Nobody waits for its match any more, and neither should a close.
+    else if (this.need === Need.Match || this.need === Need.Turn) this.setNeed(Need.Nothing);
+  }
+
+  protected refusal(status: number): UcxError {
+    const code = codeOf(status);
+    const cause = code === "UCS_ERR_CANCELED" ? "closed before it matched" : "refused";
+    return new UcxError(code, `${this.peer.name}: the peer ${cause} the message`);
+  }
+
+  /** What `chooseManner` says of it. */
+  protected abstract manner(): Manner;
+  /** Whether its eager frames carry the peer's endpoint id. */
+  protected abstract namesEndpoint(manner: Manner): boolean;
+  /** Each writes an eager frame, and gives whether it was the last. */
+  protected abstract writeFirst(lane: Lane, manner: Manner): boolean;
+  protected abstract writeFragment(lane: Lane): boolean;
+  /** Writes the eight bytes that say which message this is, and gives the opcode for them. */
+  protected abstract writeIdentity(out: Writer): Opcode;
+  protected abstract identify(): Pick<PendingOperation, "operation" | "tag">;
+
+  private cost(manner: Manner): number {
+    return this.header.length + (manner === "rendezvous" ? 0 : this.payload.length);
+  }
+
+  private whyRefused(): UcxError {
+    const { name, profile, maxFrameBytes } = this.peer;
+    const { maxMessageBytes } = profile.limits;
+    const { length } = this.payload;
+    if (length <= maxMessageBytes) {
+      return invalid(
+        `${name}: header has ${this.header.length} bytes; the peer's tcp.maxReceiveFrameBytes leaves room for ${headerRoom(maxFrameBytes)}`,
+      );
+    }
+    const message = `${name}: a message of ${length} bytes is over the peer's limits.maxMessageBytes (${maxMessageBytes})`;
+    return new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length });
+  }
+
+  private announce(lane: Lane): true {
+    const { header, peer } = this;
+    const out = lane.begin(FrameId.RendezvousAnnounce, ANNOUNCE_BYTES + header.length);
+    const opcode = this.writeIdentity(out);
+    out.u64(peer.profile.remoteId).u64(this.awaitAnswer(lane, Need.Match));
+    out.u64(0).u64(this.payload.length).u8(opcode).raw(header);
+    return (this.announced = true);
+  }
+
+  private writeData(lane: Lane, { requestId, address }: Target): boolean {
+    const { peer, payload } = this;
+    if (address === 0) writePiece(peer, lane, FrameId.RendezvousData, requestId, payload);
+    else if (!peer.isUcxjs) this.putPiece(lane, address);
+    else if (!this.copyPiece()) return this.finishTransfer(lane); // The receiver has given up.
+    if (payload.remaining > 0) return false;
+    if (address !== 0)
+      lane.begin(FrameId.RendezvousWritten, 17).u64(requestId).u8(0).u64(payload.length);
+    return this.finishTransfer(lane);
+  }
+
+  private finishTransfer(lane: Lane): true {
+    this.peer.ledger.noteTransferWritten(lane, this.sequence);
+    this.finish(undefined);
+    return true;
+  }
+
+  /** Native reads a put's body straight into its user's buffer. */
+  private putPiece(lane: Lane, address: U64): void {
+    const { payload } = this;
+    const length = Math.min(payload.remaining, lane.pipe.pieceBytes);
+    this.peer.ledger.beginPut(lane, addU64(address, payload.offset), length);
+    payload.writeTo(lane, length);
+  }
+
+  private copyPiece(): boolean {
+    const { borrowed, payload } = this;
+    if (!borrowed?.enter()) return false;
+    const length = Math.min(payload.remaining, LOAN_STEP_BYTES);
+    try {
+      payload.copyTo(viewOf(borrowed.bytes, payload.offset, payload.offset + length));
+    } finally {
+      borrowed.leave();
+    }
+    return true;
+  }
+
+  private lend(source: Uint8Array, target: Target): void {
+    const { peer } = this;
+    this.lending = true;
+    this.tables.loans.of(peer).lend(this.requestId, source, true);
+    const lane = peer.answerLane();
+    lane?.begin(FrameId.RendezvousLoan, 8).u64(target.requestId);
+    lane?.commitAnswer();
+  }
+
+  private endLoan(): void {
+    if (this.lending) this.tables.loans.of(this.peer).recall(this.requestId);
+    this.lending = false;
+  }
+}

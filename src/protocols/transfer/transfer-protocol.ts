@@ -1,0 +1,78 @@
+import { UcxError } from "../../base/errors.js";
+import type { Reader } from "../../base/reader.js";
+import type { U64 } from "../../base/u64.js";
+import type { Lane } from "../../transports/lane.js";
+import type { Peer, Protocol } from "../peer/peer.js";
+import { FrameId } from "../wire/frame-ids.js";
+import { Arrival } from "./arrival.js";
+import { MessageSend, type Opcode } from "./message-send.js";
+import { downloadFrames } from "./pieces.js";
+import type { TransferTables } from "./transfer-tables.js";
+
+/** A protocol whose messages can go by rendezvous. */
+export interface Announced {
+  /** The eight bytes at `identity` in `frame` say which message it is. A header ends the frame. */
+  onAnnounced(peer: Peer, frame: Reader, identity: number, length: number, request: U64): void;
+}
+
+/** Rendezvous, and the data that follows a request: what tags, active messages and gets share. */
+export class TransferProtocol implements Protocol {
+  constructor(
+    private readonly tables: TransferTables,
+    private readonly byOpcode: Readonly<Record<Opcode, Announced>>,
+  ) {}
+
+  readonly frames: Protocol["frames"] = {
+    ...downloadFrames,
+
+    [FrameId.RendezvousAnnounce]: (source, frame) => {
+      const identity = frame.skip(8);
+      const peer = source.addressee(frame.u64());
+      const senderRequest = frame.u64();
+      frame.skip(8); // The sender's address, which tcp cannot read from.
+      const length = frame.size();
+      const opcode = frame.u8();
+      if (!(opcode in this.byOpcode))
+        throw new UcxError("UCS_ERR_UNSUPPORTED", `a rendezvous of unknown kind ${opcode}`);
+      if (peer)
+        this.byOpcode[opcode as Opcode].onAnnounced(peer, frame, identity, length, senderRequest);
+    },
+
+    [FrameId.RendezvousReady](source, frame) {
+      const send = source.host.requests.find(frame.u64(), source, MessageSend);
+      const target = { requestId: frame.u64(), address: frame.u64() };
+      const size = frame.size();
+      const offset = frame.size();
+      send?.onReady(target, offset, size);
+    },
+
+    [FrameId.RendezvousDone](source, frame) {
+      const send = source.host.requests.find(frame.u64(), source, MessageSend);
+      const status = frame.i8();
+      send?.onDone(status);
+    },
+
+    [FrameId.Claim](source, frame) {
+      const send = source.host.requests.find(frame.u64(), source, MessageSend);
+      const claimed = frame.u8() !== 0;
+      send?.onClaim(claimed);
+    },
+
+    [FrameId.RendezvousWritten](source, frame) {
+      source.host.requests.find(frame.u64(), source, Arrival)?.onWritten();
+    },
+
+    [FrameId.RendezvousLoan](source, frame) {
+      source.host.requests.find(frame.u64(), source, Arrival)?.onLoan();
+    },
+  };
+
+  onWired(peer: Peer, lane: Lane): void {
+    // An endpoint that is joined to itself would be its own borrower.
+    if (!peer.profile.isSelf) this.tables.loans.of(peer).open(lane);
+  }
+
+  onEnd(peer: Peer): void {
+    this.tables.loans.of(peer).close();
+  }
+}

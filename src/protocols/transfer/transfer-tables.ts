@@ -1,0 +1,23 @@
+import { randomId, type RandomSource } from "../../base/scheduler.js";
+import type { PeerTable, PerPeer } from "../peer/peer-table.js";
+import { Fragments } from "./fragments.js";
+import { Loans } from "./loans.js";
+import { PutTargets } from "./put-targets.js";
+
+/** Where the parts of a worker's unfinished messages find each other. */
+export class TransferTables {
+  readonly fragments = new Fragments();
+  readonly putTargets = new PutTargets();
+  readonly loans: PerPeer<Loans>;
+  private lastMessageId: number;
+
+  constructor(peers: PeerTable, random: RandomSource) {
+    this.loans = peers.perPeer(() => new Loans());
+    // Native reassembles by this id alone, across all of its peers.
+    this.lastMessageId = randomId(random);
+  }
+
+  nextMessageId(): number {
+    return ++this.lastMessageId;
+  }
+}

@@ -1,0 +1,30 @@
+import type { Linked } from "../../base/list.js";
+import { toBigInt, toU64, type U64 } from "../../base/u64.js";
+import type { Peer } from "../peer/peer.js";
+
+/** Which keys a receive takes. A key is a tag, or an active message's id. */
+export interface Pattern {
+  readonly key: U64;
+  /** The bits that must agree. Undefined is all of them. */
+  readonly mask: bigint | undefined;
+}
+
+/** Two keys agree under a mask if this makes them equal. */
+export function masked(key: U64, mask: bigint | undefined): U64 {
+  if (mask === undefined) return key;
+  return mask === 0n ? 0 : toU64(toBigInt(key) & mask);
+}
+
+/** An entry of a `MessageQueue`: one message, or several small ones with the same sender and key. */
+export interface Waiting<Self> extends Linked<Self> {
+  readonly peer: Peer;
+  /** Whose order it keeps: its peer, or its peer's lineage. */
+  readonly sender: object;
+  readonly key: U64;
+  /** The place of its first message in the order of arrival. */
+  readonly order: number;
+  /** The length of its first message. */
+  readonly length: number;
+  /** Whether its first message can be taken now. */
+  readonly ready: boolean;
+}

@@ -1,0 +1,69 @@
+/** Every kind of frame. Up to 35 the numbers are UCX's; from 64 they pass only between ucxjs peers. */
+export const FrameId = {
+  Wireup: 1,
+  EagerOnly: 2,
+  EagerFirst: 3,
+  EagerMiddle: 4,
+  EagerSyncOnly: 6,
+  EagerSyncFirst: 7,
+  EagerSyncAck: 8,
+  RendezvousAnnounce: 9, // RTS
+  RendezvousDone: 10, // ATS
+  RendezvousReady: 11, // RTR
+  RendezvousData: 12,
+  StreamData: 15,
+  RendezvousWritten: 16, // ATP
+  Put: 17,
+  GetRequest: 18,
+  GetReply: 19,
+  AtomicRequest: 20,
+  AtomicReply: 21,
+  Completion: 22,
+  AmSingle: 23,
+  AmFirst: 24,
+  AmMiddle: 25,
+  AmSingleReply: 26,
+  AmFirstFailover: 27,
+  AmMiddleFailover: 28,
+  Connection: 32,
+  PutRequest: 33,
+  PutAck: 34,
+  Keepalive: 35,
+
+  Hello: 64,
+  Welcome: 65,
+  Refusal: 66,
+  Redirect: 67,
+  Crossed: 68,
+  Goodbye: 69,
+  Fault: 70,
+  Credit: 71,
+  Starved: 72,
+  Body: 73,
+  RendezvousLoan: 74,
+  RegionWritten: 75,
+  Claim: 76,
+  Receipt: 77,
+} as const;
+
+export const FIRST_EXTENSION_ID = 64;
+
+/** What a ucxjs worker understands beyond the first release's frames. Peers use those that both have. */
+export const Feature = {
+  /** `Claim`: a message that waits for its match has been promised to a handler. */
+  Claims: 1,
+  /** `Receipt`: so many frames have been handled. */
+  Receipts: 2,
+} as const;
+export type Feature = (typeof Feature)[keyof typeof Feature];
+
+export const ALL_FEATURES = Object.values(Feature).reduce<number>((all, each) => all | each, 0);
+
+/** In the order of their opcodes on the wire, which is not that of UCX's public enum. */
+export const ATOMIC_OPS = ["add", "and", "or", "xor", "swap", "cswap"] as const;
+
+const names = new Map<number, string>(Object.entries(FrameId).map(([name, id]) => [id, name]));
+
+export function frameName(id: number): string {
+  return names.get(id) ?? `unknown (${id})`;
+}
