@@ -1,15 +1,41 @@
 import { configDefaults, defineConfig } from "vitest/config";
 
 const slowTests = process.env.UCXJS_SLOW === "1" ? [] : ["**/*.slow.test.ts"];
+const exclude = [...configDefaults.exclude, ...slowTests];
+/** Native UCX and the benchmarks spin on a core per process, so these files run one at a time. */
+const spinning = ["test/{bench,cli,interop}/**/*.test.ts", "test/browser/relay.test.ts"];
+
+export const globalSetup = "test/interop/support/global-setup.ts";
+export const common = {
+  exclude,
+  setupFiles: "test/support/invariants.ts",
+  testTimeout: 30_000,
+  env: { UCX_NET_DEVICES: "lo" },
+};
 
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
-    exclude: [...configDefaults.exclude, ...slowTests],
-    globalSetup: "test/interop/support/global-setup.ts",
-    // Native UCX spins on a core per process, so test files run one at a time.
-    fileParallelism: false,
-    testTimeout: 30_000,
-    env: { UCX_NET_DEVICES: "lo" },
+    globalSetup,
+    projects: [
+      {
+        test: {
+          ...common,
+          name: "together",
+          include: ["test/**/*.test.ts"],
+          exclude: [...exclude, ...spinning],
+          maxWorkers: 2,
+          sequence: { groupOrder: 0 },
+        },
+      },
+      {
+        test: {
+          ...common,
+          name: "alone",
+          include: spinning,
+          fileParallelism: false,
+          sequence: { groupOrder: 1 },
+        },
+      },
+    ],
   },
 });

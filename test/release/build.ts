@@ -40,7 +40,10 @@ export function buildRelease(compiler: keyof typeof COMPILERS): string {
     });
     execFileSync("tar", ["-x"], { cwd: unfinished, input });
     COMPILERS[compiler](unfinished);
-    if (!existsSync(folder)) renameSync(unfinished, folder);
+    renameSync(unfinished, folder);
+  } catch (error) {
+    // Another test file may have built it meanwhile.
+    if (!existsSync(folder)) throw error;
   } finally {
     rmSync(unfinished, { recursive: true, force: true });
   }

@@ -13,6 +13,7 @@ import { withResults } from "./table.js";
 
 const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 const PAGE = join(ROOT, "docs/interop.md");
+const INTEROP_TESTS = ["test/interop", "--exclude", "**/matrix.ts"];
 const USAGE = `Usage: npm run interop -- [--versions 1.13,1.22] [--matrix-only | --exhaustive]
 
   --versions LIST  only these of ${ALL_VERSIONS.join(", ")}
@@ -50,7 +51,8 @@ function vitest(args: readonly string[], versions: readonly string[], slow = tru
     UCXJS_SLOW: slow ? "1" : "0",
     UCXJS_TEST_VERSIONS: versions.join(),
   };
-  const command = [join(ROOT, "node_modules/vitest/vitest.mjs"), "run", ...args];
+  const config = ["--config", "test/interop/matrix/vitest.config.ts"];
+  const command = [join(ROOT, "node_modules/vitest/vitest.mjs"), "run", ...config, ...args];
   return spawnSync(process.execPath, command, { cwd: ROOT, env, stdio: "inherit" }).status === 0;
 }
 
@@ -59,10 +61,7 @@ function runMatrix(versions: readonly string[]): { passed: boolean; results: Cel
   try {
     const reportFile = join(folder, "report.json");
     const reporting = ["--reporter=dot", "--reporter=json", `--outputFile.json=${reportFile}`];
-    const passed = vitest(
-      ["--config", "test/interop/matrix/vitest.config.ts", ...reporting],
-      versions,
-    );
+    const passed = vitest(["matrix/matrix.ts", ...reporting], versions);
     if (!existsSync(reportFile))
       throw new Error("The matrix was interrupted; no table was written.");
     const report = JSON.parse(readFileSync(reportFile, "utf8")) as JsonTestResults;
@@ -75,7 +74,7 @@ function runMatrix(versions: readonly string[]): { passed: boolean; results: Cel
 
 /** The ordinary tests on every release, and the slow ones on those that CI uses. */
 function runOthers(versions: readonly string[]): boolean {
-  const usual = vitest(["test/interop", "--exclude", "**/perftest.test.ts"], versions, false);
+  const usual = vitest([...INTEROP_TESTS, "--exclude", "**/perftest.test.ts"], versions, false);
   const main = versions.filter((version) => CI_VERSIONS.includes(version));
   return vitest([".slow.test.ts"], main.length > 0 ? main : versions) && usual;
 }
@@ -102,5 +101,5 @@ for (const version of skipped) {
 }
 
 const othersPassed =
-  matrixOnly || (exhaustive ? vitest(["test/interop"], versions) : runOthers(versions));
+  matrixOnly || (exhaustive ? vitest(INTEROP_TESTS, versions) : runOthers(versions));
 process.exitCode = passed && othersPassed ? 0 : 1;

@@ -1,4 +1,11 @@
 import { defineConfig } from "vitest/config";
-import base from "../../../vitest.config.js";
+import { common, globalSetup } from "../../../vitest.config.js";
 
-export default defineConfig({ test: { ...base.test, include: ["test/interop/matrix/matrix.ts"] } });
+export default defineConfig({
+  test: {
+    ...common,
+    globalSetup,
+    include: ["test/**/*.test.ts", "test/interop/matrix/matrix.ts"],
+    fileParallelism: false,
+  },
+});
