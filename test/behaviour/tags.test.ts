@@ -28,6 +28,21 @@ describeLanes("tag messages", ({ connect, transport }) => {
     }
   });
 
+  test("that came before their receives stay whole, and show nothing of each other", async () => {
+    const { b, toB } = await connect();
+    const received = [];
+    for (const [index, size] of [150_000, 120_000, 150_000, 150_000, 110_000].entries()) {
+      await toB.tagSend(7, pattern(size, index));
+      await toB.flush();
+      const into = index % 2 === 0 ? new Uint8Array(size) : undefined;
+      received.push({ size, ...(await b.tagRecv(7, { into })) });
+    }
+    for (const [index, { size, data }] of received.entries()) {
+      expectBytes(data, pattern(size, index));
+      expect(data.buffer.byteLength).toBe(size);
+    }
+  });
+
   test.each([false, true])(
     "arrive whole at every boundary, posted or not (sync: %s)",
     async (sync) => {

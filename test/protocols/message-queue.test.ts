@@ -35,14 +35,18 @@ async function run(steps) {
   const waiting = [];
   let sent = 0;
   for (const step of [...steps, { tag: 0n, mask: 0n, count: Infinity }]) {
-    for (let left = step.count; left > 0; left--) {
-      if ("length" in step) {
+    if ("length" in step) {
+      // In one read, so that like frames are stored together.
+      const frames = Array.from({ length: step.count }, (_, index) => {
         const start = sent++ % 4000;
-        const data = BYTES.subarray(start, start + step.length);
+        const data = BYTES.subarray(start, start + Math.max(0, step.length - index));
         waiting.push({ ...step, data });
-        pipes[step.peer].feed(frameOf(step.tag, data));
-        continue;
-      }
+        return frameOf(step.tag, data);
+      });
+      pipes[step.peer].feed(Buffer.concat(frames));
+      continue;
+    }
+    for (let left = step.count; left > 0; left--) {
       await clock.sleep(0);
       const { from, tag, mask } = step;
       const receiver = endpoints[from] ?? worker;

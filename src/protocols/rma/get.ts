@@ -34,7 +34,7 @@ export class Get extends Send<Uint8Array> implements Download {
   onPiece(): void {
     const { assembly, into } = this;
     if (!assembly.complete) return;
-    const data = this.settled ? new Uint8Array() : assembly.data;
+    const data = this.settled ? new Uint8Array() : assembly.handOver();
     if (isList(into)) scatter(data, into);
     if (this.requestId !== 0) this.window.replies.receive();
     this.finishAnswered(data);

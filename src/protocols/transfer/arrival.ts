@@ -162,7 +162,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     this.forgetIds();
     this.receiver = undefined;
     this.updateLedger();
-    if (receiver) receiver.complete(this.assembly.data, this.peer);
+    if (receiver) receiver.complete(this.assembly.handOver(), this.peer);
     else if (!this.discarding) this.owner.onReady(this);
   }
 
@@ -221,7 +221,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     if (target) this.assembly.moveTo(target);
     if (!this.assembly.complete) (this.receiver = receiver).awaitRest(this);
     this.reach("taken", target);
-    if (this.assembly.complete) receiver.complete(this.assembly.data, this.peer);
+    if (this.assembly.complete) receiver.complete(this.assembly.handOver(), this.peer);
   }
 
   /** As `giveTo`, for a call that gets this very message. */
@@ -243,7 +243,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   /** The bytes of a message that is `ready` and has no error. */
   take(): Uint8Array {
     this.reach("taken");
-    return this.assembly.data;
+    return this.assembly.handOver();
   }
 
   /** Throws the message away, or what is still to come of it. Its sender finishes as usual. */

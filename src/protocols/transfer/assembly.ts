@@ -6,6 +6,25 @@ import { invariant } from "../../base/invariant.js";
 const FIRST_STEP_BYTES = 4 * 1024 * 1024;
 const GROWTH = 16;
 const MAX_EARLY_FRAGMENTS = 65536;
+const MIN_SPARE_BYTES = 16 * 1024;
+const MAX_SPARE_BYTES = 256 * 1024;
+const MAX_SPARES = 4;
+
+/**
+ * In a loop of receives, a message mostly starts to arrive just before its receive is posted. The
+ * buffers that bridge that moment are used again, since fresh memory costs more than the copy.
+ */
+const spares: Uint8Array[] = [];
+
+function takeSpare(length: number): Uint8Array | undefined {
+  const index = spares.findIndex((spare) => spare.length >= length && spare.length < length * 1.5);
+  return index < 0 ? undefined : spares.splice(index, 1)[0];
+}
+
+function keepSpare(buffer: Uint8Array): void {
+  if (buffer.length < MIN_SPARE_BYTES || buffer.length > MAX_SPARE_BYTES) return;
+  if (spares.push(buffer) > MAX_SPARES) spares.shift();
+}
 
 /** The bytes of one incoming message, put together from its fragments. */
 export class Assembly {
@@ -14,6 +33,8 @@ export class Assembly {
   /** Fragments that overtook an earlier one on another lane, by offset; of a discarded message, their lengths. */
   private early: Map<number, Uint8Array | number> | undefined = undefined;
   private earlyBytes = 0;
+  /** Whether the buffer is ours, and not the program's. */
+  private owned = false;
 
   constructor(
     readonly length: number,
@@ -30,8 +51,13 @@ export class Assembly {
     return this.#received === this.length;
   }
 
-  get data(): Uint8Array {
-    if (this.buffer === EMPTY) this.buffer = allocate(0);
+  /** Gives its bytes to the program. */
+  handOver(): Uint8Array {
+    const { buffer, length } = this;
+    // The end of a spare buffer has bytes of an earlier message.
+    if (buffer === EMPTY || (this.owned && buffer?.length !== length))
+      this.moveTo(allocate(length));
+    this.owned = false;
     return prefixOf(this.buffer ?? EMPTY, this.length);
   }
 
@@ -59,12 +85,15 @@ export class Assembly {
   /** Goes on in the caller's buffer, which is long enough. */
   moveTo(target: Uint8Array): void {
     if (this.buffer && this.#received > 0) copy(target, 0, this.buffer, 0, this.#received);
+    if (this.buffer && this.owned) keepSpare(this.buffer);
     this.buffer = target;
+    this.owned = false;
   }
 
   /** From now on bytes are only counted. */
   discard(): void {
     this.buffer = undefined;
+    this.owned = false;
   }
 
   add(offset: number, bytes: Uint8Array, start: number, end: number): void {
@@ -113,7 +142,9 @@ export class Assembly {
       const step = this.wanted
         ? Math.max(needed, FIRST_STEP_BYTES, this.#received * GROWTH)
         : needed * GROWTH;
-      this.moveTo(allocate(Math.min(this.length, step)));
+      const size = Math.min(this.length, step);
+      this.moveTo((this.wanted ? undefined : takeSpare(size)) ?? allocate(size));
+      this.owned = true;
     }
     return this.buffer;
   }
