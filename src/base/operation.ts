@@ -37,6 +37,40 @@ export function quiet<T>(promise: Promise<T>): Promise<T> {
   return promise;
 }
 
+/** A promise that knows whether anything waits for it. `await` calls the `then` of a subclass. */
+class Watched<T> extends Promise<T> {
+  private heard = false;
+
+  static override get [Symbol.species](): PromiseConstructor {
+    return Promise;
+  }
+
+  static rejected<T>(reason: Error, budget: Budget, onUnheard: () => void): Promise<T> {
+    const promise = new Watched<T>((_, reject) => reject(reason));
+    promise.catch(ignore);
+    promise.heard = false;
+    void budget.nextTurn().then(() => promise.heard || onUnheard());
+    return promise;
+  }
+
+  override then<A = T, B = never>(
+    onValue?: ((value: T) => A | PromiseLike<A>) | null,
+    onFailure?: ((reason: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    this.heard = true;
+    return super.then(onValue, onFailure);
+  }
+}
+
+/** A `quiet` rejection. `onUnheard` is called in the next turn if nothing has waited for it by then. */
+export function watchedRejection<T>(
+  reason: Error,
+  budget: Budget,
+  onUnheard: () => void,
+): Promise<T> {
+  return Watched.rejected(reason, budget, onUnheard);
+}
+
 /** What a send returns when it is done on the spot. */
 export const DONE: Promise<void> = Promise.resolve();
 

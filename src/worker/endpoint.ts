@@ -122,7 +122,7 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
     return this.peer.lifecycle.closed;
   }
 
-  /** Where it is in its life. It is `"closing"` from the moment that either side starts to close. */
+  /** Where it is in its life. It is `"closing"` once this side closes, or hears that the peer has finished. */
   get state(): EndpointState {
     return PUBLIC_STATES[this.peer.lifecycle.state];
   }
@@ -251,7 +251,8 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
         "UCS_ERR_UNSUPPORTED",
         "duplex() needs Node; use streamSend and streamRecv",
       );
-    if (!this.stream || this.stream.destroyed) this.stream = createDuplex(this);
+    if (!this.stream || this.stream.destroyed)
+      this.stream = createDuplex(this, (lastCall) => this.peer.lifecycle.beforeClose(lastCall));
     return this.stream;
   }
 

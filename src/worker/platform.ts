@@ -25,7 +25,11 @@ export interface Platform {
   readonly warn: (problem: unknown) => void;
   /** Synchronous, so that an object keeps its place among the sends around it. */
   readonly loadMessagePack: () => MessagePackLibrary;
-  readonly createDuplex?: (stream: ByteStream) => NodeOnly<"Duplex">;
+  /** `beforeClose` takes a function to call when a close begins, while sends are still accepted. */
+  readonly createDuplex?: (
+    stream: ByteStream,
+    beforeClose: (lastCall: () => void) => void,
+  ) => NodeOnly<"Duplex">;
 }
 
 /** Those of a runtime's transports that the settings turn on. */

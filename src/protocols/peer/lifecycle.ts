@@ -139,7 +139,7 @@ export interface LifecycleHost {
   drain(): void;
   takeLeave(): void;
   stopSending(): void;
-  /** Gives up the sends that wait for a match, if the close is one that does. */
+  /** Gives up incoming messages that wait for their turn, and for a worker's close, unmatched sends. */
   dropUnmatched(): void;
   /** Gives up the sends that wait for credit. */
   dropStarved(reason: UcxError): void;
@@ -175,6 +175,7 @@ export class Lifecycle {
   private closeFailed = false;
   /** Set if a native peer is known to have died, and not closed. */
   private death: UcxError | undefined = undefined;
+  private lastCall: (() => void) | undefined = undefined;
   private cancelCheck: Cancel | undefined = undefined;
   private readonly seen = { progress: 0, activity: 0, traffic: 0, silentMs: 0, stalledMs: 0 };
 
@@ -219,15 +220,20 @@ export class Lifecycle {
     return this.current === "leaving" || this.current === "awaiting";
   }
 
+  /** `lastCall` runs when either side begins to close, and may still send. It replaces any earlier one. */
+  beforeClose(lastCall: () => void): void {
+    this.lastCall = lastCall;
+  }
+
   /** Resolves at the end, or rejects if something that was sent may not have arrived. */
   close(refusal = this.closedHere()): Promise<void> {
     if (this.current === "closed") return DONE;
-    this.#refusal ??= refusal;
     this.closing ??= quiet(
       this.closed.then(({ error }) => {
         if (error && this.closeFailed) throw error;
       }),
     );
+    this.refuseSends(refusal);
     this.raise("close");
     return this.closing;
   }
@@ -255,8 +261,8 @@ export class Lifecycle {
         if (action === "announceAndLeave") host.takeLeave();
         return;
       case "drain":
-        this.#refusal ??= this.current === "answering" ? this.closedThere() : this.closedHere();
         this.watch();
+        this.refuseSends(this.current === "answering" ? this.closedThere() : this.closedHere());
         host.drain();
         return;
       case "takeLeave":
@@ -265,9 +271,9 @@ export class Lifecycle {
         return;
       case "stopSending":
         if (cause !== undefined) this.death = cause as UcxError;
-        this.#refusal ??= this.death ?? this.closedThere();
         this.watch();
         host.stopSending();
+        this.refuseSends(this.death ?? this.closedThere());
         return;
       case "extendDeadline":
         this.seen.stalledMs = 0;
@@ -282,6 +288,12 @@ export class Lifecycle {
         if (action === "answerAndFinish") host.takeLeave();
         this.end(this.verdict(action, cause), action !== "abandon" && action !== "cutShort");
     }
+  }
+
+  private refuseSends(refusal: UcxError): void {
+    if (this.#refusal) return;
+    this.lastCall?.();
+    this.#refusal ??= refusal;
   }
 
   /** The error that `closed` reports, if any. */

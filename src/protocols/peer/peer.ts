@@ -1,4 +1,4 @@
-import { ignore, UcxError, workerClosed } from "../../base/errors.js";
+import { ignore, UcxError, workerClosed, type UcxErrorCode } from "../../base/errors.js";
 import { afterwards, DONE, paced, quiet } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
 import { IDLE, Job, type Work } from "../../base/ready-queue.js";
@@ -102,6 +102,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   /** By `PerPeer` slot. */
   private readonly protocolStates: unknown[] = [];
   private readonly pastTraffic = noTraffic();
+  private refusalsTold: Set<UcxErrorCode> | undefined = undefined;
   private drains = 0;
   private uncommitted = false;
   /** Whether a close waits for the sends that wait for a match. "asking": not for much longer. */
@@ -175,6 +176,15 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   /** A full pipe that drains counts too: it may be all that shows of a long put. */
   get signsOfLife(): number {
     return this.activity + this.drains;
+  }
+
+  /**
+   * Whether a message that is announced now is still taken for a handler. During our close that
+   * lasts until our own messages are confirmed: the peer may be closing too, but cannot go on for ever.
+   */
+  get takesAnnouncements(): boolean {
+    const { refusal, draining } = this.lifecycle;
+    return !refusal || (draining && !this.ledger.isConfirmed);
   }
 
   get paused(): boolean {
@@ -358,6 +368,14 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     operation.fail(reason);
   }
 
+  /** A send was refused, and the program may not be listening. Said once for each cause. */
+  warnOfRefusal(reason: UcxError): void {
+    if (this.lifecycle.error || this.refusalsTold?.has(reason.code)) return;
+    (this.refusalsTold ??= new Set()).add(reason.code);
+    const message = `${reason.message}; a send was refused for this reason`;
+    this.warn(new UcxError(reason.code, message));
+  }
+
   // Lanes
 
   onFrame(id: number, frame: Reader, lane: Lane): void {
@@ -521,7 +539,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
       announce: () => this.announce(),
       drain: () => {
         this.updateKeepalive();
-        for (const operation of ledger.operations()) operation.refuse?.();
+        for (const operation of ledger.operations()) operation.onClosing?.();
         this.advance();
       },
       takeLeave: () => {
@@ -532,7 +550,10 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
         this.updateKeepalive();
         this.inflow.readToTheEnd();
       },
-      dropUnmatched: () => this.dropUnmatched(),
+      dropUnmatched: () => {
+        for (const operation of ledger.operations()) operation.refuse?.();
+        this.dropUnmatched();
+      },
       dropStarved: (reason) => {
         for (const channel of outbox.starvedChannels())
           for (let send; (send = outbox.firstOn(channel));) this.drop(send, reason);

@@ -22,7 +22,9 @@ export interface Pending {
   readonly unsent: boolean;
   /** Settles it, and takes it out of the outbox and the ledger. */
   fail(error: UcxError): void;
-  /** The endpoint is closing: stop the peer from waiting for a match here. */
+  /** A close waits for it no longer: stop the peer from waiting for a match here. */
   refuse?(): void;
+  /** The endpoint begins to close. */
+  onClosing?(): void;
   describe(): PendingOperation;
 }

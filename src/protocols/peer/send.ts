@@ -1,5 +1,5 @@
 import type { UcxError } from "../../base/errors.js";
-import { Operation } from "../../base/operation.js";
+import { Operation, watchedRejection } from "../../base/operation.js";
 import type { Lane } from "../../transports/lane.js";
 import type { Channel } from "./channels.js";
 import type { Entry, Need } from "./ledger.js";
@@ -17,6 +17,8 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
   private place = 0;
   private queue: "messages" | "transfers" | undefined = undefined;
   private begun = false;
+  private submitted = false;
+  private refused: UcxError | undefined = undefined;
   private entry: Entry | undefined = undefined;
   private request = 0;
   /** The frame that carried the request. Its answer confirms that frame, and all before it. */
@@ -45,13 +47,17 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
   submit(signal: AbortSignal | undefined): Promise<T> {
     const { peer } = this;
     const { refusal } = peer.lifecycle;
-    if (refusal) this.reject(refusal);
+    const { scheduler } = peer.host;
+    if (refusal) this.refuseToSend(refusal);
     else {
       this.queue = "messages";
       this.place = peer.outbox.addMessage(this);
       peer.advance();
     }
-    return this.promise(peer.host.scheduler, signal);
+    const { refused } = this;
+    this.submitted = true;
+    if (!refused) return this.promise(scheduler, signal);
+    return watchedRejection(refused, scheduler, () => this.onUnheard(refused));
   }
 
   /** Queues it as data that the peer has asked for. */
@@ -98,6 +104,13 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
     return this.request;
   }
 
+  /** Fails it before it has begun. No flush or close would report that, so a warning may have to. */
+  protected refuseToSend(reason: UcxError): void {
+    if (this.submitted) this.peer.warnOfRefusal(reason);
+    this.refused = reason;
+    this.fail(reason);
+  }
+
   /** Writes the next part, and gives whether that was the last. */
   protected abstract step(lane: Lane): boolean;
 
@@ -137,6 +150,10 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
   protected finishAnswered(value: T): void {
     this.finish(value);
     this.peer.ledger.confirm(this.requestFrame);
+  }
+
+  private onUnheard(refusal: UcxError): void {
+    if (this.hasDataLeft() || this.begun) this.peer.warnOfRefusal(refusal);
   }
 
   private leaveOutbox(): void {

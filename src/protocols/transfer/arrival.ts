@@ -1,5 +1,6 @@
 import { copy, EMPTY, viewOf, type Buffers } from "../../base/bytes.js";
 import { malformed, statusOf, UcxError, type UcxErrorCode } from "../../base/errors.js";
+import { afterwards } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
 import { IDLE, Job } from "../../base/ready-queue.js";
 import { toBigInt, type U64 } from "../../base/u64.js";
@@ -57,6 +58,8 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   readonly header: Uint8Array;
   readonly length: number;
   readonly assembly: Assembly;
+  /** Whether it was announced in time for a close to wait for it. */
+  readonly timely: boolean;
   private readonly manner: Envelope["manner"];
   private readonly senderRequest: U64;
   private readonly backlog: Backlog;
@@ -69,6 +72,8 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   private discarding = false;
   private answered: boolean;
   private claimed = false;
+  /** A standing handler will have it in its turn, so our own close waits for it too. */
+  private expected = false;
   /** Its id in the fragment table, while fragments are due. */
   private fragmentId: number | undefined = undefined;
   private requestId = 0;
@@ -88,6 +93,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     this.length = envelope.length;
     this.manner = envelope.manner;
     this.senderRequest = envelope.senderRequest;
+    this.timely = peer.takesAnnouncements;
     this.answered = envelope.manner === "eager";
     this.assembly = new Assembly(envelope.length, false);
   }
@@ -140,7 +146,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   watch(): void {
     const { refusal, state, draining } = this.peer.lifecycle;
     if (refusal && state === "closed") this.fail(refusal);
-    else if (draining || this.peer.lifecycle.hasLeft) this.refuse();
+    else if (draining || this.peer.lifecycle.hasLeft) this.onClosing();
     this.updateLedger();
   }
 
@@ -204,7 +210,11 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   }
 
   /** Tells a sender that waits whether a handler is sure to ask for it, so that a close waits too. */
-  setClaimed(claimed: boolean): void {
+  setClaimed(claimed: boolean, byHandler = false): void {
+    const wasExpected = this.expected;
+    this.expected = byHandler && this.timely;
+    if (wasExpected && !this.expected && this.peer.lifecycle.draining)
+      afterwards(() => this.onClosing());
     if (claimed === this.claimed || !this.senderWaits || !this.peer.has(Feature.Claims)) return;
     this.claimed = claimed;
     sendClaim(this.peer, this.senderRequest, claimed);
@@ -255,6 +265,11 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     if (dataRequested && this.peer.isUcxjs)
       finishRendezvous(this.peer, this.senderRequest, 0, this.length);
     this.reach("taken");
+  }
+
+  onClosing(): void {
+    if (this.expected) this.updateLedger();
+    else this.refuse();
   }
 
   refuse(): void {
@@ -330,7 +345,9 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     const { peer, entry } = this;
     const due = this.fragmentId !== undefined || this.requestId !== 0;
     const awaited = due && this.stage !== "unmatched" && !this.discarding;
-    const need = awaited ? Need.Input : due || this.senderWaits ? Need.Nothing : undefined;
+    const inLine = this.expected && this.senderWaits && peer.lifecycle.draining;
+    const other = inLine ? Need.Turn : due || this.senderWaits ? Need.Nothing : undefined;
+    const need = awaited ? Need.Input : other;
     if (need === entry?.need) return;
     if (need !== undefined) this.entry = peer.ledger.enter(this, need, entry);
     else if (entry) {

@@ -97,7 +97,12 @@ export class Inbox implements Work {
     if (!(message instanceof Arrival) || !message.senderWaits) return;
     if (this.fetchesAhead(message)) this.announced.push(message);
     this.fetchAhead();
-    if (!this.queue.has(message) || this.owner.recipientOf(message)) message.setClaimed(true);
+    const recipient = this.owner.recipientOf(message);
+    if (recipient || !this.queue.has(message))
+      message.setClaimed(
+        true,
+        recipient !== undefined && (recipient.deferred || recipient.fetchesAhead),
+      );
   }
 
   /** Delivers what it can: at once with `now`, and else as soon as the program's code may be called. */
@@ -186,8 +191,7 @@ export class Inbox implements Work {
   private fetchAhead(): void {
     const { announced } = this;
     for (let next; (next = announced.peek()); announced.shift()) {
-      // A close waits for what is fetched, and a peer could keep it waiting for ever.
-      if (!next.senderWaits || next.peer.lifecycle.refusal || !this.fetchesAhead(next)) continue;
+      if (!next.senderWaits || !next.timely || !this.fetchesAhead(next)) continue;
       const { fetchedBytes, maxBytes } = this.queue.backlogOf(next.peer);
       if (this.workingBytes + fetchedBytes + next.length > maxBytes) return;
       next.fetch();

@@ -145,7 +145,7 @@ export abstract class MessageSend extends PayloadSend {
     if (this.started) return this.writeFragment(lane);
     const manner = this.manner();
     if (manner === "refused") {
-      this.fail(this.whyRefused());
+      this.refuseToSend(this.whyRefused());
       return true;
     }
     const covered = this.peer.outbox.credits[this.channel].take(this.cost(manner));
