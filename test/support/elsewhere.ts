@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync } from "node:fs";
+import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { Worker as Thread } from "node:worker_threads";
@@ -16,17 +16,20 @@ let libraryUrl;
 export function bundledLibrary() {
   if (libraryUrl) return libraryUrl;
   const folder = fileURLToPath(new URL("../../node_modules/.cache/ucxjs-test/", import.meta.url));
-  const outfile = `${folder}library.mjs`;
   mkdirSync(folder, { recursive: true });
   const entry = fileURLToPath(new URL("../../src/index.ts", import.meta.url));
-  buildSync({
+  const [{ contents, hash }] = buildSync({
     entryPoints: [entry],
-    outfile,
+    write: false,
     bundle: true,
     format: "esm",
     platform: "node",
     packages: "external",
-  });
+  }).outputFiles;
+  // Other test files run at the same time, and must never see half of it.
+  const outfile = `${folder}${encodeURIComponent(hash).replaceAll("%", "")}.mjs`;
+  writeFileSync(`${outfile}.${process.pid}`, contents);
+  renameSync(`${outfile}.${process.pid}`, outfile);
   return (libraryUrl = pathToFileURL(outfile).href);
 }
 
