@@ -7,6 +7,7 @@
 import { ignore } from "./base/errors.js";
 import { noDeviceWarning, readEnvironment } from "./platform/environment.js";
 import { setLogLevel, shows } from "./platform/log.js";
+import { defaultWorkerBytes } from "./platform/node-memory.js";
 import { nodeServices, threadLoop } from "./platform/node-platform.js";
 import type { PollingLoop } from "./platform/polling-loop.js";
 import { self } from "./transports/self/self-transport.js";
@@ -30,7 +31,8 @@ export function createWorker(options: WorkerOptions = {}): Promise<Worker> {
       logLevel,
       warnings,
     } = readEnvironment(process.env, TRANSPORTS, options);
-    const settings = resolveSettings(options, inherited);
+    const limits = { maxWorkerBytes: defaultWorkerBytes(), ...inherited.limits };
+    const settings = resolveSettings(options, { ...inherited, limits });
     const { onError, onWarning = shows(logLevel, "warn") ? undefined : ignore } = options;
     const openTransports = transportsFor<PollingLoop>(TRANSPORTS, settings, threadLoop());
     const platform = { ...nodeServices(), openTransports };

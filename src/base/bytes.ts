@@ -100,15 +100,6 @@ function copyBlock(
   else target.set(part, at);
 }
 
-export function scatter(source: Uint8Array, targets: readonly Uint8Array[]): void {
-  let start = 0;
-  for (const target of targets) {
-    const end = Math.min(start + target.length, source.length);
-    copy(target, 0, source, start, end);
-    start = end;
-  }
-}
-
 const SLAB_BYTES = 32 * 1024;
 const SLAB_SLICE_BYTES = 4096;
 let slab = new ArrayBuffer(0);
@@ -130,7 +121,8 @@ function renewSlab(): void {
   hooks?.pin(slab);
 }
 
-function allocatePrivate(length: number): Uint8Array {
+/** For bytes that may be kept for long, which in a slab would keep all of that alive. */
+export function allocatePrivate(length: number): Uint8Array {
   try {
     return new Uint8Array(length);
   } catch (cause) {
@@ -142,6 +134,18 @@ export function copyOf(source: Uint8Array, start: number, end: number): Uint8Arr
   const bytes = allocate(end - start);
   copy(bytes, 0, source, start, end);
   return bytes;
+}
+
+export function privateCopyOf(source: Uint8Array, start: number, end: number): Uint8Array {
+  const bytes = allocatePrivate(end - start);
+  copy(bytes, 0, source, start, end);
+  return bytes;
+}
+
+/** The same bytes, copied if they are part of a slab. */
+export function unshared(bytes: Uint8Array): Uint8Array {
+  if (bytes.length > SLAB_SLICE_BYTES) return bytes;
+  return bytes.length === 0 && bytes === EMPTY ? EMPTY : privateCopyOf(bytes, 0, bytes.length);
 }
 
 /** As `copy`, but by words: `view` covers `target`. */

@@ -8,7 +8,10 @@ export interface Abortable {
 /** One listener per signal, so that thousands of operations can share it cheaply and quietly. */
 const watchers = new WeakMap<AbortSignal, Set<Abortable>>();
 
-export function watchSignal(signal: AbortSignal, target: Abortable): void {
+/** More than this many that share a signal are aborted over several turns. */
+const ABORTS_PER_TURN = 1024;
+
+export function watchSignal(signal: AbortSignal, target: Abortable, budget?: Budget): void {
   const known = watchers.get(signal);
   if (known) {
     known.add(target);
@@ -17,11 +20,14 @@ export function watchSignal(signal: AbortSignal, target: Abortable): void {
   const targets = new Set([target]);
   watchers.set(signal, targets);
   // Latest first: aborting an earlier operation could otherwise let a later one start.
-  const abortAll = (): void => {
+  const abortEach = (rest: Abortable[]): void => {
+    const keep = budget ? Math.max(0, rest.length - ABORTS_PER_TURN) : 0;
     // One abort can settle others, which then leave the set.
-    for (const each of [...targets].reverse()) if (targets.delete(each)) each.abort(signal.reason);
+    for (const each of rest.splice(keep).reverse())
+      if (targets.delete(each)) each.abort(signal.reason);
+    if (keep > 0) void budget?.nextTurn().then(() => abortEach(rest));
   };
-  signal.addEventListener("abort", abortAll, { once: true });
+  signal.addEventListener("abort", () => abortEach([...targets]), { once: true });
 }
 
 export function unwatchSignal(signal: AbortSignal, target: Abortable): void {
@@ -104,7 +110,7 @@ export class Operation<T> implements Abortable {
   /** Call once, after starting the operation. */
   promise(budget: Budget, signal?: AbortSignal): Promise<T> {
     if (this.failed) return quiet(Promise.reject(this.outcome));
-    if (!this.done) return this.wait(signal);
+    if (!this.done) return this.wait(budget, signal);
     const pace = paced(budget, 0);
     return pace === DONE ? Promise.resolve(this.outcome as T) : pace.then(() => this.outcome as T);
   }
@@ -121,7 +127,9 @@ export class Operation<T> implements Abortable {
     // Another call that shares the signal may have been aborted first, and have caused this.
     this.outcome = this.signal?.aborted ? this.signal.reason : reason;
     this.waiting?.catch(ignore);
-    this.onFailure?.(this.outcome);
+    const inUse = this.reclaimBuffer();
+    if (inUse) void inUse.then(() => this.onFailure?.(this.outcome));
+    else this.onFailure?.(this.outcome);
   }
 
   abort(reason: unknown): void {
@@ -130,19 +138,24 @@ export class Operation<T> implements Abortable {
     this.onAbort();
   }
 
+  /** Takes the caller's buffer back from another thread. The rejection waits for what this gives. */
+  protected reclaimBuffer(): Promise<void> | undefined {
+    return undefined;
+  }
+
   /** Lets go of the caller's buffer, and of the operation's place. Called at most once. */
   protected onAbort(): void {
     // Most have neither.
   }
 
-  private wait(signal: AbortSignal | undefined): Promise<T> {
+  private wait(budget: Budget, signal: AbortSignal | undefined): Promise<T> {
     this.waiting = new Promise((resolve, reject) => {
       this.onValue = resolve;
       this.onFailure = reject;
     });
     if (signal) {
       this.signal = signal;
-      watchSignal(signal, this);
+      watchSignal(signal, this, budget);
     }
     return this.waiting;
   }

@@ -105,3 +105,44 @@ export class Job {
     return this.changed;
   }
 }
+
+/** Work as a generator, which yields the bytes of each step that it has done. */
+export type Steps = Iterable<number>;
+
+/** Starts on the steps now, and goes on in later turns when the budget is spent. */
+export function runSteps(ready: ReadyQueue, steps: Steps): Promise<void> {
+  const iterator = steps[Symbol.iterator]();
+  return new Promise((resolve, fail) => {
+    const step = (): number => {
+      const next = iterator.next();
+      if (!next.done) return next.value;
+      resolve();
+      return IDLE;
+    };
+    new Job(ready, { step, fail }).run();
+  });
+}
+
+/** Runs steps that are known to be few, whatever the budget. */
+export function finishSteps(steps: Steps): void {
+  const iterator = steps[Symbol.iterator]();
+  while (!iterator.next().done);
+}
+
+/** A list is worked off in steps of this many items, so a short one is done on the spot. */
+const ITEMS_PER_STEP = 256;
+/** Settling an operation takes about as long as copying so many bytes. */
+const ITEM_WEIGHT = 1024;
+
+/** Calls `visit` with each item that `next` gives. */
+export function* eachOf<T>(next: () => T | undefined, visit: (item: T) => void): Steps {
+  for (let count = 1, item; (item = next()) !== undefined; count++) {
+    visit(item);
+    if (count % ITEMS_PER_STEP === 0) yield ITEMS_PER_STEP * ITEM_WEIGHT;
+  }
+}
+
+export function eachIn<T>(items: Iterable<T>, visit: (item: T) => void): Steps {
+  const iterator = items[Symbol.iterator]();
+  return eachOf(() => iterator.next().value as T | undefined, visit);
+}

@@ -1,3 +1,4 @@
+import { getHeapStatistics } from "node:v8";
 import { markAsUntransferable } from "node:worker_threads";
 import type { MemoryHooks } from "../base/bytes.js";
 
@@ -13,3 +14,8 @@ export const nodeMemory: MemoryHooks = {
   },
   pin: markAsUntransferable,
 };
+
+/** Bookkeeping is on the heap, and a worker can be taken to one and a half times its limit. */
+export function defaultWorkerBytes(): number {
+  return Math.floor(getHeapStatistics().heap_size_limit / 3);
+}

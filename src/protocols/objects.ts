@@ -1,5 +1,6 @@
-import { invalid, malformed } from "../base/errors.js";
+import { invalid, malformed, UcxError } from "../base/errors.js";
 import { escapeText } from "../base/text.js";
+import { MAX_WEIGHT_PER_BYTE, weightOfDocument } from "./object-weight.js";
 
 /** The part of msgpackr that is used. The platform loads it, when the first object needs it. */
 export interface MessagePackLibrary {
@@ -36,7 +37,11 @@ export class ObjectCodec {
   /** Apart from the encoder, so that a peer's record definitions cannot affect what we send. */
   private readonly decoder: Packr;
 
-  constructor({ Packr }: MessagePackLibrary, richTypes: boolean) {
+  constructor(
+    { Packr }: MessagePackLibrary,
+    private readonly richTypes: boolean,
+    private readonly maxBytes = Infinity,
+  ) {
     // Without references, a small document cannot stand for a cyclic or an enormous value.
     const options = { ...(richTypes ? RICH : PLAIN), structuredClone: false };
     this.encoder = new Packr(options);
@@ -59,6 +64,12 @@ export class ObjectCodec {
   }
 
   decode(bytes: Uint8Array): unknown {
+    const { maxBytes } = this;
+    const mayBeHeavy = bytes.length * MAX_WEIGHT_PER_BYTE > maxBytes;
+    if (mayBeHeavy && weightOfDocument(bytes, this.richTypes, maxBytes) > maxBytes) {
+      const message = `the object in a message of ${bytes.length} bytes would take more memory than limits.maxWorkerBytes (${maxBytes})`;
+      throw new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length: bytes.length });
+    }
     try {
       const value = this.decoder.unpack(bytes);
       checkDecoded(value, MAX_OBJECT_DEPTH);
@@ -74,11 +85,18 @@ export class ObjectCodec {
 export class ObjectCodecs {
   private readonly made: { plain?: ObjectCodec; rich?: ObjectCodec } = {};
 
-  constructor(private readonly load: () => MessagePackLibrary) {}
+  constructor(
+    private readonly load: () => MessagePackLibrary,
+    /** The most memory that one decoded object may take. */ private readonly maxBytes: number,
+  ) {}
 
   for(options: { readonly richTypes?: boolean } | undefined): ObjectCodec {
     const rich = options?.richTypes === true;
-    return (this.made[rich ? "rich" : "plain"] ??= new ObjectCodec(this.load(), rich));
+    return (this.made[rich ? "rich" : "plain"] ??= new ObjectCodec(
+      this.load(),
+      rich,
+      this.maxBytes,
+    ));
   }
 }
 

@@ -56,7 +56,7 @@ export class Protocols {
   async close(): Promise<void> {
     const { peers } = this;
     this.isClosed = true;
-    this.tags.endAnyPeer(workerClosed());
+    const receivesEnded = this.tags.endAnyPeer(workerClosed());
     const closing = peers
       .all()
       .filter(({ profile }) => profile.kind !== "anonymous")
@@ -68,9 +68,9 @@ export class Protocols {
             peer.warn(error as UcxError);
         });
       });
-    await Promise.all(closing);
+    await Promise.all([receivesEnded, ...closing]);
     peers.close();
-    this.rma.regions.unmapAll();
+    await this.rma.unmapAll();
   }
 
   /** Cuts a close short. Handlers get nothing more. */

@@ -232,6 +232,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     const before = this.pauses;
     this.pauses = paused ? before | reason : before & ~reason;
     if (!this.shut && (before === 0) !== (this.pauses === 0)) this.pipe.setPaused(paused);
+    if (reason === Pause.Backlog && !paused && this.parser.suspended) this.reading.runNextTurn();
   }
 
   /** Throws away whatever else arrives. */
@@ -261,7 +262,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     this.framesIn++;
     if (owner.tracesFrames) this.traceReceived(id, frame);
     owner.onFrame(id, frame, this);
-    return !this.scheduler.overdue(0);
+    return !this.scheduler.overdue(0) && (this.pauses === 0 || !this.heldBack);
   }
 
   onData(bytes: Uint8Array, view: DataView, start: number, end: number): void {
@@ -312,6 +313,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     this.full = true;
     if (this.parser.suspended) {
       this.ending ??= { error };
+      this.reading.runNextTurn();
       return;
     }
     const cut = this.parser.unfinished;
@@ -325,6 +327,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   /** Goes on with the input that had to wait for time. */
   step(): number {
     const { parser } = this;
+    if (parser.suspended && this.heldBack) return IDLE;
     if (parser.suspended) {
       this.receiving = true;
       try {
@@ -343,6 +346,11 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   fail(error: unknown): void {
     this.parser.stop();
     if (!this.shut) this.owner.onLaneFault(error);
+  }
+
+  /** A limit stops the frames at once, as one read can hold thousands. At the end the rest is read. */
+  private get heldBack(): boolean {
+    return (this.pauses & Pause.Backlog) !== 0 && !this.ending;
   }
 
   private keyedFrameInSteps(id: number, key: U64, payload: Uint8Array): void {

@@ -22,12 +22,26 @@ export interface PipeReceiver {
   onEnd(error: UcxError | undefined): void;
 }
 
-/** Carries objects, and so references to shared memory, to a peer in the same process. */
-export interface SideChannel {
+/** Carries objects, and so references to shared memory, within the process. */
+export interface Notes {
   post(note: object): void;
+  /** Every listener gets every note. Those that came before the first wait for `drain`. */
   listen(onNote: (note: unknown) => void): void;
   /** Delivers, now, every note that has been posted. */
   drain(): void;
+}
+
+/** A note to a group is written once, and reaches all who are in it at that moment. */
+export interface Group extends Notes {
+  close(): void;
+}
+
+/** The notes between the two ends of a pipe. */
+export interface SideChannel extends Notes {
+  /** The group outlasts this channel. */
+  join(name: string): Group;
+  /** Resolves once `isDone`, or the peer has let go of the pipe. Call it before the pipe is closed. */
+  awaitPeer(isDone: () => boolean): Promise<void>;
 }
 
 /** The sizes at which a transport works best. */

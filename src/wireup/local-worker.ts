@@ -131,15 +131,17 @@ export class LocalWorker {
     );
   }
 
-  /** Why no new peer can be taken on, if that is so. */
-  refusal(): UcxError | undefined {
+  /** Why no new peer can be taken on beside so many that wait, if that is so. */
+  refusal(waiting = 0): UcxError | undefined {
+    const { size, memory, settings } = this.peers;
+    const { maxEndpoints, maxDepartedBytes, maxWorkerBytes } = settings.limits;
+    const full = (why: string): UcxError => new UcxError("UCS_ERR_EXCEEDS_LIMIT", why);
     if (this.closed) return workerClosed();
-    if (this.peers.leftovers.memory <= this.peers.settings.limits.maxDepartedBytes)
-      return undefined;
-    return new UcxError(
-      "UCS_ERR_EXCEEDS_LIMIT",
-      "the unread messages of departed peers are over limits.maxDepartedBytes",
-    );
+    if (size + waiting >= maxEndpoints)
+      return full(`the worker has limits.maxEndpoints peers (${maxEndpoints})`);
+    if (memory.departedBytes <= Math.min(maxDepartedBytes, maxWorkerBytes)) return undefined;
+    const limit = maxDepartedBytes <= maxWorkerBytes ? "maxDepartedBytes" : "maxWorkerBytes";
+    return full(`the unread messages of departed peers are over limits.${limit}`);
   }
 
   close(): void {

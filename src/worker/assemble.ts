@@ -43,7 +43,7 @@ export function assemble(
     (peer) => endpoints.announce(peer),
   );
   const presenter = new TagMessages(endpoints);
-  const codecs = new ObjectCodecs(platform.loadMessagePack);
+  const codecs = new ObjectCodecs(platform.loadMessagePack, settings.limits.maxWorkerBytes);
   const parts: WorkerParts = { protocols, wireup, endpoints, presenter, codecs, createDuplex };
   return parts;
 }

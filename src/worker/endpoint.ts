@@ -1,6 +1,6 @@
 import { EMPTY, lengthOf, toBuffers, toBytes, type Bytes, type Data } from "../base/bytes.js";
 import { invalid, UcxError } from "../base/errors.js";
-import { abortable } from "../base/operation.js";
+import { quiet, abortable } from "../base/operation.js";
 import { sendAm } from "../protocols/am/am-send.js";
 import type { State } from "../protocols/peer/lifecycle.js";
 import type { Peer } from "../protocols/peer/peer.js";
@@ -76,6 +76,8 @@ export interface StreamRecvOptions extends IntoOptions {
 export interface CloseOptions extends AbortOptions {
   /** Closes at once, without flushing. Aborting a default close does the same. */
   readonly force?: boolean;
+  /** Also lets go of what the peer has sent and the program has not read. It works after the end too. */
+  readonly discard?: boolean;
 }
 
 const PUBLIC_STATES: Readonly<Record<State, EndpointState>> = {
@@ -279,7 +281,10 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
     const { lifecycle } = this.peer;
     const force = (): void => lifecycle.raise("force");
     if (options?.force) force();
-    return abortable(lifecycle.close(), options?.signal, force);
+    const closing = lifecycle.close();
+    const discarded = options?.discard ? this.peer.discard() : undefined;
+    const done = discarded ? quiet(discarded.then(() => closing)) : closing;
+    return abortable(done, options?.signal, force);
   }
 
   /** The same as `close()`. */

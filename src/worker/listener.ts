@@ -1,6 +1,7 @@
 import { invalid, UcxError } from "../base/errors.js";
 import type { SocketAddress } from "../base/ip.js";
 import { Waiter } from "../base/operation.js";
+import { eachIn, runSteps } from "../base/ready-queue.js";
 import type { ErrorMode } from "../protocols/peer/settings.js";
 import type { Server } from "../transports/transport.js";
 import type { IncomingRequest } from "../wireup/incoming-request.js";
@@ -14,6 +15,8 @@ export interface AcceptOptions {
   /** Another worker of this thread, which then owns the endpoint. */
   readonly worker?: Worker;
 }
+
+const CLOSED = "the listener is closed";
 
 /** The worker that is to own an endpoint. Throws unless it can. */
 function acceptorOf(options: AcceptOptions | undefined, own: WorkerParts): WorkerParts {
@@ -67,15 +70,20 @@ export class ConnectionRequest {
   }
 }
 
+/** @internal */
 type Offered = readonly [IncomingRequest, ConnectionRequest];
 
-/** The clients of one listener, from their request to its answer. */
+/**
+ * The clients of one listener, from their request to its answer.
+ * @internal
+ */
 export class RequestQueue {
   closed = false;
   /** Every request without an answer, whether or not the user has seen it. */
   private readonly unanswered = new Set<IncomingRequest>();
   private unseen = new Map<IncomingRequest, ConnectionRequest>();
   private readonly waits = new Set<Waiter<Offered | undefined>>();
+  private closedError: UcxError | undefined = undefined;
 
   constructor(
     private readonly parts: WorkerParts,
@@ -107,7 +115,7 @@ export class RequestQueue {
     const signal = signalArgument(options);
     if (options?.worker !== undefined) acceptorOf(options, this.parts);
     const offered = await this.next(signal);
-    if (!offered) throw new UcxError("UCS_ERR_CANCELED", "the listener is closed");
+    if (!offered) throw (this.closedError ??= new UcxError("UCS_ERR_CANCELED", CLOSED));
     const [incoming, request] = offered;
     try {
       return request.accept(options);
@@ -133,11 +141,14 @@ export class RequestQueue {
   close(all: boolean): void {
     this.closed = true;
     for (const incoming of [...(all ? this.unanswered : this.unseen.keys())]) {
-      incoming.reject("the listener is closed");
+      incoming.reject(CLOSED);
       this.forget(incoming);
     }
-    for (const wait of this.waits) wait.resolve(undefined);
-    this.waits.clear();
+    const { ready } = this.parts.protocols.peers.scheduler;
+    void runSteps(
+      ready,
+      eachIn(this.waits, (wait) => this.waits.delete(wait) && wait.resolve(undefined)),
+    );
     if (this.size === 0) this.onSpent();
   }
 
@@ -154,10 +165,10 @@ export class RequestQueue {
   }
 
   private refusal(): string | undefined {
-    if (this.closed) return "the listener is closed";
+    if (this.closed) return CLOSED;
     if (this.size >= this.parts.protocols.peers.settings.limits.maxPendingRequests)
       return "the listener has limits.maxPendingRequests waiting";
-    return this.parts.wireup.here.refusal()?.message;
+    return this.parts.wireup.here.refusal(this.size)?.message;
   }
 }
 

@@ -64,10 +64,9 @@ export class MemoryRegion implements RegionDescriptor, AsyncDisposable {
     );
   }
 
-  /** Closes the region: no peer reads or writes it after this. */
+  /** Closes the region: no peer reads or writes it once this has resolved. */
   unmap(): Promise<void> {
-    this.#protocols.rma.regions.unmap(this.#region);
-    return Promise.resolve();
+    return this.#protocols.rma.unmap(this.#region);
   }
 
   /** The same as `unmap()`. */

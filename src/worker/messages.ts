@@ -27,6 +27,8 @@ export interface ObjectMessage extends Omit<TagMessage, "data"> {
 export interface ProbedMessage extends Omit<TagMessage, "data"> {
   /** Receives this very message. Unless it was claimed, another receive can get it first. */
   readonly receive: (options?: IntoOptions) => Promise<TagMessage>;
+  /** Discards it, unless it has been received. The sender finishes as usual. */
+  readonly drop: () => void;
 }
 
 /** A received active message. */

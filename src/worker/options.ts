@@ -201,11 +201,14 @@ const settings = group<WorkerSettings>({
   limits: group<Limits>({
     maxMessageBytes: option(4 * GIB, limit),
     maxPendingRequests: option(8192, limit),
+    maxEndpoints: option(65_536, limit),
+    maxWorkerBytes: option(GIB, limit),
     maxUnexpectedBytes: option(256 * MIB, limit),
     maxUnexpectedMessages: option(1_000_000, limit),
     maxStreamBacklogBytes: option(16 * MIB, limit),
     maxAmBacklogBytes: option(64 * MIB, limit),
     maxSendQueueBytes: option(256 * KIB, limit),
+    maxAbortedBytes: option(256 * MIB, limit),
     maxDepartedBytes: option(GIB, limit),
   }),
   timeouts: group<Timeouts>({

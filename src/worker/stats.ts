@@ -1,5 +1,5 @@
 import { Channel, type MeteredChannel } from "../protocols/peer/channels.js";
-import type { Backlog } from "../protocols/peer/inflow.js";
+import type { Backlog } from "../protocols/peer/backlog.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { PendingOperation } from "../protocols/peer/pending.js";
 import type { Traffic } from "../protocols/peer/trace.js";
@@ -29,6 +29,8 @@ export interface WorkerStats extends EndpointStats {
   readonly pendingRequests: number;
   /** Regions that are mapped. */
   readonly mappedRegions: number;
+  /** What counts against `limits.maxWorkerBytes`: all backlogs and copies, with their bookkeeping. */
+  readonly retainedBytes: number;
 }
 
 type Backlogs = (channel: MeteredChannel) => readonly Pick<Backlog, "bytes" | "messages">[];
@@ -57,7 +59,7 @@ export function endpointStats(peer: Peer): EndpointStats {
 export function workerStats({ peers, tags, rma }: Protocols, pendingRequests: number): WorkerStats {
   const all = peers.all();
   const backlogs: Backlogs = (channel) => [
-    peers.leftovers.of(channel),
+    peers.memory.leftOn(channel),
     ...all.map(({ inflow }) => inflow.backlogs[channel]),
   ];
   const shared = snapshot(peers.traffic, backlogs, all);
@@ -65,7 +67,8 @@ export function workerStats({ peers, tags, rma }: Protocols, pendingRequests: nu
     ...shared,
     endpoints: all.filter(({ profile }) => profile.kind !== "anonymous").length,
     pendingRequests,
-    mappedRegions: rma.regions.size,
+    retainedBytes: peers.memory.bytes,
+    mappedRegions: rma.regions.all.size,
     pending: [...tags.pendingOnAnyPeer(), ...shared.pending],
   };
 }

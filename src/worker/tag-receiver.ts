@@ -122,6 +122,7 @@ export abstract class TagReceiver {
       tag: toBigInt(found.tag),
       length: found.length,
       endpoint: presenter.senders.senderOf(found.peer),
+      drop: found.drop,
       receive: (receiveOptions) =>
         promised(() => {
           const [signal, into] = [signalArgument(receiveOptions), intoArgument(receiveOptions)];

@@ -183,7 +183,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     protocols.assertOpen();
     return new MemoryRegion(
       protocols,
-      protocols.rma.regions.map(toBytes(bytes, "bytes"), options?.readOnly === true),
+      protocols.rma.map(toBytes(bytes, "bytes"), options?.readOnly === true),
     );
   }
 
@@ -223,9 +223,11 @@ export class Worker extends TagReceiver implements AsyncDisposable {
    */
   async close(options?: CloseOptions): Promise<void> {
     const force = (): void => this.parts.protocols.closeByForce();
+    const peers = options?.discard ? this.parts.protocols.peers.all() : [];
     this.closing ??= this.shutDown();
     if (options?.force) force();
-    await abortable(this.closing, options?.signal, force);
+    const done = Promise.all([this.closing, ...peers.map((peer) => peer.discard())]);
+    await abortable(done, options?.signal, force);
   }
 
   /** The same as `close()`. */

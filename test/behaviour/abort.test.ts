@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { expectBytes, MIB, pattern, shared, text, textOf } from "../support/bytes.js";
-import { describeLanes } from "../support/lanes.js";
+import { describeLanes, untilUnderWay } from "../support/lanes.js";
 
 const reason = new Error("gave up");
 
@@ -9,7 +9,7 @@ function abortSwitch() {
   return { signal: controller.signal, abort: () => controller.abort(reason) };
 }
 
-describeLanes("abort", ({ connect }) => {
+describeLanes("abort", ({ connect, native }) => {
   test("before the call rejects it with the signal's reason, and does nothing", async () => {
     const { b, toB, toA } = await connect();
     const options = { signal: AbortSignal.abort(reason) };
@@ -84,17 +84,18 @@ describeLanes("abort", ({ connect }) => {
   });
 
   test("of a half-written send still delivers the original bytes", async () => {
-    const { b, toB } = await connect({ rendezvousThreshold: Infinity });
+    const { a, b, toA, toB } = await connect({ rendezvousThreshold: Infinity });
     const { signal, abort } = abortSwitch();
-    const data = pattern(24 * MIB);
+    const data = pattern(48 * MIB);
     const sending = toB.tagSend(1, data, { signal });
+    await untilUnderWay(a, toA);
     abort();
     await expect(sending).rejects.toBe(reason);
     data.fill(0);
-    expectBytes((await b.tagRecv(1)).data, pattern(24 * MIB));
+    expectBytes((await b.tagRecv(1)).data, pattern(48 * MIB));
   });
 
-  test("of an announced rendezvous releases the caller, and a later match gets the original", async () => {
+  test("of an announced rendezvous withdraws it, except from native, which gets the original", async () => {
     const { b, toB } = await connect();
     const { signal, abort } = abortSwitch();
     const data = shared(pattern(MIB));
@@ -103,7 +104,9 @@ describeLanes("abort", ({ connect }) => {
     abort();
     for (const sending of sends) await expect(sending).rejects.toBe(reason);
     data.fill(0);
-    expectBytes((await b.tagRecv(1)).data, pattern(MIB));
+    await toB.flush();
+    if (native) expectBytes((await b.tagRecv(1)).data, pattern(MIB));
+    else expect(b.tagProbe(0, { mask: 0 })).toBeUndefined();
     await toB.close(); // It does not wait for the one that is never matched.
     expect(await toB.closed).toEqual({});
   });

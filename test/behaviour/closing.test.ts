@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { expectBytes, MIB, pattern, text, textOf } from "../support/bytes.js";
-import { describeLanes } from "../support/lanes.js";
+import { describeLanes, untilUnderWay } from "../support/lanes.js";
 import { failure, track } from "../support/outcomes.js";
 
 describeLanes("closing", ({ connect, native, oneWorker }) => {
@@ -89,8 +89,7 @@ describeLanes("closing", ({ connect, native, oneWorker }) => {
       const { worker, toB, fromB } = await addClient();
       const receiving = posted ? b.tagRecv(1) : undefined;
       const sending = toB.tagSend(1, pattern(48 * MIB));
-      // The reply to a get travels between the fragments, so some of those have then arrived.
-      await fromB.remoteMemory(worker.mapMemory(new ArrayBuffer(1))).get(0, 1);
+      await untilUnderWay(worker, fromB);
       await toB.close({ force: true });
       await failure(sending, "UCS_ERR_CANCELED");
       await fromB.closed;

@@ -30,16 +30,18 @@ function readDefault(text: string): unknown {
   return /^(true|false|\[)/.test(text) ? JSON.parse(text) : undefined;
 }
 
-test("the API page has every worker option, with its default", () => {
+test("the docs have every worker option, with its default", () => {
   const [section] = /^## Worker options[^]*?^## /m.exec(readPage("docs/api.md"))!;
-  const documented = rowsIn(section).map(([name, text]) => [
-    quotedIn(name!)[0],
-    readDefault(text!),
-  ]);
+  const [limits] = /^## Limits[^]*?^## /m.exec(readPage("docs/reliability.md"))!;
+  const read = (table: string, prefix: string) =>
+    rowsIn(table).map(([name, text]) => [prefix + quotedIn(name!)[0], readDefault(text!)]);
+  const documented = [...read(section, ""), ...read(limits, "limits.")];
   const inWords = { transports: undefined, onError: undefined, onWarning: undefined };
-  expect(Object.fromEntries(documented)).toStrictEqual(
-    Object.fromEntries(flatten({ ...resolveSettings({}), ...inWords })),
-  );
+  expect(Object.fromEntries(documented)).toStrictEqual({
+    ...Object.fromEntries(flatten({ ...resolveSettings({}), ...inWords })),
+    limits: undefined,
+    "limits.maxWorkerBytes": undefined,
+  });
 });
 
 test("the API page names every member of a public class or of a call's options", () => {

@@ -85,3 +85,13 @@ export function describeLanes(title, declare, only: (lane) => boolean = () => tr
     describe(`${title} over ${lane.name}`, () => declare({ ...lane, connect }));
   }
 }
+
+/**
+ * Resolves while a long eager message of `sender` is arriving at `receiving`. One round trip brings
+ * its credit, and the reply of the next travels between its fragments.
+ */
+export async function untilUnderWay(sender, receiving) {
+  const remote = receiving.remoteMemory(sender.mapMemory(new ArrayBuffer(1)));
+  await remote.get(0, 1);
+  await remote.get(0, 1);
+}

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { expectBytes, MIB, pattern, shared, text, textOf } from "../support/bytes.js";
 import { inThread } from "../support/elsewhere.js";
 import { testWorker } from "../support/lanes.js";
@@ -162,4 +162,85 @@ test("a large message from or into a shared buffer does not pass through the rin
     expectBytes(message.data, data);
   }
   expect(a.stats().bytesSent).toBeLessThan(1000);
+});
+
+async function putForEver(ucx, { address, region }, { tell }) {
+  const endpoint = await (await ucx.createWorker()).connect({ address });
+  const [remote, ones] = [endpoint.remoteMemory(region), new Uint8Array(region.length).fill(1)];
+  await remote.put(0, ones);
+  tell("putting");
+  for (;;) await remote.put(0, ones).catch(() => new Promise(() => {}));
+}
+
+test("unmap() outlasts threads that are terminated in the middle of a put", async () => {
+  const worker = await testWorker();
+  const bytes = shared(new Uint8Array(8 * MIB));
+  const region = worker.mapMemory(bytes);
+  const address = await worker.getAddress();
+  const writers = [1, 2, 3, 4].map(() => inThread(putForEver, { address, region }));
+  await Promise.all(writers.map(({ heard }) => heard()));
+  const blocking = vi.spyOn(Atomics, "wait");
+  for (const { thread } of writers) void thread.terminate();
+  await region.unmap();
+  bytes.fill(0);
+  await Promise.all(writers.map(({ exited }) => exited));
+  expectBytes(bytes, new Uint8Array(8 * MIB));
+  expect(blocking).not.toHaveBeenCalled();
+});
+
+test("unmap() waits for a live thread's access, however long that takes", async () => {
+  const worker = await testWorker();
+  const bytes = shared(new Uint8Array(8));
+  const region = worker.mapMemory(bytes);
+  const release = new Int32Array(new SharedArrayBuffer(4));
+  const { heard, endpoint } = await acceptThread(
+    worker,
+    async (ucx, { address, region, release }, { tell }) => {
+      const remote = (await (await ucx.createWorker()).connect({ address })).remoteMemory(region);
+      await remote.get(0, 1);
+      // As if the system had taken the core away in the middle of the access.
+      const { add } = Atomics;
+      Atomics.add = (...args) => {
+        tell("inside");
+        Atomics.wait(release, 0, 0);
+        return add(...args);
+      };
+      await remote.atomic32("add", 0, 7);
+    },
+    { region, release },
+  );
+  await heard();
+  await endpoint.close({ force: true });
+  const ends = [region.unmap(), region.unmap()].map((end) => end.then(() => bytes[0]));
+  await sleep(50);
+  Atomics.store(release, 0, 1);
+  Atomics.notify(release, 0);
+  expect(await Promise.all(ends)).toEqual([7, 7]);
+});
+
+test("every one of many shared regions takes a put while its owner is busy", async () => {
+  const worker = await testWorker();
+  const release = new Int32Array(new SharedArrayBuffer(4));
+  const { endpoint, heard } = await acceptThread(
+    worker,
+    async (ucx, { address, release }, { tell }) => {
+      const worker = await ucx.createWorker();
+      const buffers = Array.from({ length: 900 }, () => new Uint8Array(new SharedArrayBuffer(1)));
+      const map = (start) => buffers.slice(start, start + 300).map((b) => worker.mapMemory(b));
+      const regions = map(0);
+      const endpoint = await worker.connect({ address });
+      await endpoint.ready;
+      regions.push(...map(300));
+      await endpoint.tagRecv(1);
+      tell(structuredClone([...regions, ...map(600)]));
+      Atomics.wait(release, 0, 0);
+      tell(buffers.map(([byte]) => byte));
+    },
+    { release },
+  );
+  await endpoint.tagSend(1, text(""));
+  for (const region of await heard()) await endpoint.remoteMemory(region).put(0, Uint8Array.of(1));
+  Atomics.store(release, 0, 1);
+  Atomics.notify(release, 0);
+  expect(await heard()).toEqual(new Array(900).fill(1));
 });

@@ -1,8 +1,10 @@
 import { copyOf, EMPTY } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
+import { eachIn, runSteps, type Steps } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
-import { Channel } from "../peer/channels.js";
+import { Channel, type MeteredChannel } from "../peer/channels.js";
+import { stranded, type Stranded } from "../peer/inflow.js";
 import type { PeerTable, PerPeer } from "../peer/peer-table.js";
 import type { Peer, Protocol } from "../peer/peer.js";
 import { Arrival } from "../transfer/arrival.js";
@@ -42,7 +44,7 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
   private readonly inboxes: PerPeer<Inbox>;
 
   constructor(
-    peers: PeerTable,
+    private readonly peers: PeerTable,
     private readonly tables: TransferTables,
   ) {
     // What comes on a lane that was handed on must not overtake what came on it before.
@@ -78,12 +80,16 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
       );
     }
     this.handlers.set(id, handler);
-    this.forEachQueued(id, (message) => this.inboxes.of(message.peer).offer(message, false));
+    const offered = this.forEachQueued(id, (message) => {
+      if (this.handlers.has(id)) this.inboxes.of(message.peer).offer(message, false);
+    });
+    // New messages must not overtake those that are yet to be offered.
+    if (!offered) for (const peer of this.peers.all()) this.inboxes.of(peer).rewind();
     return () => {
       if (this.handlers.get(id) !== handler) return;
       this.handlers.delete(id);
       this.forEachQueued(id, (message) => {
-        if (message instanceof Arrival) message.setClaimed(false);
+        if (message instanceof Arrival && !this.handlers.has(id)) message.setClaimed(false);
         this.inboxes.of(message.peer).wake(false);
       });
     };
@@ -105,15 +111,33 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
     arrival.watch();
   }
 
+  stranded(peer: Peer, channel: MeteredChannel | undefined): Stranded | undefined {
+    if ((channel ?? Channel.Am) !== Channel.Am || this.handlers.size === 0) return undefined;
+    const inbox = this.inboxes.of(peer);
+    if (inbox.isClear || (inbox.saturated && this.handlers.size > 1))
+      return stranded("the handlers for other active message ids");
+    // It may be slow, or waiting for a reply that has its own id.
+    return inbox.saturated ? stranded("a handler that does not finish", 30_000) : undefined;
+  }
+
+  discard(peer: Peer): Steps {
+    return this.queue.discard(peer);
+  }
+
   isDelivering(peer: Peer): boolean {
     return this.inboxes.of(peer).isDelivering;
   }
 
-  private forEachQueued(id: number, visit: (message: Queued) => void): void {
-    for (let after = 0, message; (message = this.queue.find(id, undefined, undefined, after));) {
-      after = message.order;
-      visit(message);
+  /** Gives false if there are so many that some are left for later turns. */
+  private forEachQueued(id: number, visit: (message: Queued) => void): boolean {
+    const messages = this.queue.matching({ key: id, mask: undefined }, undefined, 0);
+    let done = false;
+    function* steps(): Steps {
+      yield* eachIn(messages, visit);
+      done = true;
     }
+    void runSteps(this.peers.scheduler.ready, steps());
+    return done;
   }
 
   private offer(message: Queued): void {

@@ -18,6 +18,9 @@ export const CHANNELS = [
   { flushed: false },
 ] as const;
 
+/** The credit that a peer with `Feature.Allowances` starts with, unless the limits are lower. */
+export const OPENING_CREDIT = { bytes: 256 * 1024, messages: 128 } as const;
+
 /** The limits that a receiver tells its sender. */
 export type ReceiveLimits = Pick<
   Limits,

@@ -1,6 +1,6 @@
 import { malformed } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
-import { FrameId } from "../wire/frame-ids.js";
+import { Feature, FrameId } from "../wire/frame-ids.js";
 import { METERED_CHANNELS, type MeteredChannel } from "./channels.js";
 import type { Peer, Protocol } from "./peer.js";
 
@@ -22,7 +22,10 @@ export const control: Protocol = {
       source.ledger.onAck(frame.u32());
     },
 
-    [FrameId.Keepalive]: onReading,
+    [FrameId.Keepalive](source) {
+      // From a peer that has receipts, this says only that it lives: it has paused us.
+      if (!source.has(Feature.Receipts)) onReading(source);
+    },
 
     [FrameId.Receipt](source, frame, lane) {
       const handled = frame.size();
@@ -39,7 +42,18 @@ export const control: Protocol = {
     },
 
     [FrameId.Starved](source, frame) {
-      source.inflow.backlogs[readChannel(frame)].onStarved();
+      const channel = readChannel(frame);
+      source.inflow.onStarved(channel, source.has(Feature.Allowances) ? frame.size() : 0);
+    },
+
+    [FrameId.Recall](source, frame) {
+      const credit = source.outbox.credits[readChannel(frame)];
+      const lane = source.answerLane();
+      if (lane && source.has(Feature.Allowances)) credit.giveBack(lane);
+    },
+
+    [FrameId.CreditReturn](source, frame) {
+      source.inflow.backlogs[readChannel(frame)].onCreditReturned(frame.size(), frame.size());
     },
   },
 };

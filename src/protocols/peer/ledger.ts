@@ -2,6 +2,7 @@ import { malformed, type UcxError } from "../../base/errors.js";
 import { invariant } from "../../base/invariant.js";
 import { List, type Linked } from "../../base/list.js";
 import { Operation } from "../../base/operation.js";
+import { eachOf, type Steps } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
 import { FrameId } from "../wire/frame-ids.js";
@@ -67,6 +68,8 @@ class Flush extends Operation<undefined> implements Linked<Flush> {
 
 /** A peer that sends no receipts says nothing while it reads, so a long send asks it this often. */
 const PROGRESS_PROBE_BYTES = 256 * 1024;
+
+const FLUSHES_PER_STEP = 256;
 
 const FLUSH: PendingOperation = {
   operation: "flush",
@@ -215,8 +218,11 @@ export class Ledger {
   }
 
   /** Those that are there now. */
-  operations(): Pending[] {
-    return this.entries.flatMap((list) => list.toArray().map(({ operation }) => operation));
+  operations(need?: Need): Pending[] {
+    const operations = [];
+    for (const list of need === undefined ? this.entries : [this.entries[need]])
+      for (let entry = list.first; entry; entry = entry.next) operations.push(entry.operation);
+    return operations;
   }
 
   /** Starts a put whose `length` bytes the caller writes next. With none, it is a probe. */
@@ -278,28 +284,38 @@ export class Ledger {
     return this.flushes.first !== undefined;
   }
 
-  /** Starts the flushes that no queued send comes before, and resolves those that are done. */
-  advanceFlushes(lane: Lane | undefined, oldestQueued: number): void {
+  /**
+   * Starts the flushes that no queued send comes before, and resolves those that are done. Gives
+   * true if there were too many for one step.
+   */
+  advanceFlushes(lane: Lane | undefined, oldestQueued: number): boolean {
+    let left = FLUSHES_PER_STEP;
     for (let flush; (flush = this.firstUnstarted) && flush.sequence < oldestQueued;) {
       this.firstUnstarted = flush.next;
       flush.cover(this.lastMessage, this.completionsDue);
       if (lane) this.probeMessages(lane);
     }
     for (let flush; (flush = this.flushes.first) && flush !== this.firstUnstarted;) {
-      if ((this.firstWith(Need.Completion)?.sequence ?? Infinity) <= flush.sequence) return;
+      if ((this.firstWith(Need.Completion)?.sequence ?? Infinity) <= flush.sequence) break;
       if (lane) this.probeThrough(flush.lastFrame, lane);
-      if (flush.lastFrame > this.confirmed || flush.lastCompletion > this.completionsSeen) return;
+      if (flush.lastFrame > this.confirmed || flush.lastCompletion > this.completionsSeen) break;
+      if (left-- === 0) return true;
       this.flushes.remove(flush);
       flush.resolve(undefined);
     }
+    return false;
   }
 
-  failFlushes(error: UcxError): void {
+  failFlushes(error: UcxError): Steps {
+    const { flushes } = this;
     this.ping = this.firstUnstarted = undefined;
-    for (let flush; (flush = this.flushes.first);) {
-      this.flushes.remove(flush);
-      flush.reject(error);
-    }
+    return eachOf(
+      () => flushes.first,
+      (flush) => {
+        flushes.remove(flush);
+        flush.reject(error);
+      },
+    );
   }
 
   describe(): PendingOperation[] {

@@ -4,11 +4,13 @@ import { FrameId } from "../wire/frame-ids.js";
 import {
   CHANNELS,
   METERED_CHANNELS,
+  OPENING_CREDIT,
   type Channel,
   type MeteredChannel,
   type ReceiveLimits,
 } from "./channels.js";
 import type { Pending, PendingOperation } from "./pending.js";
+import type { WorkerMemory } from "./worker-memory.js";
 
 /** What keeps a send from taking its next step. */
 export type Obstacle = "wireup" | "credit" | "earlier operations";
@@ -20,6 +22,8 @@ export interface Outgoing extends Pending, Linked<Outgoing> {
   readonly listed: boolean;
   /** A question: it changes nothing. */
   obstacle(): Obstacle | undefined;
+  /** The bytes of credit that its next step needs. */
+  cost(): number;
   /** Writes the next part, and leaves the outbox after the last. Gives the bytes that it moved. */
   write(lane: Lane): number;
 }
@@ -31,6 +35,7 @@ export class Credit {
   private bytesLeft = Infinity;
   private messages = Infinity;
   private asked = false;
+  private onDemand = false;
 
   constructor(private readonly channel: MeteredChannel) {}
 
@@ -42,9 +47,14 @@ export class Credit {
     return this.bytesLeft;
   }
 
-  open(limits: ReceiveLimits): void {
-    this.window = this.bytesLeft = limits[CHANNELS[this.channel].limit];
-    this.messages = CHANNELS[this.channel].messages > 0 ? limits.maxUnexpectedMessages : Infinity;
+  /** With `onDemand`, it starts with the opening credit and not with the whole window. */
+  open(limits: ReceiveLimits, onDemand: boolean): void {
+    const { limit, messages } = CHANNELS[this.channel];
+    const most = onDemand ? OPENING_CREDIT : { bytes: Infinity, messages: Infinity };
+    this.onDemand = onDemand;
+    this.window = limits[limit];
+    this.bytesLeft = Math.min(this.window, most.bytes);
+    this.messages = messages > 0 ? Math.min(limits.maxUnexpectedMessages, most.messages) : Infinity;
   }
 
   /** Whether one more message of so many bytes may go. */
@@ -67,12 +77,48 @@ export class Credit {
     this.asked = false;
   }
 
-  /** Tells the peer, once, that we are waiting. */
-  ask(lane: Lane): void {
+  /** Tells the peer, once, that we are waiting with a message of so many bytes. */
+  ask(lane: Lane, bytes: number): void {
     if (this.asked) return;
     this.asked = true;
-    lane.begin(FrameId.Starved, 1).u8(this.channel);
+    const out = lane.begin(FrameId.Starved, this.onDemand ? 9 : 1).u8(this.channel);
+    if (this.onDemand) out.u64(this.messages < 1 ? 0 : bytes);
     lane.commit();
+  }
+
+  /** Gives back all beyond the opening credit. */
+  giveBack(lane: Lane): void {
+    const bytes = Math.max(0, this.bytesLeft - OPENING_CREDIT.bytes);
+    const counted = Number.isFinite(this.messages);
+    const messages = counted ? Math.max(0, this.messages - OPENING_CREDIT.messages) : 0;
+    this.bytesLeft -= bytes;
+    this.messages -= messages;
+    lane.begin(FrameId.CreditReturn, 17).u8(this.channel).u64(bytes).u64(messages);
+    lane.commitAnswer();
+  }
+}
+
+/** The copies from which the aborted sends to one peer go on. */
+export class Copies {
+  private bytes = 0;
+
+  constructor(
+    private readonly worker: WorkerMemory,
+    private readonly maxBytes: number,
+  ) {}
+
+  /** The first may have any length, so that no single abort costs a connection. */
+  reserve(bytes: number): boolean {
+    const fits = this.bytes + bytes <= this.maxBytes && !this.worker.isGreedy(this.bytes + bytes);
+    if (this.bytes > 0 && !fits) return false;
+    this.release(-bytes);
+    return true;
+  }
+
+  release(bytes: number): void {
+    if (bytes === 0) return;
+    this.bytes -= bytes;
+    this.worker.addInUse(-bytes);
   }
 }
 
@@ -95,6 +141,8 @@ export class Outbox {
   #transferCount = 0;
   #lastSequence = 0;
   private transferIsNext = false;
+
+  constructor(readonly copies: Copies) {}
 
   get hasMessages(): boolean {
     return this.messageCount > 0;

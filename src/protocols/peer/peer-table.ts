@@ -1,7 +1,6 @@
 import type { Cancel, Scheduler } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
-import { Leftovers } from "./inflow.js";
 import { LINGER_MS } from "./lifecycle.js";
 import { Liveness } from "./liveness.js";
 import { Peer, type FrameHandler, type Link, type PeerHost, type Protocol } from "./peer.js";
@@ -10,6 +9,7 @@ import type { Reporter } from "./reporter.js";
 import { Requests } from "./requests.js";
 import type { ProtocolSettings } from "./settings.js";
 import { addTraffic, noTraffic, type Traffic } from "./trace.js";
+import { WorkerMemory } from "./worker-memory.js";
 
 /** Something that a floor above keeps for each peer. It is made on first use, and goes with the peer. */
 export class PerPeer<T> {
@@ -33,7 +33,7 @@ interface NewPeer {
 /** The peers of one worker, and what they share. */
 export class PeerTable implements PeerHost {
   readonly requests = new Requests<Peer>();
-  readonly leftovers = new Leftovers();
+  readonly memory: WorkerMemory;
   readonly liveness: Liveness;
   readonly #protocols: Protocol[] = [];
   private readonly handlers = new Array<FrameHandler | undefined>(256).fill(undefined);
@@ -50,6 +50,11 @@ export class PeerTable implements PeerHost {
     readonly reporter: Reporter,
   ) {
     this.liveness = new Liveness(scheduler, settings.keepalive);
+    this.memory = new WorkerMemory(settings.limits.maxWorkerBytes, scheduler, () => this.size);
+  }
+
+  get size(): number {
+    return this.peers.size;
   }
 
   get protocols(): readonly Protocol[] {

@@ -1,24 +1,33 @@
 import { ignore, UcxError, workerClosed, type UcxErrorCode } from "../../base/errors.js";
 import { afterwards, DONE, paced, quiet } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
-import { IDLE, Job, type Work } from "../../base/ready-queue.js";
+import {
+  eachIn,
+  eachOf,
+  IDLE,
+  Job,
+  runSteps,
+  type Steps,
+  type Work,
+} from "../../base/ready-queue.js";
 import type { Scheduler } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
 import { Lane, Pause, type LaneOwner } from "../../transports/lane.js";
 import type { Pipe } from "../../transports/pipe.js";
 import { Feature, FIRST_EXTENSION_ID, FrameId, frameName } from "../wire/frame-ids.js";
-import { CHANNELS, METERED_CHANNELS, type MeteredChannel } from "./channels.js";
-import { Inflow, type Leftovers, type InflowHost } from "./inflow.js";
+import { CHANNELS, METERED_CHANNELS, type MeteredChannel, type ReceiveLimits } from "./channels.js";
+import { Inflow, type InflowHost, type Stranded } from "./inflow.js";
 import { Ledger, Need } from "./ledger.js";
 import { Lifecycle, type End, type LifecycleHost } from "./lifecycle.js";
 import type { Liveness, LivenessHost } from "./liveness.js";
-import { Outbox } from "./outbox.js";
+import { Copies, Outbox } from "./outbox.js";
 import type { Pending, PendingOperation } from "./pending.js";
 import { createProfile, type FirstProfile, type Profile } from "./profile.js";
 import type { Reporter } from "./reporter.js";
 import type { Requests } from "./requests.js";
 import type { ProtocolSettings } from "./settings.js";
 import { addTraffic, noTraffic, TRACED_HEAD_BYTES, type Traffic } from "./trace.js";
+import type { WorkerMemory } from "./worker-memory.js";
 
 /** `source` owns the lane that the frame came on. A thrown error ends that peer. */
 export type FrameHandler = (source: Peer, frame: Reader, lane: Lane) => void;
@@ -28,11 +37,13 @@ export interface Protocol {
   readonly frames: Readonly<Record<number, FrameHandler>>;
   onWired?(peer: Peer, lane: Lane): void;
   /** The peer has ended, and its sends and incoming messages are settled. */
-  onEnd?(peer: Peer, reason: UcxError): void;
+  onEnd?(peer: Peer, reason: UcxError): Steps | undefined;
   /** The program's calls that wait for this peer to send something. */
   pending?(peer: Peer): PendingOperation[];
-  /** Whether the program waits for something that would come on this channel, or on any. */
-  awaits?(peer: Peer, channel: MeteredChannel | undefined): boolean;
+  /** What of the program's waits for something that would come on this channel, or on any. */
+  stranded?(peer: Peer, channel: MeteredChannel | undefined): Stranded | undefined;
+  /** Lets go of what an ended peer has left unread, in steps. */
+  discard?(peer: Peer): Steps;
   /** Whether messages of this peer lack only time to reach their handlers. */
   isDelivering?(peer: Peer): boolean;
 }
@@ -57,7 +68,7 @@ export interface PeerHost {
   readonly reporter: Reporter;
   readonly requests: Requests<Peer>;
   readonly liveness: Liveness;
-  readonly leftovers: Leftovers;
+  readonly memory: WorkerMemory;
   readonly protocols: readonly Protocol[];
   /** By frame id. */
   readonly frameHandlers: readonly (FrameHandler | undefined)[];
@@ -73,6 +84,7 @@ export interface Route {
 
 /** Answers are written whether or not there is room. A peer that never reads them is cut off here. */
 const MAX_ANSWER_BACKLOG_BYTES = 64 * 1024 * 1024;
+const FLUSH_STEP_WEIGHT = 64 * 1024;
 const MAX_WAITING_TRANSFERS = 1_000_000;
 /** While we read something long, a ucxjs peer hears from us this often, or after this much. */
 const RECEIPT_MS = 25;
@@ -86,7 +98,7 @@ const UNNEGOTIATED_FRAME_BYTES = 64 * 1024;
  */
 export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   readonly lifecycle: Lifecycle;
-  readonly outbox = new Outbox();
+  readonly outbox: Outbox;
   readonly ledger: Ledger = new Ledger(() => this.advance());
   readonly inflow: Inflow;
   /** The first of the peers that have handed a lane on to this one, or else itself. */
@@ -103,6 +115,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   private readonly protocolStates: unknown[] = [];
   private readonly pastTraffic = noTraffic();
   private refusalsTold: Set<UcxErrorCode> | undefined = undefined;
+  private dropping = false;
   private drains = 0;
   private uncommitted = false;
   /** Whether a close waits for the sends that wait for a match. "asking": not for much longer. */
@@ -117,12 +130,13 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     createLink: (peer: Peer) => Link,
     predecessor: Peer | undefined,
   ) {
-    const { scheduler, settings, leftovers } = host;
+    const { scheduler, settings, memory } = host;
     this.known = createProfile(profile);
     this.#maxFrameBytes = settings.maxSendFrameBytes;
     this.lineage = predecessor?.lineage ?? this;
+    this.outbox = new Outbox(new Copies(memory, settings.limits.maxAbortedBytes));
     this.lifecycle = new Lifecycle(this.asLifecycleHost(), scheduler, settings.timeouts.closeMs);
-    this.inflow = new Inflow(this, scheduler, leftovers, settings.limits, this.isUcxjs);
+    this.inflow = new Inflow(this, scheduler, memory, settings.limits, this.isUcxjs);
     this.sending = new Job(scheduler.ready, this);
     this.link = createLink(this);
   }
@@ -228,7 +242,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   learn(facts: Partial<Profile>): void {
     const profile = (this.known = createProfile({ ...this.known, ...facts }));
     this.#maxFrameBytes = Math.min(this.#maxFrameBytes, profile.maxFrameBytes ?? Infinity);
-    if (facts.limits) for (const credit of this.outbox.credits) credit.open(facts.limits);
+    if (facts.limits) this.openCredit(facts.limits);
     if (this.has(Feature.Receipts)) this.ledger.relyOnReceipts();
     this.updateKeepalive();
     this.advance();
@@ -327,8 +341,9 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     const { outbox, ledger } = this;
     const lane = this.sendLane;
     const bytes = lane === undefined || lane.blocked || outbox.isEmpty ? IDLE : this.write(lane);
-    if (ledger.hasFlushes) ledger.advanceFlushes(this.sendLane, outbox.oldestSequence);
-    return bytes;
+    const flushes = ledger.hasFlushes && !this.ended;
+    const more = flushes && ledger.advanceFlushes(this.sendLane, outbox.oldestSequence);
+    return more ? Math.max(bytes, FLUSH_STEP_WEIGHT) : bytes;
   }
 
   afterSteps(): void {
@@ -355,6 +370,14 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
       else this.dropUnmatched();
     }, ignore);
     return closing;
+  }
+
+  /** Once the peer has ended, lets go of all that it has left unread. */
+  async discard(): Promise<void> {
+    const { protocols, scheduler } = this.host;
+    await this.lifecycle.closed;
+    for (const protocol of protocols)
+      await runSteps(scheduler.ready, protocol.discard?.(this) ?? []);
   }
 
   /** Ends the peer because of `cause`, which gets its name. */
@@ -442,11 +465,15 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   }
 
   testLanes(): void {
-    for (const lane of this.#lanes) this.sendReceipt(lane);
+    for (const lane of this.#lanes) {
+      if (lane.blocked) continue;
+      lane.begin(FrameId.Keepalive, 0);
+      lane.commitAnswer();
+    }
   }
 
-  isAwaited(channel: MeteredChannel | undefined): boolean {
-    return this.host.protocols.some((protocol) => protocol.awaits?.(this, channel));
+  stranded(channel: MeteredChannel | undefined): Stranded | undefined {
+    return this.host.protocols.map((protocol) => protocol.stranded?.(this, channel)).find(Boolean);
   }
 
   warn(warning: UcxError): void {
@@ -461,6 +488,12 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
 
   private get isDrained(): boolean {
     return this.outbox.isEmpty && this.ledger.isSettled;
+  }
+
+  private openCredit(limits: ReceiveLimits): void {
+    const small = this.has(Feature.Allowances);
+    for (const credit of this.outbox.credits) credit.open(limits, small);
+    if (small) for (const backlog of this.inflow.backlogs) backlog.useAllowance();
   }
 
   private write(lane: Lane): number {
@@ -480,20 +513,32 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   private clearObstacles(lane: Lane): void {
     const { outbox } = this;
     if (this.known.remoteId === 0 && outbox.awaitsWireup()) this.link.requestRemoteId();
-    for (const channel of METERED_CHANNELS)
-      if (outbox.firstOn(channel)?.obstacle() === "credit") outbox.credits[channel].ask(lane);
+    for (const channel of METERED_CHANNELS) {
+      const send = outbox.firstOn(channel);
+      if (send?.obstacle() === "credit") outbox.credits[channel].ask(lane, send.cost());
+    }
   }
 
   private advanceClose(lane: Lane | undefined): void {
     const { ledger } = this;
-    for (let send; this.matches === "dropped" && (send = ledger.firstWith(Need.Match));)
-      this.drop(send, workerClosed());
+    if (this.matches === "dropped" && !this.dropping && ledger.firstWith(Need.Match))
+      this.dropEach(() => ledger.firstWith(Need.Match), workerClosed());
     if (lane && this.outbox.isEmpty) ledger.probeMessages(lane);
     // The change that has led here may be half done, and the end must not cut into it.
     if (this.isDrained)
       afterwards(() => {
         if (this.isDrained) this.lifecycle.raise("drained");
       });
+  }
+
+  private dropEach(next: () => Pending | undefined, reason: UcxError): void {
+    const nextOrEnd = (): Pending | undefined => {
+      const send = this.ended ? undefined : next();
+      this.dropping = send !== undefined;
+      if (!send) this.advance();
+      return send;
+    };
+    this.inSteps(eachOf(nextOrEnd, (send) => this.drop(send, reason)));
   }
 
   private dropUnmatched(): void {
@@ -526,7 +571,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
 
   /** What the life cycle drives is for it alone, and so is not among the peer's own methods. */
   private asLifecycleHost(): LifecycleHost {
-    const { ledger, outbox, host } = this;
+    const { ledger, outbox } = this;
     return {
       name: () => this.name,
       isConfirmed: () => ledger.isConfirmed,
@@ -539,7 +584,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
       announce: () => this.announce(),
       drain: () => {
         this.updateKeepalive();
-        for (const operation of ledger.operations()) operation.onClosing?.();
+        this.inSteps(eachIn(ledger.operations(), (operation) => operation.onClosing?.()));
         this.advance();
       },
       takeLeave: () => {
@@ -551,17 +596,15 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
         this.inflow.readToTheEnd();
       },
       dropUnmatched: () => {
-        for (const operation of ledger.operations()) operation.refuse?.();
+        this.inSteps(eachIn(ledger.operations(Need.Turn), (operation) => operation.refuse?.()));
         this.dropUnmatched();
       },
       dropStarved: (reason) => {
         for (const channel of outbox.starvedChannels())
-          for (let send; (send = outbox.firstOn(channel));) this.drop(send, reason);
+          this.dropEach(() => outbox.firstOn(channel), reason);
       },
       tearDown: (end, done) => {
-        this.tearDown(end);
-        host.reporter.traceEndpoint({ type: "closed", peer: this.name, error: end.error });
-        this.whenDelivered(done);
+        this.inSteps(this.tearDown(end, done));
       },
     };
   }
@@ -570,13 +613,14 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     const lane = this.sendLane;
     if (!lane) return;
     const { transport, device } = lane.pipe;
+    for (const backlog of this.inflow.backlogs) backlog.onWired();
     for (const protocol of this.host.protocols) protocol.onWired?.(this, lane);
     this.host.reporter.traceEndpoint({ type: "ready", peer: this.name, transport, device });
     this.updateKeepalive();
     this.advance();
   }
 
-  private tearDown({ reason, error, reportsDrops }: End): void {
+  private *tearDown({ reason, error, reportsDrops }: End, done: () => void): Steps {
     const { outbox, ledger, host } = this;
     const settle = (operation: Pending): void =>
       reportsDrops ? this.drop(operation, reason) : operation.fail(reason);
@@ -584,16 +628,24 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.updateKeepalive();
     this.link.release(error);
     this.inflow.end();
-    ledger.advanceFlushes(undefined, outbox.oldestSequence);
-    ledger.failFlushes(reason);
-    for (let send; (send = outbox.first());) settle(send);
-    for (const operation of ledger.operations()) settle(operation);
-    for (const protocol of host.protocols) protocol.onEnd?.(this, reason);
+    for (const lane of this.#lanes) lane.ignoreInput();
+    while (ledger.advanceFlushes(undefined, outbox.oldestSequence)) yield FLUSH_STEP_WEIGHT;
+    yield* ledger.failFlushes(reason);
+    yield* eachOf(() => outbox.first(), settle);
+    yield* eachIn(ledger.operations(), settle);
+    for (const protocol of host.protocols) yield* protocol.onEnd?.(this, reason) ?? [];
     for (const lane of this.#lanes) {
       lane.close();
       this.disownLane(lane);
     }
     host.forget(this);
+    host.reporter.traceEndpoint({ type: "closed", peer: this.name, error });
+    this.whenDelivered(done);
+  }
+
+  /** The first step is taken at once. */
+  private inSteps(steps: Steps): void {
+    runSteps(this.host.scheduler.ready, steps).catch((error: unknown) => this.fail(error));
   }
 
   /** A program that sees the end has seen the messages before it. */

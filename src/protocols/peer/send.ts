@@ -75,6 +75,10 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
     return this.peer.profile.remoteId === 0 ? "wireup" : undefined;
   }
 
+  cost(): number {
+    return 0;
+  }
+
   write(lane: Lane): number {
     const before = this.bytesMoved();
     const finished = this.step(lane);
@@ -152,17 +156,7 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
     this.peer.ledger.confirm(this.requestFrame);
   }
 
-  private onUnheard(refusal: UcxError): void {
-    if (this.hasDataLeft() || this.begun) this.peer.warnOfRefusal(refusal);
-  }
-
-  private leaveOutbox(): void {
-    if (this.queue === "messages") this.peer.outbox.removeMessage(this);
-    else if (this.queue === "transfers") this.peer.outbox.removeTransfer(this);
-    this.queue = undefined;
-  }
-
-  private retire(): void {
+  protected retire(): void {
     const { peer, entry } = this;
     this.leaveOutbox();
     if (entry) {
@@ -171,5 +165,15 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
       peer.host.requests.delete(this.request);
     }
     peer.advance();
+  }
+
+  private onUnheard(refusal: UcxError): void {
+    if (this.hasDataLeft() || this.begun) this.peer.warnOfRefusal(refusal);
+  }
+
+  private leaveOutbox(): void {
+    if (this.queue === "messages") this.peer.outbox.removeMessage(this);
+    else if (this.queue === "transfers") this.peer.outbox.removeTransfer(this);
+    this.queue = undefined;
   }
 }

@@ -1,20 +1,26 @@
-/** Bounds on what a worker holds in memory. All but the first two apply to each peer by itself. */
+/** Bounds on what a worker holds in memory. Their bookkeeping counts too. */
 export interface Limits {
   /** The longest message to receive. Default: 4 GiB. */
   readonly maxMessageBytes: number;
   /** Connection requests that wait at one listener, and handshakes under way at one port. Default: 8192. */
   readonly maxPendingRequests: number;
-  /** Bytes of tag messages that no receive has matched. Default: 256 MiB. */
+  /** Peers at one time, from which further ones that connect to this worker are refused. Default: 65,536. */
+  readonly maxEndpoints: number;
+  /** What all peers together make the worker keep. Default: a third of the thread's heap limit. */
+  readonly maxWorkerBytes: number;
+  /** For each peer: bytes of tag messages that no receive has matched. Default: 256 MiB. */
   readonly maxUnexpectedBytes: number;
-  /** Unmatched tag messages, and likewise unhandled active messages. Default: 1,000,000. */
+  /** For each peer: unmatched tag messages, and likewise unhandled active messages. Default: 1,000,000. */
   readonly maxUnexpectedMessages: number;
-  /** Stream bytes that have not been read. Default: 16 MiB. */
+  /** For each peer: stream bytes that have not been read. Default: 16 MiB. */
   readonly maxStreamBacklogBytes: number;
-  /** Bytes of active messages that wait for a handler, or for the promise it returned. Default: 64 MiB. */
+  /** For each peer: bytes of active messages that wait for a handler, or for the promise it returned. Default: 64 MiB. */
   readonly maxAmBacklogBytes: number;
-  /** Bytes of small sends that are copied and kept while the transport is full. Default: 256 KiB. */
+  /** For each peer: bytes of small sends that are copied and kept while the transport is full. Default: 256 KiB. */
   readonly maxSendQueueBytes: number;
-  /** Unread bytes left by all departed peers together, past which new peers are refused. Default: 1 GiB. */
+  /** For each peer: copies of aborted sends that it may still ask for. Default: 256 MiB. */
+  readonly maxAbortedBytes: number;
+  /** Unread messages of all departed peers, past which new peers are refused. Default: 1 GiB. */
   readonly maxDepartedBytes: number;
 }
 

@@ -1,4 +1,4 @@
-import { copy, isList, scatter, type Buffers } from "../../base/bytes.js";
+import { copy, isList, type Buffers } from "../../base/bytes.js";
 import type { UcxError } from "../../base/errors.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
@@ -9,6 +9,7 @@ import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
 import { Send } from "../peer/send.js";
 import { Assembly } from "../transfer/assembly.js";
+import { deliverInto } from "../transfer/delivery.js";
 import { LOAN_STEP_BYTES } from "../transfer/loans.js";
 import { PayloadSend } from "../transfer/payload-send.js";
 import { writePiece, type Download } from "../transfer/pieces.js";
@@ -19,6 +20,7 @@ import type { RemoteWindow, Replies } from "./window.js";
 
 export class Get extends Send<Uint8Array> implements Download {
   readonly assembly: Assembly;
+  private delivering = false;
 
   constructor(
     private readonly window: RemoteWindow,
@@ -33,11 +35,15 @@ export class Get extends Send<Uint8Array> implements Download {
 
   onPiece(): void {
     const { assembly, into } = this;
-    if (!assembly.complete) return;
+    if (!assembly.complete || this.delivering) return;
     const data = this.settled ? new Uint8Array() : assembly.handOver();
-    if (isList(into)) scatter(data, into);
-    if (this.requestId !== 0) this.window.replies.receive();
-    this.finishAnswered(data);
+    this.delivering = true;
+    const finish = (): void => {
+      if (this.requestId !== 0) this.window.replies.receive();
+      this.finishAnswered(data);
+    };
+    if (isList(into)) deliverInto(into, data, this.peer.host.scheduler.ready, this, finish);
+    else finish();
   }
 
   override fail(error: UcxError): void {

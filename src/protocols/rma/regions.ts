@@ -1,18 +1,19 @@
-import { isShared } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
-import { Waiter } from "../../base/operation.js";
+import { DONE, Waiter } from "../../base/operation.js";
+import { eachIn, type Steps } from "../../base/ready-queue.js";
 import { randomId, type RandomSource, type Scheduler } from "../../base/scheduler.js";
 import { hex } from "../../base/text.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
-import type { Loans } from "../transfer/loans.js";
 
 /** An address agrees with its bytes' place in their buffer up to this alignment. */
 const ALIGNMENT = 4096;
+/** Addresses are random, so few regions ever share a stretch of this length. */
+const ZONE_BYTES = 2 ** 28;
 
 /** Memory that peers may reach. Its address is a random token, and no pointer. */
 export class Region {
-  private open = true;
+  private accessesEnded: Promise<void> | undefined = undefined;
   readonly length: number;
   private readonly waiters = new Set<Waiter<undefined>>();
 
@@ -25,7 +26,12 @@ export class Region {
   }
 
   get mapped(): boolean {
-    return this.open;
+    return this.accessesEnded === undefined;
+  }
+
+  /** Once it is closed: resolves when no other thread touches it. */
+  get free(): Promise<void> {
+    return this.accessesEnded ?? DONE;
   }
 
   changed(scheduler: Scheduler, signal: AbortSignal | undefined): Promise<undefined> {
@@ -41,9 +47,11 @@ export class Region {
     this.waiters.clear();
   }
 
-  close(): void {
-    this.open = false;
-    for (const waiter of this.waiters) waiter.abort(unmappedError());
+  /** No access starts after this. The steps fail those who wait for a change. */
+  close(accessesEnded: Promise<void>): Steps {
+    this.accessesEnded = accessesEnded;
+    let error: UcxError | undefined;
+    return eachIn(this.waiters, (waiter) => waiter.abort((error ??= unmappedError())));
   }
 
   /** For an access that goes on over several steps. */
@@ -61,47 +69,45 @@ export function accessError(message: string): UcxError {
   return new UcxError("UCS_ERR_INVALID_ADDR", `remote access refused: ${message}`);
 }
 
-/** A worker's mapped regions, sorted by address. */
+function zonesOf(start: number, end: number): number[] {
+  const first = Math.floor(start / ZONE_BYTES);
+  return Array.from({ length: Math.floor(end / ZONE_BYTES) - first + 1 }, (_, at) => first + at);
+}
+
+/** A worker's mapped regions, by address. */
 export class RegionTable {
-  private readonly regions: Region[] = [];
-  private readonly borrowers = new Set<Loans>();
+  private readonly regions = new Set<Region>();
+  private readonly byZone = new Map<number, Region[]>();
 
   constructor(private readonly random: RandomSource) {}
 
-  get size(): number {
-    return this.regions.length;
+  get all(): ReadonlySet<Region> {
+    return this.regions;
   }
 
-  map(bytes: Uint8Array, readOnly: boolean): Region {
+  add(bytes: Uint8Array, readOnly: boolean): Region {
     const region = new Region(this.freeAddress(bytes), bytes, readOnly);
-    this.regions.splice(this.countUpTo(region.address), 0, region);
-    for (const loans of this.borrowers) lend(region, loans);
+    this.regions.add(region);
+    for (const zone of zonesOf(region.address, region.address + region.length))
+      this.byZone.set(zone, [...this.inZone(zone), region]);
     return region;
   }
 
-  unmap(region: Region): void {
-    if (!region.mapped) return;
-    this.regions.splice(this.countUpTo(region.address) - 1, 1);
-    region.close();
-    for (const loans of this.borrowers) loans.recall(region.address);
+  remove(region: Region): void {
+    this.regions.delete(region);
+    for (const zone of zonesOf(region.address, region.address + region.length)) {
+      const others = this.inZone(zone).filter((each) => each !== region);
+      if (others.length > 0) this.byZone.set(zone, others);
+      else this.byZone.delete(zone);
+    }
   }
 
-  unmapAll(): void {
-    for (const region of [...this.regions].reverse()) this.unmap(region);
-  }
-
-  /** A busy thread cannot hand over a buffer, so shared regions are lent before they are wanted. */
-  lendTo(loans: Loans): void {
-    this.borrowers.add(loans);
-    for (const region of this.regions) lend(region, loans);
-  }
-
-  stopLending(loans: Loans): void {
-    this.borrowers.delete(loans);
-  }
-
+  /** The region that has this address inside it, or at its end. */
   find(address: U64): Region | undefined {
-    return typeof address === "number" ? this.regions[this.countUpTo(address) - 1] : undefined;
+    if (typeof address !== "number") return undefined;
+    for (const region of this.inZone(Math.floor(address / ZONE_BYTES)))
+      if (address >= region.address && address <= region.address + region.length) return region;
+    return undefined;
   }
 
   /** The region for an access by the peer on `lane`. Throws unless all of it is allowed. */
@@ -124,22 +130,14 @@ export class RegionTable {
     for (;;) {
       const draw = randomId(this.random);
       const address = draw - (draw % ALIGNMENT) + (bytes.byteOffset % ALIGNMENT);
-      const below = this.regions[this.countUpTo(address + bytes.length + ALIGNMENT) - 1];
-      if (!below || below.address + below.length + ALIGNMENT < address) return address;
+      const [start, end] = [address - ALIGNMENT, address + bytes.length + ALIGNMENT];
+      const near = zonesOf(start, end).flatMap((zone) => this.inZone(zone));
+      if (near.every((other) => other.address > end || other.address + other.length < start))
+        return address;
     }
   }
 
-  private countUpTo(address: number): number {
-    let [low, high] = [0, this.regions.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if ((this.regions[middle]?.address ?? Infinity) <= address) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+  private inZone(zone: number): readonly Region[] {
+    return this.byZone.get(zone) ?? [];
   }
-}
-
-function lend(region: Region, loans: Loans): void {
-  if (isShared(region.bytes)) loans.lend(region.address, region.bytes, region.readOnly);
 }

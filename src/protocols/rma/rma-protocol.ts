@@ -1,6 +1,7 @@
 import { copy, viewOf } from "../../base/bytes.js";
 import type { Reader } from "../../base/reader.js";
-import type { RandomSource } from "../../base/scheduler.js";
+import { eachIn, runSteps, type ReadyQueue, type Steps } from "../../base/ready-queue.js";
+import { randomBigInt, type RandomSource } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
 import type { BodySink } from "../../transports/frame-parser.js";
 import type { Lane } from "../../transports/lane.js";
@@ -12,12 +13,15 @@ import { Atomic, serveAtomic } from "./atomics.js";
 import { Fence, GetReply } from "./get.js";
 import { sendCompletion } from "./put.js";
 import { RegionTable, type Region } from "./regions.js";
+import { Sharing } from "./sharing.js";
 import { RemoteWindow, Replies } from "./window.js";
 
 /** Serves the accesses of peers to a worker's regions, and keeps the order of its own. */
 export class RmaProtocol implements Protocol {
   readonly regions: RegionTable;
+  private readonly sharing: Sharing;
   private readonly replies: PerPeer<Replies>;
+  private readonly ready: ReadyQueue;
 
   constructor(
     peers: PeerTable,
@@ -25,6 +29,8 @@ export class RmaProtocol implements Protocol {
     random: RandomSource,
   ) {
     this.regions = new RegionTable(random);
+    this.sharing = new Sharing(this.regions, tables.loans, `ucxjs-${randomBigInt(random)}`);
+    this.ready = peers.scheduler.ready;
     this.replies = peers.perPeer(() => new Replies());
   }
 
@@ -43,29 +49,48 @@ export class RmaProtocol implements Protocol {
       source.addressee(frame.u64())?.ledger.onCompletion();
     },
 
-    [FrameId.RegionWritten]: (source, frame) => {
-      const address = frame.u64();
-      const loan = this.tables.loans.of(source).findLent(address);
-      loan?.clearWritten();
-      if (loan) this.regions.find(address)?.onWritten();
-    },
+    [FrameId.RegionWritten]: (source, frame) => this.sharing.onWritten(source, frame.u64()),
   };
 
+  map(bytes: Uint8Array, readOnly: boolean): Region {
+    const region = this.regions.add(bytes, readOnly);
+    this.sharing.share(region);
+    return region;
+  }
+
+  /** No access starts after this call. Resolves when those under way on other threads are over. */
+  unmap(region: Region): Promise<void> {
+    if (region.mapped) {
+      this.regions.remove(region);
+      void runSteps(this.ready, region.close(this.sharing.withdraw(region)));
+    }
+    return region.free;
+  }
+
+  async unmapAll(): Promise<void> {
+    const unmapped: Promise<void>[] = [];
+    await runSteps(
+      this.ready,
+      eachIn(this.regions.all, (region) => unmapped.push(this.unmap(region))),
+    );
+    await Promise.all(unmapped);
+  }
+
   windowOn(peer: Peer, address: U64): RemoteWindow {
-    return new RemoteWindow(peer, address, this.replies.of(peer), this.tables.loans.of(peer));
+    const [replies, loans] = [this.replies.of(peer), this.tables.loans.of(peer)];
+    return new RemoteWindow(peer, address, replies, loans, this.sharing);
   }
 
   fence(peer: Peer): void {
     void new Fence(peer, this.replies.of(peer)).submit(undefined);
   }
 
-  onWired(peer: Peer): void {
-    const loans = this.tables.loans.of(peer);
-    if (loans.possible) this.regions.lendTo(loans);
+  onWired(peer: Peer, lane: Lane): void {
+    this.sharing.onWired(peer, lane);
   }
 
-  onEnd(peer: Peer): void {
-    this.regions.stopLending(this.tables.loans.of(peer));
+  onEnd(peer: Peer): Steps {
+    return this.sharing.onEnd(peer);
   }
 
   private onPut(source: Peer, frame: Reader, lane: Lane): void {

@@ -2,6 +2,7 @@ import { addU64, type U64 } from "../../base/u64.js";
 import type { Peer } from "../peer/peer.js";
 import type { Loan, Loans } from "../transfer/loans.js";
 import { FrameId } from "../wire/frame-ids.js";
+import type { Sharing } from "./sharing.js";
 
 /** The gets and atomics to one peer that are sent and not yet answered. */
 export class Replies {
@@ -29,6 +30,7 @@ export class RemoteWindow {
     private readonly address: U64,
     readonly replies: Replies,
     private readonly loans: Loans,
+    private readonly sharing: Sharing,
   ) {}
 
   /** Whether the owner is a thread that may have lent us the region. */
@@ -47,7 +49,7 @@ export class RemoteWindow {
   enter(end: number, access: "read" | "write"): Loan | undefined {
     // A direct access must not overtake an emulated one.
     if (!this.mayBeLent || this.replies.due || this.peer.ledger.awaitsCompletions) return undefined;
-    const loan = (this.loan ??= this.loans.findBorrowed(this.address));
+    const loan = (this.loan ??= this.sharing.borrow(this.peer, this.address));
     if (!loan || end > loan.bytes.length || (access === "write" && loan.readOnly)) return undefined;
     return loan.enter() ? loan : undefined;
   }

@@ -1,8 +1,10 @@
 import { isList, type Buffers } from "../../base/bytes.js";
 import { invariant } from "../../base/invariant.js";
+import type { Steps } from "../../base/ready-queue.js";
 import type { Lane } from "../../transports/lane.js";
 import { Channel, type MeteredChannel } from "../peer/channels.js";
 import type { Obstacle } from "../peer/outbox.js";
+import { stranded, type Stranded } from "../peer/inflow.js";
 import type { PeerTable, PerPeer } from "../peer/peer-table.js";
 import type { Peer, Protocol } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
@@ -23,6 +25,10 @@ class StreamSend extends PayloadSend {
     const { remaining } = this.payload;
     const starved = remaining > 0 && nextFrameBytes(this.peer, remaining) <= 0;
     return super.obstacle() ?? (starved ? "credit" : undefined);
+  }
+
+  override cost(): number {
+    return 1;
   }
 
   describe(): PendingOperation {
@@ -75,15 +81,26 @@ export class StreamProtocol implements Protocol {
     },
   };
 
-  onEnd(peer: Peer): void {
+  onEnd(peer: Peer): undefined {
     this.readers.of(peer).end();
+  }
+
+  isDelivering(peer: Peer): boolean {
+    return this.readers.of(peer).lacksTime;
   }
 
   pending(peer: Peer): PendingOperation[] {
     return this.readers.of(peer).describe();
   }
 
-  awaits(peer: Peer, channel: MeteredChannel | undefined): boolean {
-    return channel === undefined && this.readers.of(peer).reading;
+  *discard(peer: Peer): Steps {
+    this.readers.of(peer).discard();
+    yield 0;
+  }
+
+  stranded(peer: Peer, channel: MeteredChannel | undefined): Stranded | undefined {
+    return channel === undefined && this.readers.of(peer).reading
+      ? stranded("a stream read")
+      : undefined;
   }
 }

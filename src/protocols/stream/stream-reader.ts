@@ -1,20 +1,23 @@
 import {
   allocate,
+  allocatePrivate,
   copy,
-  copyOf,
+  EMPTY,
   isList,
   prefixOf,
-  scatter,
+  privateCopyOf,
   type Buffers,
 } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import { List, type Linked } from "../../base/list.js";
 import { Operation } from "../../base/operation.js";
 import { Queue } from "../../base/queue.js";
+import { IDLE, Job, type Work } from "../../base/ready-queue.js";
 import { Channel } from "../peer/channels.js";
-import type { Backlog } from "../peer/inflow.js";
+import type { Backlog } from "../peer/backlog.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
+import { COPY_STEP_BYTES, Scatter } from "../transfer/delivery.js";
 
 /** Buffered bytes. Small frames share a block, so that their bookkeeping cannot outweigh them. */
 interface Block {
@@ -34,14 +37,17 @@ class StreamRead extends Operation<Uint8Array | null> implements Linked<StreamRe
   #filled = 0;
   /** Undefined until a read of "whatever is there" finds something. */
   #buffer: Uint8Array | undefined;
+  private readonly parts: Scatter | undefined;
 
   constructor(
     private readonly reader: StreamReader,
-    buffer: Uint8Array | undefined,
-    private readonly parts: readonly Uint8Array[] | undefined,
+    length: number | undefined,
+    into: Buffers | undefined,
   ) {
     super();
-    this.#buffer = buffer;
+    const single = isList(into) ? undefined : into;
+    this.parts = isList(into) ? new Scatter(into) : undefined;
+    if (length !== undefined) this.#buffer = single ? prefixOf(single, length) : allocate(length);
   }
 
   get filled(): number {
@@ -57,32 +63,44 @@ class StreamRead extends Operation<Uint8Array | null> implements Linked<StreamRe
     const buffer = (this.#buffer ??= allocate(Math.min(available, MAX_LOOSE_READ_BYTES)));
     const taken = Math.max(0, Math.min(end - start, buffer.length - this.#filled));
     copy(buffer, this.#filled, bytes, start, start + taken);
+    this.parts?.write(bytes, start, start + taken);
     this.#filled += taken;
     return taken;
   }
 
-  complete(buffer: Uint8Array): void {
-    if (this.parts) scatter(buffer, this.parts);
-    this.resolve(buffer);
-  }
-
-  protected override onAbort(): void {
-    this.reader.abandon(this);
+  override abort(reason: unknown): void {
+    if (!this.settled) this.reader.abandon(this, () => super.abort(reason));
   }
 }
 
+/** A read that fails, while the bytes that it had been given go back to the front. */
+interface Returning {
+  readonly read: StreamRead;
+  /** Its first bytes, up to here, are still to go back. */
+  end: number;
+  readonly settle: () => void;
+}
+
 /** One peer's stream: the bytes that wait for a read, or the reads that wait for bytes. */
-export class StreamReader {
+export class StreamReader implements Work {
   private readonly blocks = new Queue<Block>();
   private readonly reads = new List<StreamRead>();
   private buffered = 0;
   /** Bytes at the front that a failed read gave back. Their credit has been returned already. */
   private returned = 0;
+  private returning: Returning | undefined = undefined;
+  private readonly job: Job;
 
-  constructor(private readonly peer: Peer) {}
+  constructor(private readonly peer: Peer) {
+    this.job = new Job(peer.host.scheduler.ready, this);
+  }
 
   get reading(): boolean {
     return this.reads.first !== undefined;
+  }
+
+  get lacksTime(): boolean {
+    return this.job.waiting;
   }
 
   private get backlog(): Backlog {
@@ -95,10 +113,7 @@ export class StreamReader {
     into: Buffers | undefined,
     signal: AbortSignal | undefined,
   ): Promise<Uint8Array | null> {
-    const [single, parts] = isList(into) ? [undefined, into] : [into, undefined];
-    const buffer =
-      length === undefined ? undefined : single ? prefixOf(single, length) : allocate(length);
-    const read = new StreamRead(this, buffer, parts);
+    const read = new StreamRead(this, length, into);
     this.reads.push(read);
     this.serve();
     return read.promise(this.peer.host.scheduler, signal);
@@ -106,24 +121,52 @@ export class StreamReader {
 
   add(bytes: Uint8Array, start: number, end: number): void {
     let position = start;
-    for (let read; position < end && (read = this.reads.first);) {
+    const direct = this.buffered === 0 && !this.returning;
+    for (let read; direct && position < end && (read = this.reads.first);) {
       position += this.fill(read, bytes, position, end, end - position);
     }
     this.backlog.pass(position - start, 0);
+    if (position < end) {
+      this.store(bytes, position, end);
+      this.backlog.add(end - position, 0);
+    }
     if (this.reading) this.serve();
-    if (position === end) return;
-    this.store(bytes, position, end);
-    this.backlog.add(end - position, 0);
   }
 
   end(): void {
     this.serve();
   }
 
+  discard(): void {
+    this.backlog.remove(this.buffered - this.returned, 0);
+    this.buffered = this.returned = 0;
+    while (this.blocks.shift());
+  }
+
   /** Takes a read out of the queue. What it had been given goes to the next one. */
-  abandon(read: StreamRead): void {
-    this.giveBack(read);
+  abandon(read: StreamRead, settle: () => void): void {
+    if (this.returning?.read !== read) this.giveBack(read, settle);
     this.serve();
+  }
+
+  /** Gives buffered bytes to the waiting reads; once the peer has ended, settles the rest. */
+  step(): number {
+    if (this.returning) return this.returnSome(this.returning);
+    const [read, block] = [this.reads.first, this.blocks.peek()];
+    if (!read) return IDLE;
+    if (read.buffer?.length === 0) this.finish(read, read.buffer);
+    else if (block) return this.serveFrom(block, read);
+    else if (this.peer.ended) this.settleAtEnd(read);
+    else return IDLE;
+    return 0;
+  }
+
+  fail(error: unknown): void {
+    const read = this.returning?.read ?? this.reads.first;
+    if (!this.returning && read) this.reads.remove(read);
+    this.returning = undefined;
+    read?.reject(error);
+    this.job.runNextTurn();
   }
 
   describe(): PendingOperation[] {
@@ -134,25 +177,20 @@ export class StreamReader {
     }));
   }
 
-  /** Gives buffered bytes to the waiting reads; once the peer has ended, settles the rest. */
   private serve(): void {
-    for (let read; (read = this.reads.first);) {
-      const block = this.blocks.peek();
-      if (read.buffer?.length === 0) this.finish(read, read.buffer);
-      else if (block) this.serveFrom(block, read);
-      else if (this.peer.ended) this.settleAtEnd(read);
-      else return;
-    }
+    this.job.run();
   }
 
-  private serveFrom(block: Block, read: StreamRead): void {
-    const taken = this.fill(read, block.bytes, block.start, block.end, this.buffered);
+  private serveFrom(block: Block, read: StreamRead): number {
+    const end = Math.min(block.end, block.start + COPY_STEP_BYTES);
+    const taken = this.fill(read, block.bytes, block.start, end, this.buffered);
     const alreadyFreed = Math.min(taken, this.returned);
     block.start += taken;
     if (block.start === block.end) this.blocks.shift();
     this.buffered -= taken;
     this.returned -= alreadyFreed;
     this.backlog.remove(taken - alreadyFreed, 0);
+    return taken;
   }
 
   private fill(
@@ -169,29 +207,43 @@ export class StreamReader {
 
   private finish(read: StreamRead, buffer: Uint8Array): void {
     this.reads.remove(read);
-    read.complete(buffer);
+    read.resolve(buffer);
   }
 
   private settleAtEnd(read: StreamRead): void {
     const { name } = this.peer;
     const { error } = this.peer.lifecycle;
     const { filled, buffer } = read;
-    this.giveBack(read);
-    if (error) read.reject(error);
-    else if (filled === 0) read.resolve(null);
-    else {
-      const message = `${name}: the stream ended after ${filled} of ${buffer?.length ?? 0} bytes, which can still be read`;
-      read.reject(new UcxError("UCS_ERR_MESSAGE_TRUNCATED", message, { length: filled }));
-    }
+    this.giveBack(read, () => {
+      if (error) read.reject(error);
+      else if (filled === 0) read.resolve(null);
+      else {
+        const message = `${name}: the stream ended after ${filled} of ${buffer?.length ?? 0} bytes, which can still be read`;
+        read.reject(new UcxError("UCS_ERR_MESSAGE_TRUNCATED", message, { length: filled }));
+      }
+    });
   }
 
-  private giveBack(read: StreamRead): void {
-    const { buffer, filled } = read;
+  /** Only the first read can have been given anything. */
+  private giveBack(read: StreamRead, settle: () => void): void {
     this.reads.remove(read);
-    if (!buffer || filled === 0 || filled > buffer.length) return;
-    this.blocks.unshift({ bytes: copyOf(buffer, 0, filled), start: 0, end: filled });
-    this.buffered += filled;
-    this.returned += filled;
+    // A buffer that was transferred has nothing to give back.
+    if (read.filled === 0 || read.filled > (read.buffer?.length ?? 0)) settle();
+    else this.returnSome((this.returning = { read, end: read.filled, settle }));
+  }
+
+  private returnSome(returning: Returning): number {
+    const { read, end, settle } = returning;
+    const start = Math.max(0, end - COPY_STEP_BYTES);
+    const bytes = privateCopyOf(read.buffer ?? EMPTY, start, end);
+    this.blocks.unshift({ bytes, start: 0, end: bytes.length });
+    this.buffered += bytes.length;
+    this.returned += bytes.length;
+    returning.end = start;
+    if (start > 0) return bytes.length;
+    this.returning = undefined;
+    settle();
+    return bytes.length;
   }
 
   private store(bytes: Uint8Array, start: number, end: number): void {
@@ -199,7 +251,8 @@ export class StreamReader {
     let block = this.blocks.peekLast();
     if (!block || block.end + length > block.bytes.length) {
       const size = Math.max(length, MIN_BLOCK_BYTES, Math.min(this.buffered, MAX_BLOCK_BYTES));
-      block = { bytes: allocate(size), start: 0, end: 0 };
+      // A part of a slab would keep all of it for as long as the stream is not read.
+      block = { bytes: block ? allocatePrivate(size) : allocate(size), start: 0, end: 0 };
       this.blocks.push(block);
     }
     copy(block.bytes, block.end, bytes, start, end);

@@ -1,3 +1,4 @@
+import type { ReadyQueue } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
 import { Channel } from "../peer/channels.js";
 import type { PeerTable, PerPeer } from "../peer/peer-table.js";
@@ -31,6 +32,7 @@ export class Matcher {
   readonly queue: MessageQueue;
   readonly anyPeer = new PostedTable();
   readonly byPeer: PerPeer<PeerTags>;
+  readonly ready: ReadyQueue;
   private orders = 0;
   #releases = 0;
   private halted = false;
@@ -38,6 +40,7 @@ export class Matcher {
   private found: Found | undefined = undefined;
 
   constructor(peers: PeerTable, tables: TransferTables) {
+    this.ready = peers.scheduler.ready;
     this.byPeer = peers.perPeer(() => ({ posted: new PostedTable(), behind: new Set() }));
     this.queue = new MessageQueue(tables, {
       channel: Channel.Tag,
@@ -88,13 +91,13 @@ export class Matcher {
     return again ? found.run : this.search(tag, mask, from);
   }
 
-  /** Offers what has just been posted the queued messages after `after`, and gives how far it got. */
-  adopt(posted: Posted, from: Peer | undefined, after: number): number {
-    for (let message; (message = this.queue.find(posted.key, posted.mask, from, after));) {
-      after = message.order;
-      if (this.match(message.key, message.peer) === posted) posted.offer(message, false);
-    }
-    return after;
+  /** For a receive that goes back to its old place, and so comes before later handlers again. */
+  findFor(receive: Posted, from: Peer | undefined): Queued | undefined {
+    this.found = undefined;
+    for (const message of this.queue.matching(receive, from, 0))
+      if ((this.match(message.key, message.peer)?.order ?? Infinity) > receive.order)
+        return message;
+    return undefined;
   }
 
   noteRelease(): void {
@@ -103,9 +106,8 @@ export class Matcher {
   }
 
   /** Passes the messages of a handler that was withdrawn to whatever matches them now. */
-  passOn({ key, mask }: Pattern, from: Peer | undefined, unclaim: boolean): void {
-    for (let after = 0, message; (message = this.queue.find(key, mask, from, after));) {
-      after = message.order;
+  passOn(pattern: Pattern, from: Peer | undefined, unclaim: boolean): void {
+    for (const message of this.queue.matching(pattern, from, 0)) {
       const next = this.match(message.key, message.peer);
       if (next) next.offer(message, false);
       else if (unclaim && message instanceof Arrival) message.setClaimed(false);
@@ -114,6 +116,7 @@ export class Matcher {
 
   private search(key: U64, mask: bigint | undefined, from: Peer | undefined): Queued | undefined {
     const { queue } = this;
+    if (from !== undefined && queue.backlogOf(from).isEmpty) return undefined;
     let message = queue.find(key, mask, from, 0);
     while (message !== undefined && this.match(message.key, message.peer) !== undefined)
       message = queue.find(key, mask, from, message.order);

@@ -1,6 +1,7 @@
 import type { UcxError } from "../../base/errors.js";
 import { List, type Linked } from "../../base/list.js";
 import type { Reader } from "../../base/reader.js";
+import { eachIn, type Steps } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
@@ -51,7 +52,11 @@ class MaskGroup {
   }
 
   add(posted: Posted): void {
-    this.select(masked(posted.key, this.mask)).push(posted);
+    const list = this.select(masked(posted.key, this.mask));
+    let previous = list.last;
+    // One whose message was withdrawn gets its old place back.
+    while (previous !== undefined && previous.order > posted.order) previous = previous.previous;
+    list.insertAfter(previous, posted);
     this.count++;
   }
 
@@ -60,9 +65,11 @@ class MaskGroup {
     this.count--;
   }
 
-  toArray(): Posted[] {
-    const others = [...(this.lists ?? [])].filter(([tag]) => tag !== this.recentTag);
-    return [this.recent, ...others.map(([, list]) => list)].flatMap((list) => list.toArray());
+  /** Each list is read when its turn comes. */
+  *all(): Iterable<Posted> {
+    const { recent } = this;
+    yield* recent.toArray();
+    for (const list of this.lists?.values() ?? []) if (list !== recent) yield* list.toArray();
   }
 
   private select(tag: U64): List<Posted> {
@@ -100,8 +107,9 @@ export class PostedTable {
     return this.count === 0 ? rival : this.search(tag, rival);
   }
 
-  endAll(reason: UcxError): void {
-    for (const posted of this.toArray()) posted.onEnd(reason);
+  *endAll(reason: UcxError): Steps {
+    for (const group of [this.exact, ...this.groups])
+      yield* eachIn(group.all(), (posted) => posted.onEnd(reason));
   }
 
   describe(): PendingOperation[] {
@@ -115,7 +123,7 @@ export class PostedTable {
   }
 
   private toArray(): Posted[] {
-    return [this.exact, ...this.groups].flatMap((group) => group.toArray());
+    return [this.exact, ...this.groups].flatMap((group) => [...group.all()]);
   }
 
   private groupFor(mask: bigint | undefined): MaskGroup {

@@ -1,7 +1,8 @@
 import { copyOut, EMPTY } from "../../base/bytes.js";
+import { ignore } from "../../base/errors.js";
 import { Operation } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
-import type { Budget } from "../../base/ready-queue.js";
+import { eachOf, runSteps, type Budget } from "../../base/ready-queue.js";
 import { toBigInt, type U64 } from "../../base/u64.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
@@ -26,6 +27,8 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
   private recent: { readonly peer: Peer; readonly inbox: Inbox } | undefined = undefined;
   /** 0 while it is not posted. */
   private place = 0;
+  /** While it goes through the queue: how far it has got. It will come to all later messages. */
+  private adoptedUpTo = Infinity;
 
   constructor(
     protected readonly matcher: Matcher,
@@ -46,12 +49,13 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
 
   takeFrame(tag: U64, { bytes, view, position, end }: Reader, from: Peer): boolean {
     const inbox = this.inboxOf(from);
-    if (!inbox.isClear) return false;
+    if (!inbox.isClear || this.adoptedUpTo !== Infinity) return false;
     inbox.deliver(this, tag, EMPTY, copyOut(bytes, view, position, end, undefined), from);
     return true;
   }
 
   offer(message: Queued, now: boolean): void {
+    if (message.order > this.adoptedUpTo) return;
     const { peer } = message;
     const inbox = this.inboxOf(peer);
     if (!this.behind.has(inbox)) {
@@ -73,9 +77,9 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
 
   /** Ends it for good. What it had matched goes to the next receive, so nothing is lost. */
   stop(): void {
-    const { behind, matcher } = this;
+    const { behind, matcher, ownsQueued } = this;
     this.withdraw();
-    if (behind.size === 0) return;
+    if (!ownsQueued) return;
     for (const inbox of behind.keys()) this.onCaughtUp(inbox);
     matcher.passOn(this, this.from, true);
   }
@@ -89,6 +93,29 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
   abstract onEnd(): void;
   abstract describe(): PendingOperation | undefined;
 
+  /** Whether messages in the queue may be waiting for it. */
+  protected get ownsQueued(): boolean {
+    return this.behind.size > 0 || this.adoptedUpTo !== Infinity;
+  }
+
+  /** Takes on the queued messages that came after `after`. `onReached` is told of each. */
+  protected adopt(after: number, onReached: (order: number) => void): void {
+    const { matcher, place } = this;
+    const messages = matcher.queue.matching(this, this.from, after)[Symbol.iterator]();
+    const next = (): Queued | undefined => {
+      if (this.place !== place) return undefined;
+      const message = messages.next().value as Queued | undefined;
+      this.adoptedUpTo = message?.order ?? Infinity;
+      if (message) onReached(message.order);
+      else if (this.from?.ended && this.behind.size === 0) this.onEnd();
+      return message;
+    };
+    const offer = (message: Queued): void => {
+      if (this.recipientOf(message)) this.offer(message, false);
+    };
+    void runSteps(matcher.ready, eachOf(next, offer));
+  }
+
   protected post(): void {
     this.place = this.matcher.nextOrder();
     this.matcher.tableFor(this.from).add(this);
@@ -98,7 +125,8 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
     if (this.place === 0) return;
     this.place = 0;
     this.matcher.tableFor(this.from).remove(this);
-    if (this.behind.size > 0) this.matcher.noteRelease();
+    if (this.ownsQueued) this.matcher.noteRelease();
+    this.adoptedUpTo = Infinity;
   }
 
   private inboxOf(peer: Peer): Inbox {
@@ -126,7 +154,7 @@ export class TagHandler<M> extends Subscription {
 
   start(): void {
     this.post();
-    this.matcher.adopt(this, this.from, 0);
+    this.adopt(0, ignore);
   }
 
   call(tag: U64, _header: Uint8Array, data: Uint8Array, from: Peer): Promise<unknown> | undefined {
@@ -161,7 +189,7 @@ export class TagIterator<M> extends Subscription {
   private demand: Demand<M> | undefined = undefined;
   #left = false;
   /** The queued messages up to here have been offered to it, as of so many releases. */
-  private adopted = { order: 0, releases: 0 };
+  private readonly adopted = { order: 0, releases: 0 };
 
   constructor(
     matcher: Matcher,
@@ -201,11 +229,11 @@ export class TagIterator<M> extends Subscription {
 
   override onCaughtUp(inbox: Inbox): void {
     super.onCaughtUp(inbox);
-    if (this.from?.ended) this.satisfy(undefined);
+    if (this.from?.ended && !this.ownsQueued) this.satisfy(undefined);
   }
 
   onEnd(): void {
-    if (this.from && this.accepting && this.behind.size > 0)
+    if (this.from && this.accepting && this.ownsQueued)
       for (const inbox of this.behind.keys()) inbox.wake(false);
     else this.satisfy(undefined);
   }
@@ -217,8 +245,9 @@ export class TagIterator<M> extends Subscription {
   private search(): void {
     const { matcher, behind, adopted } = this;
     this.post();
-    const after = adopted.releases === matcher.releases ? adopted.order : 0;
-    this.adopted = { order: matcher.adopt(this, this.from, after), releases: matcher.releases };
+    if (adopted.releases !== matcher.releases) adopted.order = 0;
+    adopted.releases = matcher.releases;
+    this.adopt(adopted.order, (order) => (adopted.order = order));
     for (const [inbox, peer] of behind) {
       inbox.wake(true);
       if (this.accepting) continue;
@@ -238,7 +267,7 @@ export class TagIterator<M> extends Subscription {
     this.demand = undefined;
     if (this.order === 0) return;
     // Only what was posted after it can have gone without a message for its sake.
-    const contested = matcher.lastOrder !== this.order && this.behind.size > 0;
+    const contested = matcher.lastOrder !== this.order && this.ownsQueued;
     const current = adopted.releases === matcher.releases;
     this.withdraw();
     if (current) adopted.releases = matcher.releases;

@@ -1,16 +1,18 @@
 import { EMPTY, isList, type Buffers } from "../../base/bytes.js";
 import { invalid, type UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
+import { runSteps, type Steps } from "../../base/ready-queue.js";
 import type { Scheduler } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
 import { Channel, type MeteredChannel } from "../peer/channels.js";
+import { stranded, type Stranded } from "../peer/inflow.js";
 import type { PeerTable } from "../peer/peer-table.js";
 import type { Peer, Protocol } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
 import { acknowledgeMatch } from "../transfer/answers.js";
 import { Arrival, type Envelope } from "../transfer/arrival.js";
-import type { Queued } from "../transfer/message-queue.js";
+import type { MessageQueue, Queued } from "../transfer/message-queue.js";
 import { Run } from "../transfer/rows.js";
 import type { Announced } from "../transfer/transfer-protocol.js";
 import type { TransferTables } from "../transfer/transfer-tables.js";
@@ -19,7 +21,7 @@ import { FrameId } from "../wire/frame-ids.js";
 import { Matcher } from "./matcher.js";
 import type { TagPresenter } from "./posted.js";
 import { TagHandler, TagIterator } from "./subscriptions.js";
-import { TagReceive } from "./tag-receive.js";
+import { TagReceive, type ReceiveBoard } from "./tag-receive.js";
 import { TagSend } from "./tag-send.js";
 
 /** A message that a probe has found. */
@@ -29,10 +31,14 @@ export interface Probed {
   readonly peer: Peer;
   /** Gives this very message, once. Throws if something else has had it. */
   take(): Arrival;
+  /** Throws it away, unless something else has had it. */
+  readonly drop: () => void;
 }
 
 /** Receives tag messages. In each call `from` is the one peer to take from, or undefined for any. */
-export class TagProtocol implements Protocol, Announced {
+export class TagProtocol implements Protocol, Announced, ReceiveBoard {
+  readonly queue: MessageQueue;
+  private workerEnd: UcxError | undefined = undefined;
   private readonly matcher: Matcher;
   private readonly scheduler: Scheduler;
 
@@ -41,6 +47,7 @@ export class TagProtocol implements Protocol, Announced {
     private readonly tables: TransferTables,
   ) {
     this.matcher = new Matcher(peers, tables);
+    this.queue = this.matcher.queue;
     this.scheduler = peers.scheduler;
   }
 
@@ -89,6 +96,10 @@ export class TagProtocol implements Protocol, Announced {
     return resolveAfter(scheduler.nextTurn(), presenter.present(key, data, peer));
   }
 
+  place(receive: TagReceive<unknown>): void {
+    this.placeWith(receive, this.matcher.findFor(receive, receive.from));
+  }
+
   /** Gives a function that stops the handler. */
   handle<M>(
     from: Peer | undefined,
@@ -113,20 +124,26 @@ export class TagProtocol implements Protocol, Announced {
     const { order, length, peer } = message;
     let claimed = claim ? queue.extract(message) : undefined;
     claimed?.setClaimed(true);
-    const take = (): Arrival => {
-      const arrival =
-        claimed ?? (queue.has(message) && message.order === order && queue.extract(message));
+    claimed?.handOut();
+    const remove = (): Arrival | undefined => {
+      const waits = !claim && queue.has(message) && message.order === order;
+      const arrival = waits ? queue.extract(message) : claimed;
       claimed = undefined;
+      return arrival;
+    };
+    const take = (): Arrival => {
+      const arrival = remove();
       if (arrival) return arrival;
       const error = message instanceof Arrival ? message.error : undefined;
-      throw error ?? invalid("the probed message has been received already");
+      throw error ?? invalid("the probed message has been received or dropped already");
     };
-    return { tag: message.key, length, peer, take };
+    return { tag: message.key, length, peer, take, drop: () => remove()?.drop() };
   }
 
   /** The worker is closing: ends the calls that wait for any peer. */
-  endAnyPeer(reason: UcxError): void {
-    this.matcher.anyPeer.endAll(reason);
+  endAnyPeer(reason: UcxError): Promise<void> {
+    this.workerEnd = reason;
+    return runSteps(this.scheduler.ready, this.matcher.anyPeer.endAll(reason));
   }
 
   stopHandlers(): void {
@@ -139,7 +156,7 @@ export class TagProtocol implements Protocol, Announced {
 
   onAnnounced(peer: Peer, frame: Reader, identity: number, length: number, request: U64): void {
     const key = frame.u64At(identity);
-    this.place(peer, {
+    this.addArrival(peer, {
       key,
       header: EMPTY,
       length,
@@ -148,19 +165,25 @@ export class TagProtocol implements Protocol, Announced {
     }).watch();
   }
 
-  onEnd(peer: Peer, reason: UcxError): void {
-    this.matcher.tableFor(peer).endAll(reason);
+  onEnd(peer: Peer, reason: UcxError): Steps {
+    return this.matcher.tableFor(peer).endAll(reason);
   }
 
   pending(peer: Peer): PendingOperation[] {
     return this.matcher.tableFor(peer).describe();
   }
 
-  awaits(peer: Peer, channel: MeteredChannel | undefined): boolean {
+  stranded(peer: Peer, channel: MeteredChannel | undefined): Stranded | undefined {
     const { posted, behind } = this.matcher.byPeer.of(peer);
     // A handler that is behind is the cause of the wait, and not its victim.
     const waiting = posted.size + this.matcher.anyPeer.size - behind.size;
-    return (channel ?? Channel.Tag) === Channel.Tag && waiting > 0;
+    return (channel ?? Channel.Tag) === Channel.Tag && waiting > 0
+      ? stranded("a posted receive")
+      : undefined;
+  }
+
+  discard(peer: Peer): Steps {
+    return this.matcher.queue.discard(peer);
   }
 
   isDelivering(peer: Peer): boolean {
@@ -177,11 +200,17 @@ export class TagProtocol implements Protocol, Announced {
     message: Queued | undefined,
   ): Promise<R> {
     const { matcher } = this;
-    const receive = new TagReceive(matcher.queue, matcher.nextOrder(), tag, mask, into, presenter);
-    if (message !== undefined) receive.offer(message);
-    else if (from?.ended) receive.reject(from.lifecycle.refusal);
-    else receive.post(matcher.tableFor(from));
+    const receive = new TagReceive(this, from, matcher.nextOrder(), tag, mask, into, presenter);
+    this.placeWith(receive, message);
     return receive.promise(this.scheduler, signal);
+  }
+
+  private placeWith(receive: TagReceive<unknown>, message: Queued | undefined): void {
+    const { from } = receive;
+    const end = from ? from.ended && from.lifecycle.refusal : this.workerEnd;
+    if (message !== undefined) receive.offer(message);
+    else if (end) receive.reject(end);
+    else receive.post(this.matcher.tableFor(from));
   }
 
   /**
@@ -233,12 +262,12 @@ export class TagProtocol implements Protocol, Announced {
   ): void {
     const manner = senderRequest === 0 ? "eager" : "synchronous";
     // Placed first, so that the data goes straight to the buffer of a receive that waits.
-    const arrival = this.place(peer, { key, header: EMPTY, length, manner, senderRequest });
+    const arrival = this.addArrival(peer, { key, header: EMPTY, length, manner, senderRequest });
     arrival.begin(fragmentId, frame);
     arrival.watch();
   }
 
-  private place(peer: Peer, envelope: Envelope): Arrival {
+  private addArrival(peer: Peer, envelope: Envelope): Arrival {
     const arrival = this.matcher.queue.addArrival(peer, envelope);
     this.matcher.match(arrival.key, peer)?.offer(arrival, true);
     return arrival;

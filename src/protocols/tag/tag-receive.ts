@@ -8,6 +8,13 @@ import type { MessageQueue, Queued } from "../transfer/message-queue.js";
 import { Receive } from "../transfer/receive.js";
 import type { Posted, PostedTable, TagPresenter } from "./posted.js";
 
+/** Where receives are posted. */
+export interface ReceiveBoard {
+  readonly queue: MessageQueue;
+  /** Gives it the earliest message that nothing posted before it has, or else has it wait. */
+  place(receive: TagReceive<unknown>): void;
+}
+
 /** One `tagRecv` that could not be served on the spot. */
 export class TagReceive<R> extends Receive<R> implements Posted {
   readonly previous: Posted | undefined = undefined;
@@ -16,7 +23,8 @@ export class TagReceive<R> extends Receive<R> implements Posted {
   private matchedTag: U64;
 
   constructor(
-    private readonly queue: MessageQueue,
+    private readonly board: ReceiveBoard,
+    readonly from: Peer | undefined,
     readonly order: number,
     readonly key: U64,
     readonly mask: bigint | undefined,
@@ -42,11 +50,17 @@ export class TagReceive<R> extends Receive<R> implements Posted {
   offer(message: Queued): void {
     this.withdraw();
     this.matchedTag = message.key;
-    this.queue.extract(message).giveTo(this);
+    this.board.queue.extract(message).giveTo(this);
+  }
+
+  override onWithdrawn(): void {
+    this.awaitRest(undefined);
+    this.board.place(this);
   }
 
   onEnd(reason: UcxError): void {
-    this.abort(reason);
+    // It may have been matched since the end began.
+    if (this.table) this.abort(reason);
   }
 
   describe(): PendingOperation {

@@ -92,6 +92,12 @@ export class TagSend extends MessageSend {
     if (this.payload.remaining === 0) this.finish(undefined);
   }
 
+  protected override awaitsMatch(): boolean {
+    // Only a rendezvous starts without a message id or all of its data.
+    const eager = this.started && (this.messageId !== 0 || this.payload.remaining === 0);
+    return super.awaitsMatch() || (eager && this.unmatched && this.need === Need.Match);
+  }
+
   protected manner(): Manner {
     return tagManner(this.peer, this.payload.length, this.synchronous);
   }

@@ -1,11 +1,11 @@
-import { copy, EMPTY, viewOf, type Buffers } from "../../base/bytes.js";
+import { copy, EMPTY, unshared, viewOf, type Buffers } from "../../base/bytes.js";
 import { malformed, statusOf, UcxError, type UcxErrorCode } from "../../base/errors.js";
 import { afterwards } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
 import { IDLE, Job } from "../../base/ready-queue.js";
 import { toBigInt, type U64 } from "../../base/u64.js";
 import { Channel } from "../peer/channels.js";
-import type { Backlog } from "../peer/inflow.js";
+import { OBJECT_WEIGHT, ROW_WEIGHT, type Backlog } from "../peer/backlog.js";
 import { Need, type Entry } from "../peer/ledger.js";
 import type { Peer } from "../peer/peer.js";
 import type { Pending, PendingOperation } from "../peer/pending.js";
@@ -13,6 +13,7 @@ import { Feature } from "../wire/frame-ids.js";
 import { TCP_RKEY } from "../wire/rkey.js";
 import { acknowledgeMatch, finishRendezvous, requestData, sendClaim } from "./answers.js";
 import { Assembly } from "./assembly.js";
+import { COPY_STEP_BYTES } from "./delivery.js";
 import type { Fragmented } from "./fragments.js";
 import { LOAN_STEP_BYTES } from "./loans.js";
 import type { Download } from "./pieces.js";
@@ -69,9 +70,13 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   private receiver: Receive<unknown> | undefined = undefined;
   private entry: Entry | undefined = undefined;
   private heldBytes = 0;
+  private overhead = 0;
+  private handedOut = 0;
   private discarding = false;
   private answered: boolean;
   private claimed = false;
+  /** Too much had arrived to move it to the receive's buffer in one go. */
+  private copiesLater = false;
   /** A standing handler will have it in its turn, so our own close waits for it too. */
   private expected = false;
   /** Its id in the fragment table, while fragments are due. */
@@ -89,7 +94,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     this.sender = owner.senderOf(peer);
     this.backlog = owner.backlogOf(peer);
     this.key = envelope.key;
-    this.header = envelope.header;
+    this.header = unshared(envelope.header);
     this.length = envelope.length;
     this.manner = envelope.manner;
     this.senderRequest = envelope.senderRequest;
@@ -117,6 +122,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     const { peer, length } = this;
     const { maxMessageBytes } = peer.host.settings.limits;
     this.heldBytes = this.header.length;
+    this.weigh();
     this.backlog.add(this.heldBytes, 1);
     if (length <= maxMessageBytes) return;
     const message = `${peer.name}: a message of ${length} bytes is over limits.maxMessageBytes (${maxMessageBytes})`;
@@ -129,6 +135,14 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   adopt(data: Uint8Array): void {
     this.heldBytes = this.header.length + data.length;
     this.assembly.adopt(data);
+    this.weigh();
+  }
+
+  /** It has left the queue, and the program holds the only way to it. */
+  handOut(): void {
+    if (this.stage !== "unmatched") return;
+    this.handedOut = this.heldBytes + this.overhead + ROW_WEIGHT;
+    this.backlog.addHandedOut(this.handedOut);
   }
 
   /** Takes the data of an eager message's first frame, which is the rest of `frame`. */
@@ -157,6 +171,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
       this.backlog.pass(end - start, 0);
     } else {
       this.heldBytes += end - start;
+      this.weigh();
       this.backlog.add(end - start, 0);
     }
     this.onPiece();
@@ -168,7 +183,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     this.forgetIds();
     this.receiver = undefined;
     this.updateLedger();
-    if (receiver) receiver.complete(this.assembly.handOver(), this.peer);
+    if (receiver) this.completeReceive(receiver);
     else if (!this.discarding) this.owner.onReady(this);
   }
 
@@ -228,10 +243,11 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
       return;
     }
     const { target } = receiver;
-    if (target) this.assembly.moveTo(target);
+    this.copiesLater = target !== undefined && this.assembly.received > COPY_STEP_BYTES;
+    if (target && !this.copiesLater) this.assembly.moveTo(target);
     if (!this.assembly.complete) (this.receiver = receiver).awaitRest(this);
     this.reach("taken", target);
-    if (this.assembly.complete) receiver.complete(this.assembly.handOver(), this.peer);
+    if (this.assembly.complete) this.completeReceive(receiver);
   }
 
   /** As `giveTo`, for a call that gets this very message. */
@@ -267,6 +283,12 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     this.reach("taken");
   }
 
+  recallBuffer(): Promise<void> | undefined {
+    const loans = this.owner.tables.loans.of(this.peer);
+    loans.recall(this.requestId);
+    return loans.returned;
+  }
+
   onClosing(): void {
     if (this.expected) this.updateLedger();
     else this.refuse();
@@ -281,6 +303,22 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     this.answerSender("UCS_ERR_CANCELED");
     if (rendezvous) this.fail(this.peer.lifecycle.closedHere());
     this.updateLedger();
+  }
+
+  /** Its sender has aborted it, and sends no more of it. */
+  onWithdrawn(): void {
+    const { receiver, peer, assembly } = this;
+    // It has paid for all of its fragments.
+    if (this.fragmentId !== undefined) this.backlog.pass(this.length - assembly.received, 0);
+    this.answered = true;
+    this.forgetIds();
+    this.failure ??= new UcxError(
+      "UCS_ERR_CANCELED",
+      `${peer.name}: the sender aborted the message`,
+    );
+    this.drop();
+    if (receiver) receiver.onWithdrawn(this.failure);
+    else this.owner.onLost(this);
   }
 
   fail(error: UcxError): void {
@@ -308,14 +346,29 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     const { backlog, length } = this;
     const before = this.stage;
     this.stage = stage;
-    if (before === "fetched") backlog.countFetched(length, -1);
-    if (stage === "fetched") backlog.countFetched(length, 1);
+    if (before === "fetched") backlog.countInUse(length, -1);
+    if (stage === "fetched") backlog.countInUse(length, 1);
     if (before === "unmatched") {
-      this.assembly.want();
+      this.assembly.want(stage === "fetched");
       this.answerSender(undefined, target);
     }
     this.updateLedger();
-    if (before === "unmatched") backlog.remove(this.heldBytes, 1);
+    if (before !== "unmatched") return;
+    backlog.addOverhead(-this.overhead);
+    if (this.handedOut > 0) backlog.addHandedOut(-this.handedOut);
+    backlog.remove(this.heldBytes, 1);
+  }
+
+  private completeReceive(receiver: Receive<unknown>): void {
+    const data = this.assembly.handOver();
+    if (this.copiesLater) receiver.completeByCopy(data, this.peer);
+    else receiver.complete(data, this.peer);
+  }
+
+  private weigh(): void {
+    const overhead = OBJECT_WEIGHT + this.assembly.spareBytes;
+    this.backlog.addOverhead(overhead - this.overhead);
+    this.overhead = overhead;
   }
 
   private answerSender(refusal?: UcxErrorCode, target?: Uint8Array): void {
@@ -349,6 +402,12 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     const other = inLine ? Need.Turn : due || this.senderWaits ? Need.Nothing : undefined;
     const need = awaited ? Need.Input : other;
     if (need === entry?.need) return;
+    if (this.senderRequest !== 0 && (need === undefined || entry === undefined))
+      this.owner.tables.setWithdrawable(
+        peer,
+        this.senderRequest,
+        need === undefined ? undefined : this,
+      );
     if (need !== undefined) this.entry = peer.ledger.enter(this, need, entry);
     else if (entry) {
       this.entry = undefined;

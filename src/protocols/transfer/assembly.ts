@@ -1,4 +1,12 @@
-import { allocate, copy, copyOf, EMPTY, prefixOf, viewOf } from "../../base/bytes.js";
+import {
+  allocate,
+  allocatePrivate,
+  copy,
+  EMPTY,
+  prefixOf,
+  privateCopyOf,
+  viewOf,
+} from "../../base/bytes.js";
 import { malformed } from "../../base/errors.js";
 import { invariant } from "../../base/invariant.js";
 
@@ -35,6 +43,7 @@ export class Assembly {
   private earlyBytes = 0;
   /** Whether the buffer is ours, and not the program's. */
   private owned = false;
+  private mayWait = false;
 
   constructor(
     readonly length: number,
@@ -61,8 +70,15 @@ export class Assembly {
     return prefixOf(this.buffer ?? EMPTY, this.length);
   }
 
-  want(): void {
+  /** The memory that it has taken for bytes that are yet to come. */
+  get spareBytes(): number {
+    return this.owned && this.buffer ? this.buffer.length - this.#received : 0;
+  }
+
+  /** With `mayWait`, it is fetched for a handler that can take long to get to it. */
+  want(mayWait: boolean): void {
     this.wanted = true;
+    this.mayWait = mayWait;
   }
 
   /** So many bytes were written to `space`. */
@@ -100,7 +116,8 @@ export class Assembly {
     const length = end - start;
     this.checkRange(offset, length);
     if (offset > this.#received) {
-      if (length > 0) this.keepEarly(offset, this.buffer ? copyOf(bytes, start, end) : length);
+      if (length > 0)
+        this.keepEarly(offset, this.buffer ? privateCopyOf(bytes, start, end) : length);
       this.earlyBytes += length;
       return;
     }
@@ -139,11 +156,11 @@ export class Assembly {
   private reserve(length: number): Uint8Array | undefined {
     const needed = this.#received + length;
     if (this.buffer && needed > this.buffer.length) {
-      const step = this.wanted
-        ? Math.max(needed, FIRST_STEP_BYTES, this.#received * GROWTH)
-        : needed * GROWTH;
-      const size = Math.min(this.length, step);
-      this.moveTo((this.wanted ? undefined : takeSpare(size)) ?? allocate(size));
+      // The system commits a page when it is first written, and a later step would be a long copy.
+      const wantedStep = needed > FIRST_STEP_BYTES ? Infinity : FIRST_STEP_BYTES;
+      const size = Math.min(this.length, this.wanted ? wantedStep : needed * GROWTH);
+      const shortLived = this.wanted && !this.mayWait;
+      this.moveTo(shortLived ? allocate(size) : (takeSpare(size) ?? allocatePrivate(size)));
       this.owned = true;
     }
     return this.buffer;

@@ -1,7 +1,7 @@
-import { copyOf } from "../../base/bytes.js";
+import { privateCopyOf } from "../../base/bytes.js";
 import { malformed } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
-import type { Backlog } from "../peer/inflow.js";
+import { OBJECT_WEIGHT, type Backlog } from "../peer/backlog.js";
 import { Need, type Entry } from "../peer/ledger.js";
 import type { Peer } from "../peer/peer.js";
 import type { Pending, PendingOperation } from "../peer/pending.js";
@@ -31,6 +31,7 @@ class EarlyFragments implements Pending {
   add(offset: number, bytes: Uint8Array): void {
     this.fragments.push({ offset, bytes });
     this.bytes += bytes.length;
+    this.backlog.addOverhead(OBJECT_WEIGHT);
     this.backlog.add(bytes.length, 1);
   }
 
@@ -43,6 +44,7 @@ class EarlyFragments implements Pending {
   fail(): void {
     this.forget();
     this.peer.ledger.strike(this.entry);
+    this.backlog.addOverhead(-OBJECT_WEIGHT * this.fragments.length);
     this.backlog.remove(this.bytes, this.fragments.length);
   }
 
@@ -92,7 +94,7 @@ export class Fragments {
       this.early.get(id) ?? new EarlyFragments(source, backlog, () => this.early.delete(id));
     if (!source.speaksFor(early.peer)) throw malformed("a fragment of another peer's message");
     this.early.set(id, early);
-    early.add(offset, copyOf(frame.bytes, frame.position, frame.end));
+    early.add(offset, privateCopyOf(frame.bytes, frame.position, frame.end));
   }
 
   /** Whether a message from `peer` is half-way. */

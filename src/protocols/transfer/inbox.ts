@@ -1,8 +1,9 @@
+import { unshared } from "../../base/bytes.js";
 import { afterwards } from "../../base/operation.js";
 import { Queue } from "../../base/queue.js";
 import { IDLE, Job, type Work } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
-import type { Backlog } from "../peer/inflow.js";
+import type { Backlog } from "../peer/backlog.js";
 import type { Peer } from "../peer/peer.js";
 import { Arrival } from "./arrival.js";
 import type { MessageQueue, Queued } from "./message-queue.js";
@@ -37,6 +38,8 @@ export interface InboxOwner {
 
 /** A handler may take long, so a call of one counts against the budget as so many bytes do. */
 const CALL_WEIGHT = 2048;
+/** From here a message gets memory of its own, as each could keep a whole slab alive. */
+const MANY_WORKING = 16;
 
 /**
  * Delivers one sender's messages in the order they were sent: to an `onTag` handler, a `tagMessages`
@@ -48,7 +51,7 @@ const CALL_WEIGHT = 2048;
 export class Inbox implements Work {
   private readonly job: Job;
   private readonly sender: object;
-  private readonly limits: Pick<Backlog, "maxBytes" | "maxMessages">;
+  private readonly backlog: Backlog;
   /** The queue has nothing for us up to here. Infinity while it has nothing at all. */
   private cursor = Infinity;
   /** Messages for a handler whose senders wait to be asked for the data. */
@@ -64,12 +67,18 @@ export class Inbox implements Work {
   ) {
     this.job = new Job(peer.host.scheduler.ready, this);
     this.sender = queue.senderOf(peer);
-    this.limits = queue.backlogOf(peer);
+    this.backlog = queue.backlogOf(peer);
   }
 
   /** Whether a new message may go straight to `deliver`. */
   get isClear(): boolean {
-    return this.cursor === Infinity && (this.workingMessages === 0 || !this.saturated);
+    return this.cursor === Infinity && !this.saturated;
+  }
+
+  /** Whether its handlers work on so much that they are given no more. */
+  get saturated(): boolean {
+    const { workingMessages } = this;
+    return workingMessages > 0 && this.backlog.saturates(this.workingBytes, workingMessages);
   }
 
   /** Whether it has messages that lack only time. */
@@ -85,7 +94,11 @@ export class Inbox implements Work {
     from: Peer,
   ): void {
     const bytes = header.length + data.length;
-    const working = recipient.call(key, header, data, from);
+    // A handler that is busy is likely to keep this message too.
+    const working =
+      this.workingMessages < MANY_WORKING
+        ? recipient.call(key, header, data, from)
+        : recipient.call(key, unshared(header), unshared(data), from);
     if (working !== undefined) this.awaitHandler(working, bytes);
     this.peer.host.scheduler.overdue(CALL_WEIGHT);
   }
@@ -103,6 +116,12 @@ export class Inbox implements Work {
         true,
         recipient !== undefined && (recipient.deferred || recipient.fetchesAhead),
       );
+  }
+
+  /** Has it go through the whole queue. */
+  rewind(): void {
+    this.cursor = 0;
+    this.wake(false);
   }
 
   /** Delivers what it can: at once with `now`, and else as soon as the program's code may be called. */
@@ -148,11 +167,6 @@ export class Inbox implements Work {
     this.peer.fail(error);
   }
 
-  private get saturated(): boolean {
-    const { maxBytes, maxMessages } = this.limits;
-    return this.workingBytes >= maxBytes || this.workingMessages >= maxMessages;
-  }
-
   private handOver(message: Queued, recipient: Recipient): void {
     const { queue } = this;
     const { key, peer } = message;
@@ -167,6 +181,7 @@ export class Inbox implements Work {
       peer.warn(error);
     } else if (!recipient.deferred) this.deliver(recipient, key, header, arrival.take(), peer);
     else {
+      arrival.handOut();
       const working = recipient.call(arrival);
       if (working !== undefined) this.awaitHandler(working, header.length);
     }
@@ -175,9 +190,11 @@ export class Inbox implements Work {
   private awaitHandler(working: Promise<unknown>, bytes: number): void {
     this.workingBytes += bytes;
     this.workingMessages++;
+    this.backlog.countInUse(bytes, 1);
     void working.then(() => {
       this.workingBytes -= bytes;
       this.workingMessages--;
+      this.backlog.countInUse(bytes, -1);
       this.wake(true);
     });
   }
@@ -192,8 +209,7 @@ export class Inbox implements Work {
     const { announced } = this;
     for (let next; (next = announced.peek()); announced.shift()) {
       if (!next.senderWaits || !next.timely || !this.fetchesAhead(next)) continue;
-      const { fetchedBytes, maxBytes } = this.queue.backlogOf(next.peer);
-      if (this.workingBytes + fetchedBytes + next.length > maxBytes) return;
+      if (!this.queue.backlogOf(next.peer).mayFetch(next.length)) return;
       next.fetch();
     }
   }

@@ -1,4 +1,5 @@
 import { isShared } from "../../base/bytes.js";
+import { eachIn, type Steps } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
 import type { SideChannel } from "../../transports/pipe.js";
@@ -11,78 +12,103 @@ export const LOAN_STEP_BYTES = 2 * 1024 * 1024;
 const RECALLED = 0;
 const IN_USE = 1;
 const WRITTEN = 2;
-/** An access takes microseconds. Only a thread that was terminated during one never leaves. */
-const MAX_RECALL_WAIT_MS = 1000;
+export const FLAG_WORDS = 3;
+
+export function createFlags(): Int32Array {
+  return new Int32Array(new SharedArrayBuffer(FLAG_WORDS * 4));
+}
+
+/** Owner: no access starts after this. */
+export function recall(flags: Int32Array): void {
+  Atomics.store(flags, RECALLED, 1);
+}
+
+export function isRecalled(flags: Int32Array): boolean {
+  return Atomics.load(flags, RECALLED) !== 0;
+}
+
+/** Owner: gives whether a write was noted. */
+export function clearWritten(flags: Int32Array): boolean {
+  return Atomics.exchange(flags, WRITTEN, 0) !== 0;
+}
+
+/**
+ * Owner, after a recall: resolves when the borrower's access is over. Undefined if it is in none.
+ * With a `serial`, only an access to that loan counts.
+ */
+export function accessEnded(
+  gate: Int32Array,
+  channel: SideChannel,
+  serial?: number,
+): Promise<void> | undefined {
+  const current = Atomics.load(gate, IN_USE);
+  if (current === 0 || current !== (serial ?? current)) return undefined;
+  return channel.awaitPeer(() => Atomics.load(gate, IN_USE) !== current);
+}
 
 /** Shared memory that another thread may use directly, until its owner recalls it. */
 export class Loan {
   constructor(
     readonly bytes: Uint8Array,
     readonly readOnly: boolean,
-    readonly flags: Int32Array = new Int32Array(new SharedArrayBuffer(12)),
+    private readonly flags: Int32Array,
+    /** Where a loan has several borrowers: this one's own flags, and the loan's number in those. */
+    private readonly gate = flags,
+    private readonly serial = 1,
   ) {}
 
-  get inUse(): boolean {
-    return Atomics.load(this.flags, IN_USE) !== 0;
-  }
-
-  /** Borrower: starts an access, unless the loan is recalled. `leave` must follow. */
+  /** Starts an access, unless the loan is recalled. `leave` must follow. */
   enter(): boolean {
-    Atomics.store(this.flags, IN_USE, 1);
-    if (Atomics.load(this.flags, RECALLED) === 0) return true;
+    Atomics.store(this.gate, IN_USE, this.serial);
+    if (!isRecalled(this.flags) && !isRecalled(this.gate)) return true;
     this.leave();
     return false;
   }
 
   leave(): void {
-    Atomics.store(this.flags, IN_USE, 0);
+    Atomics.store(this.gate, IN_USE, 0);
   }
 
-  /** Borrower: notes a write, and gives whether the owner has yet to be told of one. */
+  /** Notes a write, and gives whether the owner has yet to be told of one. */
   markWritten(): boolean {
     return Atomics.exchange(this.flags, WRITTEN, 1) === 0;
-  }
-
-  clearWritten(): void {
-    Atomics.store(this.flags, WRITTEN, 0);
-  }
-
-  /** Owner: no access starts after this. */
-  recall(): void {
-    Atomics.store(this.flags, RECALLED, 1);
-  }
-
-  /** Owner: blocks until the access in progress, if any, is over. */
-  awaitReturn(): void {
-    const stepMs = 0.05;
-    for (let waited = 0; waited < MAX_RECALL_WAIT_MS; waited += stepMs) {
-      if (Atomics.wait(this.flags, IN_USE, 1, stepMs) !== "timed-out") return;
-    }
   }
 }
 
 interface LoanNote {
-  readonly key: U64;
-  readonly loan?: Pick<Loan, "bytes" | "readOnly" | "flags">;
+  /** Undefined in the notes of others. */
+  readonly key?: U64;
+  readonly loan?: {
+    readonly bytes: Uint8Array;
+    readonly readOnly: boolean;
+    readonly flags: Int32Array;
+  };
 }
 
 /** The loans between two threads, in both directions. A key is a request id or a region's address. */
 export class Loans {
-  private readonly lent = new Map<U64, Loan>();
+  /** The flags of each. */
+  private readonly lent = new Map<U64, Int32Array>();
   private readonly borrowed = new Map<U64, Loan>();
   private channel: SideChannel | undefined = undefined;
-  private lane: Lane | undefined = undefined;
+  /** A thread is in one access at most. This is the last that a recall has met. */
+  private lastAccess: Promise<void> | undefined = undefined;
 
   /** Whether the peer is a thread that memory can be lent to. */
   get possible(): boolean {
     return this.channel !== undefined;
   }
 
+  /** Resolves when the borrower touches nothing that has been recalled. Undefined if it does not. */
+  get returned(): Promise<void> | undefined {
+    return this.lastAccess;
+  }
+
   open(lane: Lane): void {
-    this.lane = lane;
     this.channel = lane.pipe.sideChannel;
     this.channel?.listen((note) => {
       const { key, loan } = note as LoanNote;
+      if (key === undefined) return;
       if (loan) this.borrowed.set(key, new Loan(loan.bytes, loan.readOnly, loan.flags));
       else this.borrowed.delete(key);
     });
@@ -93,27 +119,33 @@ export class Loans {
     return this.possible && bytes !== undefined && length >= MIN_LOAN_BYTES && isShared(bytes);
   }
 
-  findLent(key: U64): Loan | undefined {
+  /** The flags of a loan of ours. */
+  findLent(key: U64): Int32Array | undefined {
     return this.lent.get(key);
   }
 
   /** A borrower that is told the key afterwards is sure to find the loan. */
   lend(key: number, bytes: Uint8Array, readOnly: boolean): void {
-    const loan = new Loan(bytes, readOnly);
-    this.lent.set(key, loan);
-    this.channel?.post({ key, loan: { bytes, readOnly, flags: loan.flags } } satisfies LoanNote);
+    if (!this.channel) return;
+    const flags = createFlags();
+    this.lent.set(key, flags);
+    this.channel.post({ key, loan: { bytes, readOnly, flags } } satisfies LoanNote);
   }
 
-  /** Ends a loan, if there is one. The borrower does not touch the memory after this returns. */
+  /** Ends a loan, if there is one. The memory is free once `returned` says so. */
   recall(key: U64): void {
-    const loan = this.lent.get(key);
-    if (!loan) return;
+    const { channel } = this;
+    const flags = this.lent.get(key);
+    if (!flags || !channel) return;
     this.lent.delete(key);
-    loan.recall();
-    // A thread that has died or closed the lane is in no access, whatever its flags say.
-    if (this.lane?.closed) return;
-    this.channel?.post({ key } satisfies LoanNote);
-    loan.awaitReturn();
+    recall(flags);
+    channel.post({ key } satisfies LoanNote);
+    const access = accessEnded(flags, channel);
+    if (!access) return;
+    this.lastAccess = access;
+    void access.then(() => {
+      if (this.lastAccess === access) this.lastAccess = undefined;
+    });
   }
 
   findBorrowed(key: U64): Loan | undefined {
@@ -121,9 +153,9 @@ export class Loans {
     return this.borrowed.get(key);
   }
 
-  close(): void {
+  *close(): Steps {
+    yield* eachIn(this.lent.keys(), (key) => this.recall(key));
     this.channel = undefined;
-    for (const key of this.lent.keys()) this.recall(key);
     this.borrowed.clear();
   }
 }

@@ -1,20 +1,23 @@
 import { List } from "../../base/list.js";
 import type { Reader } from "../../base/reader.js";
+import type { Steps } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
 import type { MeteredChannel } from "../peer/channels.js";
-import type { Backlog } from "../peer/inflow.js";
+import type { Backlog } from "../peer/backlog.js";
 import type { Peer } from "../peer/peer.js";
 import { Arrival, type ArrivalOwner, type Envelope } from "./arrival.js";
 import { QueueIndex } from "./queue-index.js";
 import { Chunk, MAX_ROW_BYTES, Run } from "./rows.js";
 import type { TransferTables } from "./transfer-tables.js";
-import { masked } from "./waiting.js";
+import { masked, type Pattern } from "./waiting.js";
 
 export type Queued = Arrival | Run<Arrival>;
 
 /** Programs use few distinct masks. Past this the index that was made first gives way. */
 const MAX_INDEXES = 16;
+/** What a run takes, with its place in an index. */
+const RUN_WEIGHT = 320;
 
 /** What a protocol decides for its queue. */
 export interface QueuePolicy {
@@ -112,6 +115,20 @@ export class MessageQueue implements ArrivalOwner {
     return this.indexFor(mask, sender !== undefined).find(wanted, sender, after);
   }
 
+  /** Each entry that `find` would give, in order. The queue may change between two. */
+  *matching({ key, mask }: Pattern, sender: object | undefined, after: number): Iterable<Queued> {
+    const wanted = masked(key, mask);
+    for (let entry = this.find(key, mask, sender, after); entry !== undefined;) {
+      after = entry.order;
+      yield entry;
+      // A run may have more to give, and neighbours that match need no index.
+      const next: Queued | undefined = entry.order > after && this.has(entry) ? entry : entry.next;
+      const follows =
+        next && masked(next.key, mask) === wanted && (!sender || next.sender === sender);
+      entry = follows ? next : this.find(key, mask, sender, after);
+    }
+  }
+
   /** Consumes the first message of a run, and gives its data. It fits `into`. */
   takeRow(run: Run<Arrival>, into: Uint8Array | undefined): Uint8Array {
     const data = this.shift(run, into);
@@ -131,6 +148,17 @@ export class MessageQueue implements ArrivalOwner {
     const arrival = new Arrival(this, peer, order, envelope);
     arrival.adopt(this.shift(entry, undefined));
     return arrival;
+  }
+
+  /** Throws away every message of one peer. */
+  *discard(peer: Peer): Steps {
+    const [backlog, sender] = [this.backlogOf(peer), this.senderOf(peer)];
+    for (let after = 0, entry; !backlog.isEmpty && (entry = this.find(0, 0n, sender, after));) {
+      after = entry.order;
+      if (entry.peer === peer) this.extract(entry).drop();
+      yield 0;
+    }
+    this.policy.onChange(peer, false);
   }
 
   onReady(arrival: Arrival): void {
@@ -177,6 +205,7 @@ export class MessageQueue implements ArrivalOwner {
   ): Run<Arrival> {
     const [sender, backlog] = [this.senderOf(peer), this.backlogOf(peer)];
     const run = new Run<Arrival>(peer, sender, backlog, key, headerLength, order, chunk);
+    backlog.addOverhead(RUN_WEIGHT);
     if (chunk.liveBytes === 0) this.firstRuns.set(chunk, run);
     this.push(run);
     return run;
@@ -207,6 +236,7 @@ export class MessageQueue implements ArrivalOwner {
     if (chunk.liveBytes === 0) this.release(chunk);
     else if (this.firstRuns.get(chunk) === run) this.firstRuns.set(chunk, nextRun(run) ?? run);
     this.remove(run);
+    run.backlog.addOverhead(-RUN_WEIGHT);
     this.policy.onRunEnded?.();
   }
 

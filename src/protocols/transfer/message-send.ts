@@ -9,7 +9,7 @@ import { Need } from "../peer/ledger.js";
 import type { Obstacle } from "../peer/outbox.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
-import { FrameId } from "../wire/frame-ids.js";
+import { Feature, FrameId } from "../wire/frame-ids.js";
 import type { Target } from "./answers.js";
 import { LOAN_STEP_BYTES, type Loan } from "./loans.js";
 import { PayloadSend } from "./payload-send.js";
@@ -86,7 +86,11 @@ export abstract class MessageSend extends PayloadSend {
     if (manner === undefined || manner === "refused") return undefined;
     if (peer.profile.remoteId === 0 && (manner === "rendezvous" || this.namesEndpoint(manner)))
       return "wireup";
-    return peer.outbox.credits[this.channel].covers(this.cost(manner)) ? undefined : "credit";
+    return peer.outbox.credits[this.channel].covers(this.costIn(manner)) ? undefined : "credit";
+  }
+
+  override cost(): number {
+    return this.costIn(this.manner());
   }
 
   /** The receiver has matched the message, and wants its data. */
@@ -124,9 +128,25 @@ export abstract class MessageSend extends PayloadSend {
       this.setNeed(claimed ? Need.Turn : Need.Match);
   }
 
+  override abort(reason: unknown): void {
+    const { peer, requestId } = this;
+    const withdraws = !this.settled && this.awaitsMatch() && peer.has(Feature.Withdrawals);
+    const lane = withdraws ? peer.answerLane() : undefined;
+    if (!lane) {
+      super.abort(reason);
+      return;
+    }
+    lane.begin(FrameId.Withdraw, 8).u64(requestId);
+    // After a flush the peer is sure to have forgotten it.
+    if (!peer.lifecycle.refusal) peer.ledger.noteMessage(lane);
+    lane.commit();
+    this.reject(reason);
+    this.retire();
+  }
+
   override fail(error: UcxError): void {
-    this.endLoan();
     super.fail(error);
+    this.lending = false;
   }
 
   describe(): PendingOperation {
@@ -148,13 +168,25 @@ export abstract class MessageSend extends PayloadSend {
       this.refuseToSend(this.whyRefused());
       return true;
     }
-    const covered = this.peer.outbox.credits[this.channel].take(this.cost(manner));
+    const covered = this.peer.outbox.credits[this.channel].take(this.costIn(manner));
     invariant?.(covered, "a message is sent without credit");
     return manner === "rendezvous" ? this.announce(lane) : this.writeFirst(lane, manner);
   }
 
+  /** Whether the peer has been told of it, and is not known to have matched it. */
+  protected awaitsMatch(): boolean {
+    return this.announced && !this.target;
+  }
+
   protected override hasDataLeft(): boolean {
     return this.announced || super.hasDataLeft();
+  }
+
+  protected override reclaimBuffer(): Promise<void> | undefined {
+    if (!this.lending) return undefined;
+    const loans = this.tables.loans.of(this.peer);
+    loans.recall(this.requestId);
+    return loans.returned;
   }
 
   protected override onAbort(): void {
@@ -183,7 +215,7 @@ export abstract class MessageSend extends PayloadSend {
   protected abstract writeIdentity(out: Writer): Opcode;
   protected abstract identify(): Pick<PendingOperation, "operation" | "tag">;
 
-  private cost(manner: Manner): number {
+  private costIn(manner: Manner): number {
     return this.header.length + (manner === "rendezvous" ? 0 : this.payload.length);
   }
 
@@ -211,6 +243,7 @@ export abstract class MessageSend extends PayloadSend {
 
   private writeData(lane: Lane, { requestId, address }: Target): boolean {
     const { peer, payload } = this;
+    payload.assertAvailable();
     if (address === 0) writePiece(peer, lane, FrameId.RendezvousData, requestId, payload);
     else if (!peer.isUcxjs) this.putPiece(lane, address);
     else if (!this.copyPiece()) return this.finishTransfer(lane); // The receiver has given up.

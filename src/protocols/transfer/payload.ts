@@ -1,6 +1,8 @@
-import { allocate, copy, isList, lengthOf, type Buffers } from "../../base/bytes.js";
+import { allocatePrivate, copy, isList, lengthOf, type Buffers } from "../../base/bytes.js";
 import { invalid } from "../../base/errors.js";
+import type { Steps } from "../../base/ready-queue.js";
 import type { Lane } from "../../transports/lane.js";
+import { COPY_STEP_BYTES } from "./delivery.js";
 
 /** The bytes of an outgoing message, gathered from the caller's buffers as they are written. */
 export class Payload {
@@ -9,6 +11,7 @@ export class Payload {
   private parts: readonly Uint8Array[];
   private partIndex = 0;
   private partOffset = 0;
+  private loss: Error | undefined = undefined;
 
   constructor(buffers: Buffers) {
     this.parts = isList(buffers) ? buffers : [buffers];
@@ -54,19 +57,36 @@ export class Payload {
     }
   }
 
-  /** Goes on from a private copy, so that the caller has its buffers back. */
-  detach(): void {
-    const { written } = this;
-    const rest = allocate(this.remaining);
-    this.copyTo(rest);
+  /** Moves on to a private copy, so that the caller has its buffers back. Writing may go on meanwhile. */
+  *detach(): Steps {
+    const source = new Payload(this.parts);
+    const start = this.written;
+    const rest = allocatePrivate(this.remaining);
+    source.partIndex = this.partIndex;
+    source.partOffset = this.partOffset;
+    for (let at = 0; at < rest.length; at += COPY_STEP_BYTES) {
+      if (at > 0) yield COPY_STEP_BYTES;
+      source.copyTo(rest.subarray(at, at + COPY_STEP_BYTES));
+    }
     this.parts = [rest];
-    this.written = written;
-    this.partIndex = this.partOffset = 0;
+    this.partIndex = 0;
+    this.partOffset = this.written - start;
+  }
+
+  /** Gives the caller its buffers back without a copy. The rest can then not be written, for `reason`. */
+  abandon(reason: Error): void {
+    this.parts = [];
+    this.loss = reason;
+  }
+
+  assertAvailable(): void {
+    if (this.loss && this.remaining > 0) throw this.loss;
   }
 
   private currentPart(): Uint8Array {
     const part = this.parts[this.partIndex];
-    if (!part) throw invalid("a buffer was transferred or shrunk while it was being sent");
+    if (!part)
+      throw this.loss ?? invalid("a buffer was transferred or shrunk while it was being sent");
     return part;
   }
 

@@ -1,12 +1,20 @@
-import { isList, lengthOf, scatter, type Buffers } from "../../base/bytes.js";
+import { isList, lengthOf, prefixOf, type Buffers } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import { Operation } from "../../base/operation.js";
 import type { Peer } from "../peer/peer.js";
+import { deliverInto } from "./delivery.js";
+
+/** A message that is still to be completed. */
+interface Awaited {
+  drop(): void;
+  /** Ends the sender's direct access to the receive's buffer, if it has any. */
+  recallBuffer(): Promise<void> | undefined;
+}
 
 /** The program's wish for the bytes of one message. */
 export abstract class Receive<R> extends Operation<R> {
   /** The message that it has been given, while that is incomplete. */
-  private awaited: { drop(): void } | undefined = undefined;
+  private awaited: Awaited | undefined = undefined;
 
   constructor(private readonly into: Buffers | undefined) {
     super();
@@ -27,14 +35,32 @@ export abstract class Receive<R> extends Operation<R> {
   }
 
   /** An abort from now on drops this message. */
-  awaitRest(message: { drop(): void }): void {
+  awaitRest(message: Awaited | undefined): void {
     this.awaited = message;
   }
 
+  /** `data` is in `target`, if there is one. */
   complete(data: Uint8Array, from: Peer): void {
-    const { into } = this;
-    if (isList(into)) scatter(data, into);
-    this.resolve(this.present(data, from));
+    if (isList(this.into)) this.completeByCopy(data, from);
+    else this.resolve(this.present(data, from));
+  }
+
+  /** `data` is memory of our own, and has yet to be copied to the caller's. */
+  completeByCopy(data: Uint8Array, from: Peer): void {
+    const { into = [] } = this;
+    const result = isList(into) ? data : prefixOf(into, data.length);
+    deliverInto(isList(into) ? into : [into], data, from.host.scheduler.ready, this, () =>
+      this.resolve(this.present(result, from)),
+    );
+  }
+
+  /** Its message will never come, because the sender has aborted it. */
+  onWithdrawn(reason: UcxError): void {
+    this.reject(reason);
+  }
+
+  protected override reclaimBuffer(): Promise<void> | undefined {
+    return this.awaited?.recallBuffer();
   }
 
   protected override onAbort(): void {

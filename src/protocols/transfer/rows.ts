@@ -2,7 +2,7 @@ import { copy, copyIn, copyOf, copyOut, dataViewOf, EMPTY } from "../../base/byt
 import { invariant } from "../../base/invariant.js";
 import type { U64 } from "../../base/u64.js";
 import { FRAME_HEADER_BYTES, KEY_BYTES } from "../../transports/frame-parser.js";
-import type { Backlog } from "../peer/inflow.js";
+import type { Backlog } from "../peer/backlog.js";
 import type { Peer } from "../peer/peer.js";
 import type { Waiting } from "./waiting.js";
 
@@ -14,6 +14,8 @@ const ROW_PREFIX_BYTES = FRAME_HEADER_BYTES + KEY_BYTES;
 /** The longest header and data, together, that are kept as a row. */
 export const MAX_ROW_BYTES = 0xffff;
 const CHUNK_BYTES = 256 * 1024;
+/** Less than the longest row leaves of a full chunk, so that one of those is never compacted. */
+const MIN_LIVE_SHARE = 0.7;
 const MAX_SPARE_CHUNKS = 3;
 
 /** Shared by the queues of a thread, so that an empty queue holds no memory. */
@@ -40,7 +42,7 @@ export class Chunk {
   }
 
   get isSparse(): boolean {
-    return this.live > 0 && this.live * 2 < this.bytes.length;
+    return this.live > 0 && this.live < this.bytes.length * MIN_LIVE_SHARE;
   }
 
   /** Where the next row goes. */

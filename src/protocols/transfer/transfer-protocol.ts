@@ -1,5 +1,6 @@
 import { UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
+import type { Steps } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
 import type { Peer, Protocol } from "../peer/peer.js";
@@ -58,6 +59,8 @@ export class TransferProtocol implements Protocol {
       send?.onClaim(claimed);
     },
 
+    [FrameId.Withdraw]: (source, frame) => this.tables.withdraw(source, frame.u64()),
+
     [FrameId.RendezvousWritten](source, frame) {
       source.host.requests.find(frame.u64(), source, Arrival)?.onWritten();
     },
@@ -72,7 +75,7 @@ export class TransferProtocol implements Protocol {
     if (!peer.profile.isSelf) this.tables.loans.of(peer).open(lane);
   }
 
-  onEnd(peer: Peer): void {
-    this.tables.loans.of(peer).close();
+  onEnd(peer: Peer): Steps {
+    return this.tables.loans.of(peer).close();
   }
 }

@@ -1,5 +1,5 @@
 import type { Linked } from "../../base/list.js";
-import { toBigInt, toU64, type U64 } from "../../base/u64.js";
+import { toU64, TWO_POW_32, type U64 } from "../../base/u64.js";
 import type { Peer } from "../peer/peer.js";
 
 /** Which keys a receive takes. A key is a tag, or an active message's id. */
@@ -11,8 +11,20 @@ export interface Pattern {
 
 /** Two keys agree under a mask if this makes them equal. */
 export function masked(key: U64, mask: bigint | undefined): U64 {
-  if (mask === undefined) return key;
-  return mask === 0n ? 0 : toU64(toBigInt(key) & mask);
+  return mask === undefined ? key : applyMask(key, mask);
+}
+
+/** The halves of the last mask. A search applies one to many keys, and bigints allocate. */
+const last = { mask: 0n, low: 0, high: 0 };
+
+function applyMask(key: U64, mask: bigint): U64 {
+  if (typeof key === "bigint") return toU64(key & mask);
+  if (mask !== last.mask) {
+    last.mask = mask;
+    last.low = Number(BigInt.asIntN(32, mask));
+    last.high = Number(BigInt.asIntN(32, mask >> 32n));
+  }
+  return ((key / TWO_POW_32) & last.high) * TWO_POW_32 + ((key & last.low) >>> 0);
 }
 
 /** An entry of a `MessageQueue`: one message, or several small ones with the same sender and key. */

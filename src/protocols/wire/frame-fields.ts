@@ -71,6 +71,9 @@ const FIELDS: Partial<Record<number, readonly Field[]>> = {
   [FrameId.RegionWritten]: [address],
   [FrameId.Claim]: [request, choice("claimed", ["no", "yes"])],
   [FrameId.Receipt]: [size("frames")],
+  [FrameId.Recall]: [channel],
+  [FrameId.CreditReturn]: [channel, size("bytes"), size("messages")],
+  [FrameId.Withdraw]: [request],
 };
 
 /** A frame's leading fields as `name=value`, as far as `head` holds them. */

@@ -44,6 +44,9 @@ export const FrameId = {
   RegionWritten: 75,
   Claim: 76,
   Receipt: 77,
+  Recall: 78,
+  CreditReturn: 79,
+  Withdraw: 80,
 } as const;
 
 export const FIRST_EXTENSION_ID = 64;
@@ -54,6 +57,12 @@ export const Feature = {
   Claims: 1,
   /** `Receipt`: so many frames have been handled. */
   Receipts: 2,
+  /** Credit starts small and grows on demand. `Recall` and `CreditReturn` take it back. */
+  Allowances: 4,
+  /** `Withdraw`: the sender has aborted a message that waited for its match. */
+  Withdrawals: 8,
+  /** Between threads, shared regions are listed once for all peers, and not lent to each. */
+  Catalogs: 16,
 } as const;
 export type Feature = (typeof Feature)[keyof typeof Feature];
 

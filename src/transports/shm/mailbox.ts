@@ -1,10 +1,10 @@
 import { BroadcastChannel, receiveMessageOnPort, type MessagePort } from "node:worker_threads";
-import type { SideChannel } from "../pipe.js";
+import type { Group } from "../pipe.js";
 
 /** A named channel that any thread of the process can open, and that can be read without waiting. */
-export class Mailbox implements SideChannel {
+export class Mailbox implements Group {
   private readonly channel: BroadcastChannel;
-  private onNote: ((note: unknown) => void) | undefined = undefined;
+  private readonly listeners: ((note: unknown) => void)[] = [];
   /** Notes that came before anyone listened. */
   private readonly early: unknown[] = [];
   private closed = false;
@@ -20,12 +20,12 @@ export class Mailbox implements SideChannel {
   }
 
   listen(onNote: (note: unknown) => void): void {
-    this.onNote = onNote;
-    for (const note of this.early.splice(0)) onNote(note);
+    this.listeners.push(onNote);
   }
 
   drain(): void {
     const port = this.channel as unknown as MessagePort;
+    if (this.early.length > 0) for (const note of this.early.splice(0)) this.deliver(note);
     for (let next; !this.closed && (next = receiveMessageOnPort(port));) this.deliver(next.message);
   }
 
@@ -35,7 +35,7 @@ export class Mailbox implements SideChannel {
   }
 
   private deliver(note: unknown): void {
-    if (this.onNote) this.onNote(note);
-    else this.early.push(note);
+    if (this.listeners.length === 0) this.early.push(note);
+    for (const listener of this.listeners) listener(note);
   }
 }

@@ -6,6 +6,8 @@ const WRITTEN = 0;
 const READ = WORDS_PER_LINE;
 const READER_ASLEEP = 2 * WORDS_PER_LINE;
 const WRITER_ASLEEP = 3 * WORDS_PER_LINE;
+/** How many of the two sides have closed. */
+const CLOSED_SIDES = WRITER_ASLEEP + 1;
 const HEADER_BYTES = 4 * WORDS_PER_LINE * 4;
 /** A writer never waits for more than a quarter of the ring, so holding this much back cannot stall it. */
 const LUMP_SHARE = 1 / 32;
@@ -30,19 +32,34 @@ class Ring {
     this.capacity = this.bytes.length;
   }
 
+  /** This side touches the ring no more. */
+  release(): void {
+    Atomics.add(this.words, CLOSED_SIDES, 1);
+  }
+
   /** Lowers the other side's flag, and gives whether it was up and so needs waking. */
   protected claimWake(flag: number): boolean {
     return Atomics.load(this.words, flag) === 1 && Atomics.exchange(this.words, flag, 0) === 1;
   }
 }
 
-/** `capacity` is a power of two. The counters start just short of their wrap, so it is never rare. */
+/** `capacity` is a power of two. */
 export function createRingMemory(capacity: number): SharedArrayBuffer {
-  const memory = new SharedArrayBuffer(HEADER_BYTES + capacity);
-  const words = new Int32Array(memory);
-  words[WRITTEN] = words[READ] = 2 ** 31 - capacity;
+  return resetRing(new SharedArrayBuffer(HEADER_BYTES + capacity));
+}
+
+/** The counters start just short of their wrap, so it is never rare. */
+export function resetRing(memory: SharedArrayBuffer): SharedArrayBuffer {
+  const words = new Int32Array(memory, 0, HEADER_BYTES / 4).fill(0);
+  words[WRITTEN] = words[READ] = 2 ** 31 - (memory.byteLength - HEADER_BYTES);
   words[READER_ASLEEP] = 1;
   return memory;
+}
+
+/** Whether it has this capacity, and both sides have released it. */
+export function isRingFree(memory: SharedArrayBuffer, capacity: number): boolean {
+  if (memory.byteLength !== HEADER_BYTES + capacity) return false;
+  return Atomics.load(new Int32Array(memory), CLOSED_SIDES) === 2;
 }
 
 export class RingWriter extends Ring {

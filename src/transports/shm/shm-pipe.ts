@@ -1,10 +1,11 @@
 import type { Socket } from "node:net";
 import { ignore } from "../../base/errors.js";
+import { afterwards } from "../../base/operation.js";
 import type { Scheduler } from "../../base/scheduler.js";
 import { writeInTurn, type Pipe, type PipeReceiver } from "../pipe.js";
 import type { Pollable, Poller } from "../polling.js";
-import { Mailbox } from "./mailbox.js";
 import { RingReader, RingWriter } from "./ring.js";
+import { ShmSideChannel } from "./side-channel.js";
 
 export interface ShmEnvironment {
   readonly loop: Scheduler & Poller;
@@ -30,7 +31,7 @@ export class ShmPipe implements Pipe, Pollable {
   readonly grantsMemory = true;
   readonly costly = false;
   readonly spinUs: number;
-  readonly sideChannel: Mailbox;
+  readonly sideChannel: ShmSideChannel;
   private readonly loop: Scheduler & Poller;
   private readonly input: RingReader;
   private readonly output: RingWriter;
@@ -40,6 +41,7 @@ export class ShmPipe implements Pipe, Pollable {
   private paused = false;
   private awaitsRoom = false;
   private peerGone = false;
+  private closed = false;
 
   constructor(
     private readonly doorbell: Socket,
@@ -52,7 +54,7 @@ export class ShmPipe implements Pipe, Pollable {
     this.input = new RingReader(rings.input);
     this.output = new RingWriter(rings.output);
     this.strideBytes = Math.min(MAX_STRIDE_BYTES, this.output.capacity / 4);
-    this.sideChannel = new Mailbox(name);
+    this.sideChannel = new ShmSideChannel(name, doorbell, loop);
     doorbell.on("data", () => this.wake());
     doorbell.on("error", ignore);
     doorbell.on("close", () => {
@@ -68,6 +70,7 @@ export class ShmPipe implements Pipe, Pollable {
   }
 
   attach(receiver: PipeReceiver): void {
+    if (this.closed) return;
     this.receiver = receiver;
     this.wake();
   }
@@ -75,7 +78,7 @@ export class ShmPipe implements Pipe, Pollable {
   write(bytes: Uint8Array, start: number, end: number): number {
     const { output } = this;
     let position = start;
-    while (position < end) {
+    while (position < end && !this.closed) {
       const length = output.put(bytes, position, Math.min(end, position + this.strideBytes));
       if (length === 0) break;
       position += length;
@@ -96,10 +99,16 @@ export class ShmPipe implements Pipe, Pollable {
   }
 
   close(): void {
+    if (this.closed) return;
+    this.closed = true;
+    // The read that has led here, if one has, still uses the ring.
+    afterwards(() => {
+      this.input.release();
+      this.output.release();
+    });
     this.receiver = undefined;
     this.loop.forget(this);
     this.sideChannel.close();
-    this.doorbell.destroy();
   }
 
   poll(): boolean {
@@ -123,6 +132,7 @@ export class ShmPipe implements Pipe, Pollable {
   }
 
   sleep(): boolean {
+    if (this.closed) return true;
     return (
       !this.peerGone &&
       (!this.reading || this.input.sleep()) &&

@@ -9,7 +9,7 @@ import { socketError } from "../socket-error.js";
 import type { Shortcut, TransportKind } from "../transport.js";
 import { Mailbox } from "./mailbox.js";
 import { isSameProcess, processLocator } from "./process-identity.js";
-import { createRingMemory } from "./ring.js";
+import { returnRing, takeRing } from "./ring-pool.js";
 import { ShmPipe, type ShmEnvironment } from "./shm-pipe.js";
 
 interface ShmSetup extends ShmEnvironment {
@@ -89,8 +89,8 @@ class ShmShortcut implements Shortcut {
     const { ringBytes } = this.setup.shm;
     const invitation: Invitation = {
       secret: randomUUID(),
-      toAcceptor: createRingMemory(ringBytes),
-      toDialler: createRingMemory(ringBytes),
+      toAcceptor: takeRing(ringBytes),
+      toDialler: takeRing(ringBytes),
     };
     const pipe = new ShmPipe(
       socket,
@@ -98,6 +98,7 @@ class ShmShortcut implements Shortcut {
       { input: invitation.toDialler, output: invitation.toAcceptor },
       this.setup,
     );
+    socket.once("close", () => [invitation.toAcceptor, invitation.toDialler].forEach(returnRing));
     const mailbox = new Mailbox(nameOf(uuid));
     mailbox.post(invitation);
     mailbox.close();

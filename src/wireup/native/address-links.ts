@@ -99,6 +99,8 @@ export class AddressLinks implements AddressLinkHost {
     const opening = type === WireupType.Request && destinationId === 0;
     const known = opening ? this.partnerFor(message) : named;
     if (!known && !opening) return;
+    const refusal = known || source.anonymous || here.closed ? undefined : here.refusal();
+    if (refusal) throw refusal;
     const link = known ?? (source.anonymous ? source : this.create(""));
     this.bind(lane, source, link);
     try {

@@ -154,7 +154,8 @@ export class AmTraffic implements Traffic {
         if (error.code === "UCS_ERR_MESSAGE_TRUNCATED")
           return error.length === length && room! < length;
         message.cut = true;
-        return message.shipment.from.mayFail();
+        const { call, from } = message.shipment;
+        return from.mayFail() || (error.code === "UCS_ERR_CANCELED" && call.state === "aborted");
       },
     });
   }

@@ -147,8 +147,8 @@ export class Connector {
         side.ended = true;
         side.broken ||= error !== undefined;
         ledger.note(`${name} ended: ${error?.message ?? "cleanly"}`);
-        ledger.check(!connection.intact, `${name} ended for no reason: ${error?.message}`);
         if (error) ledger.checkError(name, error);
+        ledger.check(!connection.intact, `${name} ended for no reason: ${error?.message}`);
       },
     });
   }

@@ -38,6 +38,8 @@ export class Ledger {
   readonly aborts: Aborts;
   /** Each knows errors that would be never due, but for something that the run has done. */
   readonly excuses: ((error: UcxError) => boolean)[] = [];
+  /** Sees every error before it is judged. */
+  onError: (error: UcxError) => void = () => undefined;
   private depth = 0;
   private readonly pending = new Map<Call, CallPlan<never>["mayWait"]>();
 
@@ -68,6 +70,7 @@ export class Ledger {
   }
 
   checkError(name: string, error: unknown): error is UcxError {
+    if (error instanceof UcxError) this.onError(error);
     const proper =
       error instanceof UcxError &&
       (!NEVER_DUE.test(error.message) || this.excuses.some((excuse) => excuse(error)));

@@ -187,7 +187,7 @@ class Scenario {
       requests: peers.requests.size,
       fragments: tables.fragments.size,
       peers: peers.all().length,
-      regions: rma.regions.size,
+      regions: rma.regions.all.size,
       expectedLanes: worker.parts.wireup.here.expected.size,
       operations: worker.stats().pending.length,
     });

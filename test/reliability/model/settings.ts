@@ -30,6 +30,7 @@ function randomWorkerOptions(random: Random, unit: number): WorkerOptions {
       maxStreamBacklogBytes: limit(4 * unit),
       maxAmBacklogBytes: limit(8 * unit),
       maxSendQueueBytes: limit(4 * unit),
+      maxWorkerBytes: random.chance(0.2) ? random.between(16, 64) * 1024 + 8 * unit : undefined,
     },
   };
 }

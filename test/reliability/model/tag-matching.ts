@@ -180,7 +180,11 @@ export class TagMatching {
         next.until > first.since &&
         matches(next, early),
     );
-    return !heldByHandler && !heldByLoop;
+    // A receive whose message is withdrawn waits again, and has missed what went by meanwhile.
+    const wasBusy = this.messages.some(
+      (each) => each.shipment.call.state === "aborted" && !each.taker && matches(first, each),
+    );
+    return !heldByHandler && !heldByLoop && !(wasBusy && first.call);
   }
 }
 

@@ -70,6 +70,9 @@ export class TagTraffic implements Traffic {
     };
     for (const stop of this.stops.get(party)?.splice(0) ?? []) stop();
     again();
+    // A receive may wait for an aborted send whose native sender has paused us. Only another frees that.
+    if (!party.roomy)
+      for (const ms of [1000, 2000, 3000]) this.world.simulation.clock.after(ms, again);
   }
 
   verify(): void {
@@ -183,8 +186,10 @@ export class TagTraffic implements Traffic {
         matching.onMessage(name, taker, message, buffer);
         then?.();
       },
-      mayFail: ({ length }) => {
+      mayFail: ({ length, message }) => {
         then?.();
+        // A probed message is that very one, and its sender can withdraw it.
+        if (by === "tagProbe" && message.endsWith("the sender aborted the message")) return true;
         if (length === undefined) return side ? side.mayFail() : !party.undisturbed;
         matching.take(name, taker, length);
         return length > Math.min(room ?? Infinity, party.settings.limits.maxMessageBytes);

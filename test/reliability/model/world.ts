@@ -28,7 +28,11 @@ export class Party {
   /** Its limits are beyond a run's reach, so no tag or active message to it waits for credit. */
   get roomy(): boolean {
     const { maxUnexpectedBytes, maxAmBacklogBytes, maxUnexpectedMessages } = this.settings.limits;
-    return Math.min(maxUnexpectedBytes, maxAmBacklogBytes) > 2 ** 24 && maxUnexpectedMessages > 999;
+    const { maxWorkerBytes } = this.settings.limits;
+    return (
+      Math.min(maxUnexpectedBytes, maxAmBacklogBytes, maxWorkerBytes) > 2 ** 24 &&
+      maxUnexpectedMessages > 999
+    );
   }
 
   /**
@@ -184,6 +188,12 @@ export class World {
     readonly unit: number,
   ) {
     this.random = simulation.random;
+    // A worker that is out of memory may refuse a peer, or have no room for an aborted send's copy.
+    ledger.onError = ({ message }) => {
+      if (!/left no room|departed peers are over/.test(message)) return;
+      for (const { connection, party } of this.sides)
+        if (party.settings.limits.maxWorkerBytes < 2 ** 24) connection.harms++;
+    };
   }
 
   get sides(): Side[] {

@@ -1,30 +1,65 @@
 import { UcxError } from "../../../src/base/errors.js";
-import type { Pipe, SideChannel } from "../../../src/transports/pipe.js";
+import type { Group, Pipe, SideChannel } from "../../../src/transports/pipe.js";
 import type { Shortcut } from "../../../src/transports/transport.js";
 import type { SimulatedNetwork } from "./network.js";
 import type { Thread } from "./thread.js";
 
 const NO_ADDRESS = { host: "memory", port: 0 };
 
-class Mailbox implements SideChannel {
-  other: Mailbox = this;
+/** `members` are those who hear what it posts. */
+class Mailbox implements Group {
   private readonly notes: object[] = [];
-  private onNote: ((note: unknown) => void) | undefined = undefined;
+  private readonly listeners: ((note: unknown) => void)[] = [];
 
-  constructor(private readonly thread: Thread) {}
+  constructor(
+    protected readonly thread: Thread,
+    private readonly members: Set<Mailbox>,
+  ) {
+    members.add(this);
+  }
 
   post(note: object): void {
-    const { other } = this;
-    other.notes.push(note);
-    other.thread.post(0.1, () => other.drain());
+    for (const other of this.members) {
+      if (other === this) continue;
+      other.notes.push(note);
+      other.thread.post(0.1, () => other.drain());
+    }
   }
 
   listen(onNote: (note: unknown) => void): void {
-    this.onNote = onNote;
+    this.listeners.push(onNote);
   }
 
   drain(): void {
-    if (this.onNote) this.notes.splice(0).forEach(this.onNote);
+    for (let note; this.listeners.length > 0 && (note = this.notes.shift());)
+      for (const listener of this.listeners) listener(note);
+  }
+
+  close(): void {
+    this.members.delete(this);
+    this.listeners.length = 0;
+  }
+}
+
+const groupsByNetwork = new WeakMap<SimulatedNetwork, Map<string, Set<Mailbox>>>();
+
+class SimulatedSideChannel extends Mailbox implements SideChannel {
+  constructor(
+    thread: Thread,
+    members: Set<Mailbox>,
+    private readonly network: SimulatedNetwork,
+  ) {
+    super(thread, members);
+  }
+
+  join(name: string): Group {
+    const groups = groupsByNetwork.get(this.network) ?? new Map();
+    groupsByNetwork.set(this.network, groups.set(name, groups.get(name) ?? new Set()));
+    return new Mailbox(this.thread, groups.get(name));
+  }
+
+  awaitPeer(): Promise<void> {
+    throw new Error("Simulated threads take turns, so none is ever found in an access.");
   }
 }
 
@@ -60,8 +95,10 @@ export class SimulatedSharedMemory implements Shortcut {
       { thread: this.thread, address: NO_ADDRESS },
       { thread: target.thread, address: NO_ADDRESS },
     );
-    const [ours, theirs] = [new Mailbox(this.thread), new Mailbox(target.thread)];
-    [ours.other, theirs.other] = [theirs, ours];
+    const ends = new Set<Mailbox>();
+    const [ours, theirs] = [this, target].map(
+      ({ thread }) => new SimulatedSideChannel(thread, ends, this.network),
+    );
     const traits = { transport: "shm", device: "memory", detectsDeath: true };
     Object.assign(client, traits, { sideChannel: ours });
     Object.assign(server, traits, { sideChannel: theirs });
