@@ -1,6 +1,7 @@
 // A native peer knows no flow control above TCP, in either direction.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
+import { startServer } from "../../memory/flooded-server.js";
 import { PLAIN_AM_ID } from "../peer/commands.js";
 import { connectToPeer, localWorker } from "../peer/local.js";
 import { checkPattern, pattern } from "../peer/pattern.js";
@@ -48,6 +49,32 @@ describeEachUcx("a flood", (ucx) => {
       checkPattern(data, seed);
     }
     expect((await sending).filter(({ status }) => status === "rejected")).toEqual([]);
+  });
+
+  test("on a hundred endpoints leaves a server in a small heap alive and serving", async () => {
+    const sizes = Array.from({ length: 600 }, (_, at) =>
+      at % 40 === 7 ? 200_000 : (at % 2) * 100,
+    );
+    const { target, visit } = await startServer("tcp", 100 * sizes.length);
+    const native = startNativePeer(ucx, { settings: { UCX_RNDV_THRESH: "inf" } });
+    const eps = [];
+    while (eps.length < 100) {
+      const { ep } = await native.call("connect", {
+        ...target,
+        host: native.ip,
+        errorMode: "peer",
+      });
+      await native.call("flush", { ep });
+      eps.push(ep);
+    }
+    let sent = 0;
+    for (const [tag, size] of sizes.entries())
+      for (const ep of eps)
+        void native.call("tagSend", { ep, tag: BigInt(tag), size, seed: 1 }).then(() => sent++);
+    await plateau(() => sent);
+    const { read } = await visit();
+    const bytes = 100 * sizes.reduce((sum, size) => sum + size);
+    expect(await read()).toEqual({ bytes, outOfOrder: 0, senders: 100 });
   });
 
   test("that strands a posted receive is reported, and the paused sender's death is noticed", async () => {
