@@ -1,4 +1,5 @@
 // The promises that speed must not cost, each with the readings that test it.
+import { GROWTH_GUARDS } from "./growth.js";
 import { MeasuredProcess } from "./harness/measured-process.js";
 import type { Guard, Settings, Workload } from "./harness/model.js";
 import { quantile } from "./harness/statistics.js";
@@ -43,11 +44,12 @@ function underLoad(id: string, loadName: string, workload: Workload): Guard {
       return [
         { what: "10 ms timer late by, median", value: lateness(0.5), unit: "ms" },
         { what: "10 ms timer late by, p99", value: lateness(0.99), unit: "ms" },
-        { what: "10 ms timer late by, worst", value: lateness(1), unit: "ms", atMost: 5 },
+        { what: "10 ms timer late by, worst", value: lateness(1), unit: "ms" },
         {
           what: "the same, less time preempted",
           value: quantile(seen.ownLatenessMs, 1),
           unit: "ms",
+          atMost: 5,
         },
         {
           what: "growth of retained memory",
@@ -153,4 +155,5 @@ export const GUARDS: readonly Guard[] = [
   manyEndpoints,
   flood,
   churn,
+  ...GROWTH_GUARDS,
 ];

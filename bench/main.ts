@@ -1,4 +1,4 @@
-// npm run bench: ucxjs beside its rivals. A failed run exits 1; a missed target is only reported.
+// npm run bench: ucxjs beside its rivals. A failed run or a missed guard exits with 1.
 import { readFile, writeFile } from "node:fs/promises";
 import { RELEASE_COMMIT } from "../test/release/build.js";
 import { GUARDS } from "./guards.js";
@@ -7,10 +7,12 @@ import { measureGuard, measureRow } from "./harness/measure.js";
 import type { GuardResult, Report, RowResult, Settings } from "./harness/model.js";
 import { compareBuilds, pairWithRelease, releasedDist } from "./harness/release.js";
 import { type Plan, select } from "./harness/selection.js";
+import { failedIds } from "./harness/targets.js";
 import { parseOptions, USAGE } from "./options.js";
 import { writeDocs } from "./report/docs.js";
 import {
   failureList,
+  growthTable,
   guardsTable,
   paragraphs,
   releaseTable,
@@ -87,13 +89,13 @@ if (options.help) {
   const report: Report = options.from
     ? JSON.parse(await readFile(options.from, "utf8"))
     : await (options.againstRelease ? runAgainstRelease : run)(options.plan, options.settings);
-  print(targetsTable(report.rows), guardsTable(report.guards));
+  print(targetsTable(report.rows), guardsTable(report.guards), growthTable(report.guards));
   if (report.release) print(releaseTable(report.release.comparisons));
   if (options.json) await writeFile(options.json, `${JSON.stringify(report, null, 2)}\n`);
 
-  const failed = [...report.rows, ...report.guards].filter(({ failures }) => failures.length > 0);
+  const failed = failedIds(report);
   if (failed.length > 0) {
-    console.error(`Failed: ${failed.map(({ id }) => id).join(", ")}.`);
+    console.error(`Failed or missed: ${failed.join(", ")}.`);
     process.exitCode = 1;
   }
   if (options.writeDocs && isWhole(report)) {

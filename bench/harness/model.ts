@@ -141,6 +141,8 @@ export interface Reading {
   what: string;
   value: number;
   unit: string;
+  /** Puts it in this column of the growth table. */
+  column?: string;
   /** Absent where the value only informs. */
   atMost?: number;
 }

@@ -1,4 +1,4 @@
-import type { Reading, Standing, Target, Unit, Verdict } from "./model.js";
+import type { Reading, Report, Standing, Target, Unit, Verdict } from "./model.js";
 import { lowerIsBetter } from "./statistics.js";
 
 /** Undefined when the subject, or everyone it is compared with, was not measured. */
@@ -35,4 +35,11 @@ export function judge(
 export function judgeReading({ value, atMost }: Reading): "met" | "missed" | undefined {
   if (atMost === undefined) return undefined;
   return value <= atMost ? "met" : "missed";
+}
+
+/** What makes the benchmark exit with 1: whatever could not run, and each guard that was missed. */
+export function failedIds({ rows, guards }: Pick<Report, "rows" | "guards">): string[] {
+  const missed = guards.filter(({ readings }) => readings.map(judgeReading).includes("missed"));
+  const failed = [...rows, ...guards].filter(({ failures }) => failures.length > 0);
+  return [...new Set([...failed, ...missed].map(({ id }) => id))];
 }

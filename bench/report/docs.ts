@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { format, resolveConfig } from "prettier";
 import type { Report } from "../harness/model.js";
 import { drawChart } from "./chart.js";
-import { guardsTable, paragraphs, standingsTable, targetsTable } from "./tables.js";
+import { growthTable, guardsTable, paragraphs, standingsTable, targetsTable } from "./tables.js";
 
 const PAGE = fileURLToPath(new URL("../../docs/performance.md", import.meta.url));
 const CHART = new URL("../../docs/performance.svg", import.meta.url);
@@ -38,6 +38,8 @@ function figures({ date, machine, versions, settings, rows, guards }: Report): s
       targetsTable(rows),
       "### Guards",
       guardsTable(guards),
+      "### Growth",
+      growthTable(guards),
     ) + rows.map((row) => paragraphs(`### ${row.title}`, standingsTable(row))).join("")
   );
 }

@@ -3,6 +3,7 @@ import type {
   Comparison,
   Failure,
   GuardResult,
+  Reading,
   RowResult,
   Standing,
   Verdict,
@@ -95,7 +96,8 @@ export function releaseTable(comparisons: readonly Comparison[]): string {
 }
 
 export function guardsTable(guards: readonly GuardResult[]): string {
-  const lines = guards.flatMap(({ title, readings }) =>
+  const plain = guards.filter(({ readings }) => readings[0]?.column === undefined);
+  const lines = plain.flatMap(({ title, readings }) =>
     readings.map((reading, index) => [
       index === 0 ? title : "",
       reading.unit ? `${reading.what}, ${reading.unit}` : reading.what,
@@ -106,6 +108,23 @@ export function guardsTable(guards: readonly GuardResult[]): string {
   );
   const headings = ["Guard", "Reading", "Measured:", "At most:", "Verdict"];
   return lines.length > 0 ? table(headings, lines) : "";
+}
+
+export function growthTable(guards: readonly GuardResult[]): string {
+  const rows = guards.filter(({ readings }) => readings[0]?.column !== undefined);
+  const columns = [...new Set(rows[0]?.readings.map(({ column }) => column))];
+  const show = (reading: Reading) =>
+    `${formatNumber(reading.value)} ${reading.unit}${judgeReading(reading) === "missed" ? " MISSED" : ""}`;
+  const lines = rows.map(({ title, readings }) => [
+    title,
+    ...columns.map((name) =>
+      readings
+        .filter(({ column }) => column === name)
+        .map(show)
+        .join(", "),
+    ),
+  ]);
+  return lines.length > 0 ? table(["Call", ...columns.map((name) => `${name}:`)], lines) : "";
 }
 
 export function failureList(failures: readonly Failure[]): string {

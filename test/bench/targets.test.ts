@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import type { Bound, Unit } from "../../bench/harness/model.js";
-import { judge, judgeReading } from "../../bench/harness/targets.js";
+import { failedIds, judge, judgeReading } from "../../bench/harness/targets.js";
 import { ROWS } from "../../bench/rows.js";
 
 const native = (factor: number): Bound => ({ factor, of: ["old", "new"], label: "native" });
@@ -71,4 +71,10 @@ it.each(ROWS)("the targets of $id name only its own contestants", ({ contestants
   const named = targets.flatMap(({ subject, bounds }) => [subject, ...bounds.flatMap((b) => b.of)]);
   expect(named).not.toEqual([]);
   expect(contestants.map(({ name }) => name)).toEqual(expect.arrayContaining(named));
+});
+
+it("fails a run for a missed guard, but not for a missed target", () => {
+  const guard = (id, value) => ({ id, failures: [], readings: [{ value, atMost: 50 }] });
+  const rows = [{ id: "slow", failures: [], verdicts: [{ status: "missed" }] }];
+  expect(failedIds({ rows, guards: [guard("kept", 50), guard("missed", 51)] })).toEqual(["missed"]);
 });
