@@ -12,6 +12,8 @@ export interface TurnTask {
  */
 export interface Scheduler extends Budget {
   readonly ready: ReadyQueue;
+  /** As of the last `overdue`: the budget is spent twice over, so even what is costly to stop must. */
+  readonly exhausted: boolean;
   /** Milliseconds on a clock that never goes back. */
   now(): number;
   /** A timer that keeps the thread alive. `Infinity` never fires. */

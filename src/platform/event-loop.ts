@@ -19,6 +19,11 @@ export abstract class EventLoop implements Scheduler {
   private sliceEnd = 0;
   private work = 0;
   private late = false;
+  private veryLate = false;
+
+  get exhausted(): boolean {
+    return this.veryLate;
+  }
 
   now(): number {
     return performance.now();
@@ -53,6 +58,7 @@ export abstract class EventLoop implements Scheduler {
 
   protected isLateAt(now: number): boolean {
     void this.nextTurn();
+    this.veryLate = now > this.sliceEnd + SLICE_MS;
     return (this.late = now > this.sliceEnd);
   }
 
@@ -97,7 +103,7 @@ export abstract class EventLoop implements Scheduler {
     return new Promise((resolve) => {
       this.afterIo(() => {
         this.loopTurn = undefined;
-        this.late = false;
+        this.late = this.veryLate = false;
         resolve();
       });
     });

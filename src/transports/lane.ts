@@ -262,7 +262,9 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     this.framesIn++;
     if (owner.tracesFrames) this.traceReceived(id, frame);
     owner.onFrame(id, frame, this);
-    return !this.scheduler.overdue(0) && (this.pauses === 0 || !this.heldBack);
+    // To stop inside a read means copying the rest of it.
+    const stops = this.scheduler.overdue(0) && this.scheduler.exhausted;
+    return !stops && (this.pauses === 0 || !this.heldBack);
   }
 
   onData(bytes: Uint8Array, view: DataView, start: number, end: number): void {

@@ -67,6 +67,7 @@ export class TagMessages implements TagPresenter<TagMessage> {
 
   /** V8 need not look for a `then` on an object that it has seen being made. */
   resolved(tag: U64, data: Uint8Array, from: Peer): Promise<TagMessage> {
-    return Promise.resolve(this.present(tag, data, from));
+    const endpoint = this.senders.senderOf(from);
+    return Promise.resolve({ tag: toBigInt(tag), data, length: data.length, endpoint });
   }
 }

@@ -58,11 +58,11 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   readonly key: U64;
   readonly header: Uint8Array;
   readonly length: number;
+  readonly senderRequest: U64;
   readonly assembly: Assembly;
   /** Whether it was announced in time for a close to wait for it. */
   readonly timely: boolean;
   private readonly manner: Envelope["manner"];
-  private readonly senderRequest: U64;
   private readonly backlog: Backlog;
   /** "fetched": it is matched and its data comes, but the program has yet to take it. */
   private stage: "unmatched" | "fetched" | "taken" = "unmatched";

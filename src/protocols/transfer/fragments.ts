@@ -55,22 +55,27 @@ class EarlyFragments implements Pending {
 
 /** Eager messages whose fragments are still arriving, by the id that ties those together. */
 export class Fragments {
+  /** Mostly one is open at a time. It stays out of the map, whose entries are dear to remove. */
+  private latest: Fragmented | undefined = undefined;
+  private latestId = 0;
   private readonly messages = new Map<number, Fragmented>();
   private readonly early = new Map<number, EarlyFragments>();
 
   get size(): number {
-    return this.messages.size + this.early.size;
+    return this.all().length;
   }
 
   /** Refuses a first frame before it can be matched to a receive. */
   checkFirst(id: number, total: number, frame: Reader): void {
     if (frame.remaining > total)
       throw malformed(`a first fragment of ${frame.remaining} bytes in a message of ${total}`);
-    if (this.messages.has(id)) throw malformed("two unfinished messages have the same id");
+    if (this.find(id)) throw malformed("two unfinished messages have the same id");
   }
 
   open(id: number, message: Fragmented): void {
-    this.messages.set(id, message);
+    if (this.latest) this.messages.set(this.latestId, this.latest);
+    this.latest = message;
+    this.latestId = id;
   }
 
   /** Gives an open message those of its fragments that have overtaken its first. */
@@ -80,12 +85,13 @@ export class Fragments {
   }
 
   close(id: number): void {
-    this.messages.delete(id);
+    if (this.latest && id === this.latestId) this.latest = undefined;
+    else this.messages.delete(id);
   }
 
   /** Takes the rest of `frame` as a later fragment. */
   add(source: Peer, backlog: Backlog, id: number, offset: number, frame: Reader): void {
-    const message = this.messages.get(id);
+    const message = this.find(id);
     if (message && source.speaksFor(message.peer)) {
       message.addFragment(offset, frame.bytes, frame.position, frame.end);
       return;
@@ -99,6 +105,15 @@ export class Fragments {
 
   /** Whether a message from `peer` is half-way. */
   awaits(peer: Peer): boolean {
-    return [...this.messages.values(), ...this.early.values()].some((entry) => entry.peer === peer);
+    return this.all().some((entry) => entry.peer === peer);
+  }
+
+  private find(id: number): Fragmented | undefined {
+    return (id === this.latestId ? this.latest : undefined) ?? this.messages.get(id);
+  }
+
+  private all(): { readonly peer: Peer }[] {
+    const { latest, messages, early } = this;
+    return [...(latest ? [latest] : []), ...messages.values(), ...early.values()];
   }
 }

@@ -131,7 +131,8 @@ export class MessageQueue implements ArrivalOwner {
 
   /** Consumes the first message of a run, and gives its data. It fits `into`. */
   takeRow(run: Run<Arrival>, into: Uint8Array | undefined): Uint8Array {
-    const data = this.shift(run, into);
+    const data = run.shift(into);
+    if (run.isEmpty || run.chunk !== this.reading) this.afterShift(run);
     run.backlog.remove(run.headerLength + data.length, 1);
     return data;
   }
@@ -146,7 +147,8 @@ export class MessageQueue implements ArrivalOwner {
     const header = entry.copyHeader();
     const envelope = { key, header, length, manner: "eager", senderRequest: 0 } as const;
     const arrival = new Arrival(this, peer, order, envelope);
-    arrival.adopt(this.shift(entry, undefined));
+    arrival.adopt(entry.shift(undefined));
+    this.afterShift(entry);
     return arrival;
   }
 
@@ -218,17 +220,11 @@ export class MessageQueue implements ArrivalOwner {
     return this.open;
   }
 
-  private shift(run: Run<Arrival>, into: Uint8Array | undefined): Uint8Array {
-    const data = run.shift(into);
-    if (run.chunk !== this.reading) this.readFrom(run.chunk);
-    if (run.isEmpty) this.removeRun(run);
-    return data;
-  }
-
-  private readFrom(chunk: Chunk): void {
+  private afterShift(run: Run<Arrival>): void {
     const { reading } = this;
-    this.reading = chunk;
-    if (reading) this.compact(reading);
+    this.reading = run.chunk;
+    if (reading && reading !== run.chunk) this.compact(reading);
+    if (run.isEmpty) this.removeRun(run);
   }
 
   private removeRun(run: Run<Arrival>): void {

@@ -16,19 +16,24 @@ export const MAX_ROW_BYTES = 0xffff;
 const CHUNK_BYTES = 256 * 1024;
 /** Less than the longest row leaves of a full chunk, so that one of those is never compacted. */
 const MIN_LIVE_SHARE = 0.7;
-const MAX_SPARE_CHUNKS = 3;
+const MAX_SPARE_CHUNKS = 256;
 
-/** Shared by the queues of a thread, so that an empty queue holds no memory. */
-const spareChunks: Chunk[] = [];
+/** Shared by the queues of a thread, and the collector's to take. Fresh memory costs more than its copy. */
+const spareChunks: WeakRef<Chunk>[] = [];
 
 export class Chunk {
   readonly bytes: Uint8Array;
   readonly view: DataView;
   private used = 0;
   private live = 0;
+  private weak: WeakRef<Chunk> | undefined = undefined;
 
   static borrow(): Chunk {
-    return spareChunks.pop() ?? new Chunk(CHUNK_BYTES);
+    for (let spare; (spare = spareChunks.pop());) {
+      const chunk = spare.deref();
+      if (chunk) return chunk;
+    }
+    return new Chunk(CHUNK_BYTES);
   }
 
   constructor(length: number) {
@@ -83,7 +88,7 @@ export class Chunk {
     invariant?.(this.live === 0, "a chunk is recycled with rows in it");
     this.used = 0;
     if (this.bytes.length === CHUNK_BYTES && spareChunks.length < MAX_SPARE_CHUNKS)
-      spareChunks.push(this);
+      spareChunks.push((this.weak ??= new WeakRef(this)));
   }
 }
 

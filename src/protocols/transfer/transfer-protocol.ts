@@ -59,7 +59,12 @@ export class TransferProtocol implements Protocol {
       send?.onClaim(claimed);
     },
 
-    [FrameId.Withdraw]: (source, frame) => this.tables.withdraw(source, frame.u64()),
+    [FrameId.Withdraw]: (source, frame) =>
+      this.tables.withdraw(source, frame.u64(), () =>
+        source.ledger
+          .operations()
+          .filter((each): each is Arrival => each instanceof Arrival && each.senderRequest !== 0),
+      ),
 
     [FrameId.RendezvousWritten](source, frame) {
       source.host.requests.find(frame.u64(), source, Arrival)?.onWritten();

@@ -73,6 +73,8 @@ export class Thread implements Scheduler {
     }));
   }
 
+  readonly exhausted = true;
+
   overdue(): boolean {
     if (++this.work < this.operationsPerSlice) return false;
     void this.nextTurn();
