@@ -7,13 +7,15 @@ const COUNT = 10_000;
 const ENDINGS = { alone: "Alone", flush: "With flush", abort: "With abort", close: "With close" };
 const MOST_GROWTH = 15;
 const MOST_STALL_MS = 50;
+/** Or the small pile would die young and cost the collector nothing, which is no fault of the large. */
+const SMALL_NURSERY = "--max-semi-space-size=1";
 
 function growthOf(pile: string): Guard {
   return {
     id: `guard-growth-${pile.replace(/\W+/g, "-")}`,
     title: pile,
     async read({ nodeFlags }) {
-      const measured = new MeasuredProcess("guards/growth", nodeFlags);
+      const measured = new MeasuredProcess("guards/growth", [SMALL_NURSERY, ...nodeFlags]);
       const readings: Reading[] = [];
       for (const [ending, column] of Object.entries(ENDINGS)) {
         type Seen = { growth: number; stallMs: number };

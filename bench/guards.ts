@@ -113,12 +113,12 @@ const flood: Guard = {
     const options = { totalBytes: 1024 * MiB, maxUnexpectedBytes: limitMiB * MiB };
     const seen = await observe<Seen>("flood", "measure", options, settings);
     return [
-      // The limit is on messages. The lane's own pooled buffers are counted here too.
+      // The limit is on payload. The rows' headers, their chunks' ends and the lane count here too.
       {
-        what: "buffers held (limit 64, plus 1 for the lane)",
+        what: "buffers held (limit 64)",
         value: seen.heldBuffers / MiB,
         unit: "MiB",
-        atMost: limitMiB + 1,
+        atMost: limitMiB + 2,
       },
       { what: "buffers and bookkeeping held", value: seen.heldTotal / MiB, unit: "MiB" },
       { what: "then read changed or out of order", value: seen.damaged, unit: "", atMost: 0 },

@@ -55,6 +55,11 @@ export class List<T extends Linked<T>> {
     (item as Links<T>).previous = (item as Links<T>).next = undefined;
   }
 
+  /** The list must not change meanwhile. */
+  *[Symbol.iterator](): Iterator<T> {
+    for (let item = this.head; item; item = item.next) yield item;
+  }
+
   toArray(): T[] {
     const items = [];
     for (let item = this.head; item; item = item.next) items.push(item);

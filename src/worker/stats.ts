@@ -48,7 +48,7 @@ function snapshot(traffic: Traffic, backlogs: Backlogs, peers: readonly Peer[]):
     streamBacklogBytes: sum(backlogs(Channel.Stream), "bytes"),
     amBacklogBytes: sum(backlogs(Channel.Am), "bytes"),
     sendQueueBytes: sum(lanes, "queuedBytes"),
-    pending: peers.flatMap((peer) => peer.describePending()),
+    pending: peers.flatMap((peer) => [...peer.describePending()]),
   };
 }
 

@@ -318,11 +318,9 @@ export class Ledger {
     );
   }
 
-  describe(): PendingOperation[] {
-    return [
-      ...this.flushes.toArray().map(() => FLUSH),
-      ...this.operations().map((operation) => operation.describe()),
-    ];
+  *describe(): Iterable<PendingOperation> {
+    for (let flush = this.flushes.first; flush; flush = flush.next) yield FLUSH;
+    for (const list of this.entries) for (const { operation } of list) yield operation.describe();
   }
 
   private probeForProgress(lane: Lane): void {

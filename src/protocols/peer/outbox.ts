@@ -219,14 +219,11 @@ export class Outbox {
     return METERED_CHANNELS.filter((channel) => this.firstOn(channel)?.obstacle() === "credit");
   }
 
-  describe(lane: Lane | undefined): PendingOperation[] {
-    return this.queues.flatMap((queue) => {
+  *describe(lane: Lane | undefined): Iterable<PendingOperation> {
+    for (const queue of this.queues) {
       const obstacle = lane ? (queue.first?.obstacle() ?? "earlier operations") : "wireup";
       const waitingFor = lane?.blocked ? "room in the transport" : WAITING_FOR[obstacle];
-      return queue
-        .toArray()
-        .filter((send) => send.listed)
-        .map((send) => ({ ...send.describe(), waitingFor }));
-    });
+      for (const send of queue) if (send.listed) yield { ...send.describe(), waitingFor };
+    }
   }
 }

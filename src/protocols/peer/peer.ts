@@ -39,7 +39,7 @@ export interface Protocol {
   /** The peer has ended, and its sends and incoming messages are settled. */
   onEnd?(peer: Peer, reason: UcxError): Steps | undefined;
   /** The program's calls that wait for this peer to send something. */
-  pending?(peer: Peer): PendingOperation[];
+  pending?(peer: Peer): Iterable<PendingOperation>;
   /** What of the program's waits for something that would come on this channel, or on any. */
   stranded?(peer: Peer, channel: MeteredChannel | undefined): Stranded | undefined;
   /** Lets go of what an ended peer has left unread, in steps. */
@@ -228,12 +228,14 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     return peer && this.speaksFor(peer) ? peer : undefined;
   }
 
-  describePending(): PendingOperation[] {
-    return [
-      ...this.outbox.describe(this.sendLane),
-      ...this.ledger.describe(),
-      ...this.host.protocols.flatMap((protocol) => protocol.pending?.(this) ?? []),
-    ].map((operation) => ({ ...operation, peer: this.name }));
+  *describePending(): Iterable<PendingOperation> {
+    const others = this.host.protocols.map((protocol) => protocol.pending?.(this) ?? []);
+    for (const operations of [
+      this.outbox.describe(this.sendLane),
+      this.ledger.describe(),
+      ...others,
+    ])
+      for (const operation of operations) yield { ...operation, peer: this.name };
   }
 
   // Wireup
@@ -580,7 +582,10 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
       activity: () => this.activity,
       // A ucxjs peer takes no new send after our goodbye, so its input has an end. A native one may go on.
       awaitsBehindInput: () => (this.lifecycle.draining ? !ledger.isConfirmed : this.isUcxjs),
-      firstPending: () => this.describePending()[0],
+      firstPending: () => {
+        const [first] = this.describePending();
+        return first;
+      },
       announce: () => this.announce(),
       drain: () => {
         this.updateKeepalive();

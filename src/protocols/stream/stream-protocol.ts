@@ -89,7 +89,7 @@ export class StreamProtocol implements Protocol {
     return this.readers.of(peer).lacksTime;
   }
 
-  pending(peer: Peer): PendingOperation[] {
+  pending(peer: Peer): Iterable<PendingOperation> {
     return this.readers.of(peer).describe();
   }
 

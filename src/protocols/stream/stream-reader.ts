@@ -169,12 +169,11 @@ export class StreamReader implements Work {
     this.job.runNextTurn();
   }
 
-  describe(): PendingOperation[] {
-    return this.reads.toArray().map(({ buffer, filled }) => ({
-      operation: "streamRecv",
-      waitingFor: "stream bytes",
-      bytes: buffer && buffer.length - filled,
-    }));
+  *describe(): Iterable<PendingOperation> {
+    for (const { buffer, filled } of this.reads) {
+      const bytes = buffer && buffer.length - filled;
+      yield { operation: "streamRecv", waitingFor: "stream bytes", bytes };
+    }
   }
 
   private serve(): void {

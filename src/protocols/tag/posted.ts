@@ -112,18 +112,18 @@ export class PostedTable {
       yield* eachIn(group.all(), (posted) => posted.onEnd(reason));
   }
 
-  describe(): PendingOperation[] {
-    return this.toArray().flatMap((posted) => posted.describe() ?? []);
+  *describe(): Iterable<PendingOperation> {
+    for (const group of [this.exact, ...this.groups])
+      for (const posted of group.all()) {
+        const operation = posted.describe();
+        if (operation) yield operation;
+      }
   }
 
   private search(tag: U64, rival: Posted | undefined): Posted | undefined {
     let best = this.exact.match(tag, rival);
     for (const group of this.groups) best = group.match(tag, best);
     return best;
-  }
-
-  private toArray(): Posted[] {
-    return [this.exact, ...this.groups].flatMap((group) => [...group.all()]);
   }
 
   private groupFor(mask: bigint | undefined): MaskGroup {

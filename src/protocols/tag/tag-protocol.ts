@@ -150,7 +150,7 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     this.matcher.stop();
   }
 
-  pendingOnAnyPeer(): PendingOperation[] {
+  pendingOnAnyPeer(): Iterable<PendingOperation> {
     return this.matcher.anyPeer.describe();
   }
 
@@ -169,7 +169,7 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     return this.matcher.tableFor(peer).endAll(reason);
   }
 
-  pending(peer: Peer): PendingOperation[] {
+  pending(peer: Peer): Iterable<PendingOperation> {
     return this.matcher.tableFor(peer).describe();
   }
 
