@@ -1,9 +1,9 @@
 const layers = ["base", "transports", "protocols", "wireup", "worker", "platform", "cli"];
 const entryPoints = "^src/(index|browser)\\.ts$";
 const concreteTransports = "^src/transports/[^/]+/";
-const portable = "^src/((base|protocols|wireup|worker)/|transports/[^/]+$)";
+const portable = "^src/((protocols|wireup|worker)/|(base|transports)/[^/]+$)";
 /** Inside src/protocols, from the ground up. Those on one floor do not import each other. */
-const floors = [["wire"], ["peer"], ["transfer"], ["tag", "am", "stream", "rma"]];
+const floors = [["wire"], ["peer"], ["transfer"], ["tag", "am", "stream", "rma", "objects"]];
 /** Public classes that really refer to each other: a message has its endpoint, a request its worker. */
 const allowedCircles = [
   "^src/worker/(endpoint|messages|tag-receiver)\\.ts$",
@@ -51,7 +51,7 @@ module.exports = {
       name: "the-browser-gets-nothing-of-node",
       severity: "error",
       from: { path: "^src/browser\\.ts$" },
-      to: { reachable: true, pathNot: ["^src/", "^node_modules/msgpackr/(un)?pack\\."] },
+      to: { reachable: true, pathNot: ["^src/", "^node_modules/msgpackr/dist/index-no-eval\\."] },
     },
     {
       name: "no-circles",

@@ -27,7 +27,7 @@ export default defineConfig(
     },
   },
   {
-    files: ["src/{base,protocols,wireup,worker}/**", "src/transports/*.ts"],
+    files: ["src/{protocols,wireup,worker}/**", "src/{base,transports}/*.ts"],
     rules: {
       "no-restricted-globals": [
         "error",

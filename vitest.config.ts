@@ -1,7 +1,7 @@
 import { configDefaults, defineConfig } from "vitest/config";
 
 const slowTests = process.env.UCXJS_SLOW === "1" ? [] : ["**/*.slow.test.ts"];
-const exclude = [...configDefaults.exclude, ...slowTests];
+const exclude = [...configDefaults.exclude, ...slowTests, "test/package/runners/**"];
 /** Native UCX and the benchmarks spin on a core per process, so these files run one at a time. */
 const spinning = ["test/{bench,cli,interop}/**/*.test.ts", "test/browser/relay.test.ts"];
 

@@ -1,4 +1,6 @@
 // The promises that speed must not cost, each with the readings that test it.
+import { execFileSync } from "node:child_process";
+import { fileURLToPath } from "node:url";
 import { GROWTH_GUARDS } from "./growth.js";
 import { MeasuredProcess } from "./harness/measured-process.js";
 import type { Guard, Settings, Workload } from "./harness/model.js";
@@ -145,6 +147,26 @@ const churn: Guard = {
   },
 };
 
+const importing: Guard = {
+  id: "guard-import",
+  title: "Importing the package",
+  async read() {
+    const root = fileURLToPath(new URL("..", import.meta.url));
+    const time = (name: string) => {
+      const program = `const start = performance.now(); await import("${name}"); console.log(performance.now() - start);`;
+      const args = ["--input-type=module", "--eval", program];
+      return Number(execFileSync(process.execPath, args, { cwd: root, env: { PATH: "" } }));
+    };
+    const rounds = Array.from({ length: 21 }, () => [time("ucxjs"), time("ws")] as const);
+    const median = (of: (round: readonly [number, number]) => number) =>
+      quantile(rounds.map(of), 0.5);
+    return [
+      { what: "time", value: median(([ours]) => ours), unit: "ms" },
+      { what: "time", value: median(([ours, ws]) => ours / ws), unit: "× that of ws", atMost: 1.3 },
+    ];
+  },
+};
+
 export const GUARDS: readonly Guard[] = [
   ...(["tcp", "shm"] as const).flatMap((link) => [
     underLoad("latency", "8 B ping-pong", pingPong(link, "tag")),
@@ -155,5 +177,6 @@ export const GUARDS: readonly Guard[] = [
   manyEndpoints,
   flood,
   churn,
+  importing,
   ...GROWTH_GUARDS,
 ];

@@ -4,10 +4,11 @@
  *
  * @packageDocumentation
  */
+import { defaultWorkerBytes, setMemoryHooks } from "./base/bytes.js";
 import { ignore } from "./base/errors.js";
 import { noDeviceWarning, readEnvironment } from "./platform/environment.js";
 import { setLogLevel, shows } from "./platform/log.js";
-import { defaultWorkerBytes } from "./platform/node-memory.js";
+import { nodeMemory } from "./platform/node-memory.js";
 import { nodeServices, threadLoop } from "./platform/node-platform.js";
 import type { PollingLoop } from "./platform/polling-loop.js";
 import { self } from "./transports/self/self-transport.js";
@@ -22,6 +23,8 @@ export * from "./public.js";
 export type { UpgradeRequest } from "./platform/node-types.js";
 
 const TRANSPORTS = [self, shm, tcp, ws];
+
+setMemoryHooks(nodeMemory);
 
 /** Creates a worker. It opens no port until it listens, connects or is asked for its address. */
 export function createWorker(options: WorkerOptions = {}): Promise<Worker> {

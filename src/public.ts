@@ -47,13 +47,21 @@ export type {
   ProbedMessage,
   TagMessage,
 } from "./worker/messages.js";
+export { decodeObject, encodeObject } from "./worker/objects.js";
 export type { NodeOnly, NodeTypes } from "./worker/node-only.js";
-export type { ShmSettings, TcpSettings, WorkerOptions, WorkerSettings } from "./worker/options.js";
+export type {
+  Optional,
+  ShmSettings,
+  TcpSettings,
+  WorkerOptions,
+  WorkerSettings,
+} from "./worker/options.js";
 export type { EndpointStats, WorkerStats } from "./worker/stats.js";
 export type { ProbeOptions, TagReceiver } from "./worker/tag-receiver.js";
 export type { Authorization, WebConnectOptions, WebListenOptions } from "./worker/web-options.js";
 export type {
   ConnectOptions,
+  DialOptions,
   ListenOptions,
   MapOptions,
   Worker,

@@ -7,7 +7,7 @@ import { lowerIsBetter } from "./statistics.js";
 
 const releasedName = (name: string) => `${name}@release`;
 
-/** Compiled by tsc, as dist/ is, so that only the source differs. */
+/** Compiled by tsc, as it was released. */
 export function releasedDist(): URL {
   return pathToFileURL(`${buildRelease("tsc")}/dist/`);
 }

@@ -23,17 +23,14 @@ const { values: options } = parseArgs({
 });
 const nativeListener = { host: options["ucx-host"], port: Number(options["ucx-port"]) };
 
-/** The page imports these packages as they are installed. With a bundler, none of this is needed. */
-const FOLDERS = new Map([
-  ["ucxjs", import.meta.resolve("ucxjs/browser")],
-  ["msgpackr", import.meta.resolve("msgpackr/pack")],
-]);
+/** The page imports the package as it is installed. With a bundler, none of this is needed. */
+const PACKAGE = import.meta.resolve("ucxjs/browser");
 
 function fileFor(path) {
   if (path === "/") return new URL("index.html", import.meta.url);
   if (path === "/page.js") return new URL("page.js", import.meta.url);
-  const [, name, file] = /^\/(\w+)\/((?:[\w-]+\/)*[\w-]+\.js)$/.exec(path) ?? [];
-  return FOLDERS.has(name) ? new URL(file, FOLDERS.get(name)) : undefined;
+  const [, file] = /^\/ucxjs\/([\w-]+\.js)$/.exec(path) ?? [];
+  return file && new URL(file, PACKAGE);
 }
 
 const server = createServer(async (request, response) => {

@@ -14,6 +14,8 @@ export interface MemoryHooks {
   copyLarge(target: Uint8Array, at: number, source: Uint8Array): void;
   /** Keeps a buffer that several messages share from being transferred to another thread. */
   pin(buffer: ArrayBuffer): void;
+  /** What peers may make a worker keep, unless the program says otherwise. */
+  readonly defaultWorkerBytes: number;
 }
 
 let hooks: MemoryHooks | undefined;
@@ -22,7 +24,12 @@ export function setMemoryHooks(runtime: MemoryHooks): void {
   hooks = runtime;
 }
 
-function kindOf(value: unknown): string {
+export function defaultWorkerBytes(): number {
+  return hooks?.defaultWorkerBytes ?? 2 ** 30;
+}
+
+/** Such as "[object Map]". Unlike `instanceof`, it also knows the objects of another realm. */
+export function kindOf(value: unknown): string {
   return Object.prototype.toString.call(value);
 }
 
@@ -59,6 +66,10 @@ export function isList(buffers: Buffers | undefined): buffers is readonly Uint8A
 export function lengthOf(buffers: Buffers): number {
   if (!isList(buffers)) return buffers.length;
   return buffers.reduce((sum, part) => sum + part.length, 0);
+}
+
+export function bufferLost(name: string): UcxError {
+  return invalid(`the buffer of ${name} was transferred or shrunk while it was in use`);
 }
 
 /** A plain Uint8Array over part of `bytes`, even when that is a Node Buffer. */

@@ -40,6 +40,9 @@ export type UcxErrorCode = `UCS_ERR_${
   | "CONNECTION_RESET"
   | "ENDPOINT_TIMEOUT"}`;
 
+/** Shared by all copies of the package. */
+const BRAND = Symbol.for("ucxjs.UcxError");
+
 /** Every failure that ucxjs reports, other than an abort. */
 export class UcxError extends Error {
   /** Always `"UcxError"`. */
@@ -57,6 +60,23 @@ export class UcxError extends Error {
     this.status = STATUSES[code];
     if (options?.length !== undefined) this.length = options.length;
   }
+
+  /** Also true of an error from another copy of the package. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    if (Function.prototype[Symbol.hasInstance].call(this, value)) return true;
+    // A subclass has instances of its own.
+    if (!Object.hasOwn(this, "brand")) return false;
+    return typeof value === "object" && value !== null && isOfACopy(value);
+  }
+
+  /** @internal */
+  static readonly brand = BRAND;
+}
+
+function isOfACopy(value: object): boolean {
+  const kind = value.constructor as { brand?: symbol; name?: string } | undefined;
+  // The class of ucxjs 0.1.0 has only its name, which a minifier may take from later ones.
+  return kind?.brand === BRAND || kind?.name === "UcxError";
 }
 
 export function statusOf(code: UcxErrorCode): number {

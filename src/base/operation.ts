@@ -1,38 +1,7 @@
 import { ignore } from "./errors.js";
 import type { Budget } from "./ready-queue.js";
-
-export interface Abortable {
-  abort(reason: unknown): void;
-}
-
-/** One listener per signal, so that thousands of operations can share it cheaply and quietly. */
-const watchers = new WeakMap<AbortSignal, Set<Abortable>>();
-
-/** More than this many that share a signal are aborted over several turns. */
-const ABORTS_PER_TURN = 1024;
-
-export function watchSignal(signal: AbortSignal, target: Abortable, budget?: Budget): void {
-  const known = watchers.get(signal);
-  if (known) {
-    known.add(target);
-    return;
-  }
-  const targets = new Set([target]);
-  watchers.set(signal, targets);
-  // Latest first: aborting an earlier operation could otherwise let a later one start.
-  const abortEach = (rest: Abortable[]): void => {
-    const keep = budget ? Math.max(0, rest.length - ABORTS_PER_TURN) : 0;
-    // One abort can settle others, which then leave the set.
-    for (const each of rest.splice(keep).reverse())
-      if (targets.delete(each)) each.abort(signal.reason);
-    if (keep > 0) void budget?.nextTurn().then(() => abortEach(rest));
-  };
-  signal.addEventListener("abort", () => abortEach([...targets]), { once: true });
-}
-
-export function unwatchSignal(signal: AbortSignal, target: Abortable): void {
-  watchers.get(signal)?.delete(target);
-}
+import type { OperationHost, Refs } from "./refs.js";
+import { reasonOf, unwatchSignal, watchSignal, type Abortable } from "./signals.js";
 
 /**
  * Keeps a rejection from being an "unhandled rejection". A peer can cause one at any time, and must
@@ -99,6 +68,7 @@ export class Operation<T> implements Abortable {
   private failed = false;
   private outcome: unknown = undefined;
   private signal: AbortSignal | undefined = undefined;
+  private refs: Refs | undefined = undefined;
   private waiting: Promise<T> | undefined = undefined;
   private onValue: ((value: never) => void) | undefined = undefined;
   private onFailure: ((reason: unknown) => void) | undefined = undefined;
@@ -108,10 +78,10 @@ export class Operation<T> implements Abortable {
   }
 
   /** Call once, after starting the operation. */
-  promise(budget: Budget, signal?: AbortSignal): Promise<T> {
+  promise(host: OperationHost, signal?: AbortSignal): Promise<T> {
     if (this.failed) return quiet(Promise.reject(this.outcome));
-    if (!this.done) return this.wait(budget, signal);
-    const pace = paced(budget, 0);
+    if (!this.done) return this.wait(host, signal);
+    const pace = paced(host.scheduler, 0);
     return pace === DONE ? Promise.resolve(this.outcome as T) : pace.then(() => this.outcome as T);
   }
 
@@ -125,7 +95,7 @@ export class Operation<T> implements Abortable {
     if (!this.settle()) return;
     this.failed = true;
     // Another call that shares the signal may have been aborted first, and have caused this.
-    this.outcome = this.signal?.aborted ? this.signal.reason : reason;
+    this.outcome = this.signal?.aborted ? reasonOf(this.signal) : reason;
     this.waiting?.catch(ignore);
     const inUse = this.reclaimBuffer();
     if (inUse) void inUse.then(() => this.onFailure?.(this.outcome));
@@ -148,14 +118,15 @@ export class Operation<T> implements Abortable {
     // Most have neither.
   }
 
-  private wait(budget: Budget, signal: AbortSignal | undefined): Promise<T> {
+  private wait({ scheduler, refs }: OperationHost, signal: AbortSignal | undefined): Promise<T> {
+    (this.refs = refs).hold();
     this.waiting = new Promise((resolve, reject) => {
       this.onValue = resolve;
       this.onFailure = reject;
     });
     if (signal) {
       this.signal = signal;
-      watchSignal(signal, this, budget);
+      watchSignal(signal, this, scheduler);
     }
     return this.waiting;
   }
@@ -163,6 +134,7 @@ export class Operation<T> implements Abortable {
   private settle(): boolean {
     if (this.done) return false;
     this.done = true;
+    if (this.refs !== undefined) this.refs.release();
     if (this.signal) unwatchSignal(this.signal, this);
     return true;
   }
@@ -208,7 +180,7 @@ export function abortable<T>(
       onAbort();
     },
   };
-  if (signal.aborted) target.abort(signal.reason);
+  if (signal.aborted) target.abort(reasonOf(signal));
   else watchSignal(signal, target);
   void promise.finally(() => unwatchSignal(signal, target)).then(result.resolve, result.reject);
   return result.promise;

@@ -1,4 +1,5 @@
 import type { Budget, ReadyQueue } from "./ready-queue.js";
+import type { Refs } from "./refs.js";
 
 export type Cancel = () => void;
 
@@ -16,8 +17,10 @@ export interface Scheduler extends Budget {
   readonly exhausted: boolean;
   /** Milliseconds on a clock that never goes back. */
   now(): number;
-  /** A timer that keeps the thread alive. `Infinity` never fires. */
-  after(ms: number, callback: () => void): Cancel;
+  /** A timer that keeps the thread alive, or with `refs` only as those do. `Infinity` never fires. */
+  after(ms: number, callback: () => void, refs?: Refs): Cancel;
+  /** The thread stays alive while the sum of these is above zero. */
+  anchor(change: 1 | -1): void;
   /** Runs the task once this turn's promise continuations are done. */
   atTurnEnd(task: TurnTask): void;
 }

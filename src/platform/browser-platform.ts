@@ -1,7 +1,10 @@
-import * as messagePack from "msgpackr/pack";
+import type { Cancel } from "../base/scheduler.js";
 import { silentTracer } from "../protocols/peer/trace.js";
 import type { Platform } from "../worker/platform.js";
 import { EventLoop } from "./event-loop.js";
+
+/** Taken now, before a test replaces them. */
+const { setTimeout, clearTimeout, performance } = globalThis;
 
 /** Runs callbacks as tasks. A timer would do, but browsers delay those by 4 ms, or 1 s when hidden. */
 function createTaskQueue(): (callback: () => void) => void {
@@ -24,6 +27,19 @@ function createTaskQueue(): (callback: () => void) => void {
 class PageLoop extends EventLoop {
   protected readonly afterIo = createTaskQueue();
   protected readonly afterMicrotasks = this.afterIo;
+
+  now(): number {
+    return performance.now();
+  }
+
+  anchor(): void {
+    // A page stays by itself.
+  }
+
+  protected startTimer(ms: number, callback: () => void): Cancel {
+    const timer = setTimeout(callback, ms);
+    return () => clearTimeout(timer);
+  }
 }
 
 let loop: EventLoop | undefined;
@@ -35,6 +51,6 @@ export function browserServices(): Omit<Platform, "openTransports"> {
     random: (bytes) => void crypto.getRandomValues(bytes),
     tracer: silentTracer,
     warn: (problem) => console.warn(problem),
-    loadMessagePack: () => messagePack,
+    bindContext: (callback) => callback,
   };
 }

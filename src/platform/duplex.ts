@@ -1,5 +1,7 @@
+import { AsyncResource } from "node:async_hooks";
 import { Duplex } from "node:stream";
-import type { ByteStream } from "../worker/platform.js";
+import { unshared } from "../base/bytes.js";
+import type { ByteStream, StreamHooks } from "../worker/platform.js";
 
 interface Buffered {
   readonly chunk: Uint8Array;
@@ -8,7 +10,7 @@ interface Buffered {
 /** An endpoint's byte stream as a Node stream. Destroying it leaves the endpoint open. */
 export function createDuplex(
   endpoint: ByteStream,
-  beforeClose: (lastCall: () => void) => void,
+  { beforeClose, hasUnreadBytes }: StreamHooks,
 ): Duplex {
   const controller = new AbortController();
   const options = { signal: controller.signal };
@@ -19,13 +21,20 @@ export function createDuplex(
     );
   /** The writes that a close has taken out of the stream's buffer before their turn. */
   let early: { count: number; readonly sent: Promise<void> } | undefined;
-  const duplex = new Duplex({
-    read() {
+  const duplex: Duplex = new Duplex({
+    // The end of the stream is the end of the endpoint, so nothing more can be written either.
+    allowHalfOpen: false,
+    // As with a socket, events come in the context in which it was made.
+    read: AsyncResource.bind(() => {
       endpoint.streamRecv(options).then(
-        (bytes) => this.push(bytes),
-        (error: unknown) => this.destroy(error as Error),
+        (bytes) => {
+          // A few bytes that wait in the stream would keep their whole slab alive.
+          duplex.push(bytes && duplex.readableLength > 0 ? unshared(bytes) : bytes);
+          if (!bytes) duplex.read(0);
+        },
+        (error: unknown) => duplex.destroy(error as Error),
       );
-    },
+    }),
     writev(chunks, callback) {
       const rest = chunks.slice(early?.count ?? 0);
       if (early) early.count -= chunks.length - rest.length;
@@ -46,5 +55,7 @@ export function createDuplex(
     if (buffered.length > 0 && !duplex.destroyed)
       early = { count: buffered.length, sent: send(buffered) };
   });
+  // A socket closes even if nobody reads it. Unread bytes may be meant for `streamRecv`.
+  void endpoint.closed.then(() => hasUnreadBytes() || (duplex.read(0) as unknown));
   return duplex;
 }

@@ -1,5 +1,6 @@
 import { ignore } from "../base/errors.js";
 import { ReadyQueue } from "../base/ready-queue.js";
+import type { Refs } from "../base/refs.js";
 import type { Cancel, Scheduler, TurnTask } from "../base/scheduler.js";
 
 /** The longest that ucxjs keeps the event loop to itself. */
@@ -7,7 +8,7 @@ const SLICE_MS = 1;
 /** Reading the clock costs about as much as a small message, so it is read once per this much work. */
 const BYTES_PER_CLOCK_READ = 32 * 1024;
 const BYTES_PER_OPERATION = 512;
-const MAX_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** The scheduler of a real thread. */
 export abstract class EventLoop implements Scheduler {
@@ -25,14 +26,8 @@ export abstract class EventLoop implements Scheduler {
     return this.veryLate;
   }
 
-  now(): number {
-    return performance.now();
-  }
-
-  after(ms: number, callback: () => void): Cancel {
-    if (ms > MAX_TIMER_MS) return ignore;
-    const timer = setTimeout(callback, ms);
-    return () => clearTimeout(timer);
+  after(ms: number, callback: () => void, refs?: Refs): Cancel {
+    return ms > MAX_TIMER_MS ? ignore : this.startTimer(ms, callback, refs);
   }
 
   atTurnEnd(task: TurnTask): void {
@@ -51,6 +46,9 @@ export abstract class EventLoop implements Scheduler {
     return this.late;
   }
 
+  abstract now(): number;
+  abstract anchor(change: 1 | -1): void;
+  protected abstract startTimer(ms: number, callback: () => void, refs: Refs | undefined): Cancel;
   /** Calls back once the promise continuations that are due have run. */
   protected abstract afterMicrotasks(callback: () => void): void;
   /** Calls back once timers and I/O have had their turn. */

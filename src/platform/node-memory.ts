@@ -13,9 +13,6 @@ export const nodeMemory: MemoryHooks = {
     fill.call(target, source, at, at + source.length);
   },
   pin: markAsUntransferable,
+  // Bookkeeping is on the heap, and a worker can be taken to one and a half times its limit.
+  defaultWorkerBytes: Math.floor(getHeapStatistics().heap_size_limit / 3),
 };
-
-/** Bookkeeping is on the heap, and a worker can be taken to one and a half times its limit. */
-export function defaultWorkerBytes(): number {
-  return Math.floor(getHeapStatistics().heap_size_limit / 3);
-}

@@ -1,25 +1,28 @@
+import { AsyncResource } from "node:async_hooks";
 import { randomFillSync } from "node:crypto";
 import { channel } from "node:diagnostics_channel";
-import { createRequire } from "node:module";
-import { setMemoryHooks } from "../base/bytes.js";
-import type { MessagePackLibrary } from "../protocols/objects.js";
+import { NodeError } from "../base/node/unmocked.js";
 import type { Platform } from "../worker/platform.js";
 import { createDuplex } from "./duplex.js";
 import { ENDPOINT_CHANNEL, FRAME_CHANNEL } from "./log.js";
-import { nodeMemory } from "./node-memory.js";
 import { PollingLoop } from "./polling-loop.js";
 
 let loop: PollingLoop | undefined;
 
 /** One for the thread, so that a worker that spins also serves the other workers' lanes. */
 export function threadLoop(): PollingLoop {
-  if (!loop) setMemoryHooks(nodeMemory);
   return (loop ??= new PollingLoop());
 }
 
-/** This build of msgpackr loads no native addon, and compiles no code from what a peer sends. */
-export function loadMessagePack(): MessagePackLibrary {
-  return createRequire(import.meta.url)("msgpackr/index-no-eval") as MessagePackLibrary;
+/** Input arrives in whatever context last wrote or polled, which may be another request's. */
+function bindContext<A, R>(callback: (argument: A) => R): (argument: A) => R {
+  const resource = new AsyncResource("ucxjs");
+  return (argument) => resource.runInAsyncScope(callback, undefined, argument);
+}
+
+function warn(problem: unknown): void {
+  if (problem instanceof NodeError) process.emitWarning(problem);
+  else process.emitWarning(String(problem));
 }
 
 /** Node's part of a platform: all but the transports. */
@@ -28,8 +31,8 @@ export function nodeServices(): Omit<Platform, "openTransports"> {
     scheduler: threadLoop(),
     random: randomFillSync,
     tracer: { frames: channel(FRAME_CHANNEL), endpoints: channel(ENDPOINT_CHANNEL) },
-    warn: (problem) => process.emitWarning(problem instanceof Error ? problem : String(problem)),
-    loadMessagePack,
+    warn,
+    bindContext,
     createDuplex,
   };
 }

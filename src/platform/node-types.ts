@@ -1,5 +1,6 @@
 /// <reference types="node" preserve="true" />
 import type { Server as HttpServer } from "node:http";
+import type { Http2SecureServer } from "node:http2";
 import type { Server as HttpsServer } from "node:https";
 import type { Duplex } from "node:stream";
 import type { ConnectionOptions } from "node:tls";
@@ -10,7 +11,7 @@ export type { UpgradeRequest };
 declare module "../worker/node-only.js" {
   interface NodeTypes {
     Duplex: Duplex;
-    HttpServer: HttpServer | HttpsServer;
+    HttpServer: HttpServer | HttpsServer | Http2SecureServer;
     TlsOptions: ConnectionOptions;
     UpgradeRequest: UpgradeRequest;
   }

@@ -1,8 +1,12 @@
 import { performance } from "node:perf_hooks";
-import { nextTick } from "node:process";
+import { scheduler } from "node:timers/promises";
+import { ignore } from "../base/errors.js";
+import { clearTimeout, nextTick, setTimeout } from "../base/node/unmocked.js";
+import type { Refs } from "../base/refs.js";
+import type { Cancel } from "../base/scheduler.js";
 import { Lane } from "../transports/lane.js";
 import type { Pollable, Poller } from "../transports/polling.js";
-import { EventLoop } from "./event-loop.js";
+import { EventLoop, MAX_TIMER_MS } from "./event-loop.js";
 
 const settled = Promise.resolve();
 
@@ -36,6 +40,8 @@ export class PollingLoop extends EventLoop implements Poller {
   private resumeDue = false;
   private spinsToSkip = 0;
   private penalty = 0;
+  private anchors = 0;
+  private anchorTimer: NodeJS.Timeout | undefined = undefined;
 
   constructor() {
     super();
@@ -46,8 +52,17 @@ export class PollingLoop extends EventLoop implements Poller {
   }
 
   /** The global `performance` is a getter, and slower for it. */
-  override now(): number {
+  now(): number {
     return performance.now();
+  }
+
+  anchor(change: 1 | -1): void {
+    const timer: NodeJS.Timeout = (this.anchorTimer ??= setTimeout(
+      () => timer.refresh(),
+      MAX_TIMER_MS,
+    ));
+    if ((this.anchors += change) > 0) timer.ref();
+    else timer.unref();
   }
 
   watch(source: Pollable): void {
@@ -70,7 +85,20 @@ export class PollingLoop extends EventLoop implements Poller {
   }
 
   protected afterIo(callback: () => void): void {
-    setImmediate(callback);
+    // This is `setImmediate`, by a name that no mock replaces.
+    void scheduler.yield().then(callback);
+  }
+
+  protected startTimer(ms: number, callback: () => void, refs: Refs | undefined): Cancel {
+    const timer = setTimeout(() => {
+      untrack();
+      callback();
+    }, ms);
+    const untrack = refs?.track(timer) ?? ignore;
+    return () => {
+      untrack();
+      clearTimeout(timer);
+    };
   }
 
   protected override onIdle(): void {

@@ -3,6 +3,7 @@ import { malformed } from "../base/errors.js";
 import { invariant } from "../base/invariant.js";
 import type { Reader } from "../base/reader.js";
 import { IDLE, Job, type Work } from "../base/ready-queue.js";
+import type { Refs } from "../base/refs.js";
 import type { Scheduler, TurnTask } from "../base/scheduler.js";
 import { setU64, type U64 } from "../base/u64.js";
 import type { Writer } from "../base/writer.js";
@@ -18,6 +19,7 @@ import type { Pipe, PipeReceiver } from "./pipe.js";
 
 export interface LaneOwner {
   onFrame(id: number, frame: Reader, lane: Lane): void;
+  readonly refs: Refs;
   readonly tracesFrames: boolean;
   /** `head` is on loan, and holds the payload's start if not all of it. */
   traceFrame(
@@ -255,6 +257,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     this.firstOfTurn = true;
     this.flush();
     if (this.output.position === 0) this.output.idle();
+    this.owner.refs.noteOutput();
   }
 
   onFrame(id: number, frame: Reader): boolean {

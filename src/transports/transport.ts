@@ -1,4 +1,6 @@
+import type { UcxError } from "../base/errors.js";
 import type { SocketAddress } from "../base/ip.js";
+import type { Refs } from "../base/refs.js";
 import type { Pipe, TransportName } from "./pipe.js";
 
 export interface SocketPipe extends Pipe {
@@ -26,6 +28,10 @@ export interface HostIdentity {
   readonly id: bigint;
   /** The network namespace, or 0 for the host's own. */
   readonly namespace: bigint;
+  /** The id that a process on this host gives itself if it cannot read the real one. */
+  readonly guess?: bigint;
+  /** This process was not allowed to read them, so `id` is that guess. */
+  readonly denied?: boolean;
 }
 
 export interface Server extends SocketAddress {
@@ -36,8 +42,12 @@ export interface Server extends SocketAddress {
 export interface Network {
   readonly identity: HostIdentity;
   devices(): NetworkDevice[];
-  /** Rejects with `UCS_ERR_BUSY` if the port is taken. */
-  listen(address: SocketAddress, onPipe: (pipe: SocketPipe) => void): Promise<Server>;
+  /** Rejects with `UCS_ERR_BUSY` if the port is taken. The processes of a cluster may share a `shared` one. */
+  listen(
+    address: SocketAddress,
+    onPipe: (pipe: SocketPipe) => void,
+    shared?: boolean,
+  ): Promise<Server>;
   connect(address: SocketAddress, signal: AbortSignal): Promise<SocketPipe>;
 }
 
@@ -63,6 +73,13 @@ export interface WebGrant {
   readonly grantMemory: boolean;
 }
 
+export interface WebAdmission extends WebGrant {
+  /** What `authorize` wants the program to know of the client. */
+  readonly context: unknown;
+}
+
+export type OnWebClient = (pipe: Pipe, client: SocketAddress, context: unknown) => void;
+
 export interface WebDial extends WebGrant {
   readonly url: URL;
   readonly headers: Readonly<Record<string, string>> | undefined;
@@ -81,13 +98,21 @@ export interface WebSite {
   readonly server: unknown;
   readonly path: string | undefined;
   /** Undefined refuses the client. Never rejects. */
-  admit(request: WebRequest): Promise<WebGrant | undefined>;
+  admit(request: WebRequest): Promise<WebAdmission | undefined>;
 }
 
 /** Connections that are made by URL. */
 export interface Web {
   connect(dial: WebDial, signal: AbortSignal): Promise<Pipe>;
-  listen(site: WebSite, onPipe: (pipe: Pipe, client: SocketAddress) => void): Promise<Server>;
+  listen(site: WebSite, onClient: OnWebClient): Promise<Server>;
+}
+
+/** The worker that a transport is opened for. */
+export interface TransportOwner {
+  readonly uuid: bigint;
+  /** Has to know every handle that the transport keeps open. */
+  readonly refs: Refs;
+  readonly warn: (warning: UcxError) => void;
 }
 
 /** One worker's instance of a transport. It has the ways in that suit it, and wireup uses those. */

@@ -1,6 +1,7 @@
 import { UcxError } from "../base/errors.js";
-import { unwatchSignal, watchSignal, type Abortable } from "../base/operation.js";
+import type { Refs } from "../base/refs.js";
 import type { Cancel, Scheduler } from "../base/scheduler.js";
+import { unwatchSignal, watchSignal, type Abortable } from "../base/signals.js";
 
 /** One try at a connection: a signal that aborts at a deadline, or when it is called off. */
 export class Attempt implements Abortable {
@@ -29,9 +30,9 @@ export class Attempts {
   private closedBy: UcxError | undefined = undefined;
 
   constructor(
-    private readonly scheduler: Scheduler,
+    private readonly host: { readonly scheduler: Scheduler; readonly refs: Refs },
     private readonly deadline: Deadline,
-    private readonly capacity = Infinity,
+    private readonly capacity?: number,
   ) {}
 
   async run<T>(
@@ -40,6 +41,9 @@ export class Attempts {
     attempt = new Attempt(),
   ): Promise<T> {
     const { ms, name } = this.deadline;
+    const { scheduler, refs } = this.host;
+    // Only a stranger's attempts have a capacity, and those must not keep the thread alive.
+    const isOurs = this.capacity === undefined;
     const expire = (): void =>
       attempt.abort(
         new UcxError(
@@ -47,14 +51,16 @@ export class Attempts {
           `timed out after ${ms} ms (${name}) while ${attempt.stage}`,
         ),
       );
-    if (this.running.size >= this.capacity) this.evictOldest();
-    this.running.set(attempt, this.scheduler.after(ms, expire));
+    if (this.running.size >= (this.capacity ?? Infinity)) this.evictOldest();
+    this.running.set(attempt, scheduler.after(ms, expire, refs));
+    if (isOurs) refs.hold();
     if (this.closedBy) attempt.abort(this.closedBy);
     if (signal) watchSignal(signal, attempt);
     try {
       return await work(attempt);
     } finally {
       this.forget(attempt);
+      if (isOurs) refs.release();
       if (signal) unwatchSignal(signal, attempt);
     }
   }

@@ -10,6 +10,7 @@ export interface IncomingRequest {
   readonly clientAddress: SocketAddress;
   readonly clientId: bigint | undefined;
   readonly errorMode: ErrorMode;
+  readonly context?: unknown;
   /** The peer is usable at once; its wireup goes on behind it. */
   accept(here: LocalWorker): Peer;
   reject(reason: string): void;

@@ -11,6 +11,7 @@ import type {
   NetworkDevice,
   SocketPipe,
   Transport,
+  TransportOwner,
   Web,
 } from "../transports/transport.js";
 import type { PackedAddress } from "./address/packed-address.js";
@@ -31,7 +32,7 @@ export interface WireupSetup {
   readonly protocols: Protocols;
   readonly settings: WireupSettings;
   readonly random: RandomSource;
-  readonly openTransports: (uuid: bigint) => Transport[];
+  readonly openTransports: (owner: TransportOwner) => Transport[];
 }
 
 export interface WireupEvents {
@@ -65,7 +66,7 @@ export class LocalWorker {
     { protocols, settings, random, openTransports }: WireupSetup,
     readonly events: WireupEvents,
   ) {
-    const { scheduler } = protocols.peers;
+    const { refs, reporter } = protocols.peers;
     const { timeouts } = protocols.peers.settings;
     this.protocols = protocols;
     this.peers = protocols.peers;
@@ -73,14 +74,21 @@ export class LocalWorker {
     this.settings = settings;
     this.random = random;
     this.uuid = randomBigInt(random);
-    const transports = openTransports(this.uuid);
+    const transports = openTransports({
+      uuid: this.uuid,
+      refs,
+      warn: (warning) => reporter.warn(warning),
+    });
     this.network = transports.find(({ network }) => network)?.network;
     this.web = transports.find(({ web }) => web)?.web;
     this.shortcuts = settings.extensions
       ? transports.flatMap(({ shortcut }) => shortcut ?? [])
       : [];
     this.dataPorts = this.network && new DataPorts(this.network, settings, events.onDataPipe);
-    this.outgoing = new Attempts(scheduler, { ms: timeouts.connectMs, name: "timeouts.connectMs" });
+    this.outgoing = new Attempts(this.peers, {
+      ms: timeouts.connectMs,
+      name: "timeouts.connectMs",
+    });
     this.incoming = this.createGate();
   }
 
@@ -93,7 +101,7 @@ export class LocalWorker {
   createGate(): Attempts {
     const { timeouts, limits } = this.peers.settings;
     const deadline = { ms: timeouts.handshakeMs, name: "timeouts.handshakeMs" };
-    return new Attempts(this.peers.scheduler, deadline, limits.maxPendingRequests);
+    return new Attempts(this.peers, deadline, limits.maxPendingRequests);
   }
 
   requireNetwork(): Network {

@@ -40,8 +40,8 @@ export interface Selection<C = Candidate> {
 
 /** A lane's score is its expected one-way latency, in microseconds. */
 const LATENCY_US = { loopback: 10, subnet: 50, routed: 200 } as const;
-/** Bridges are a last resort: their addresses repeat from host to host. */
-const BRIDGE_PENALTY_US = 1000;
+/** For an address that may be another host's, as those of bridges repeat from host to host. */
+const LAST_RESORT_US = 1000;
 
 interface Verdict<C> {
   readonly label: string;
@@ -100,9 +100,13 @@ function judgeTcpAddress(
 ): Verdict<SocketCandidate> {
   const { host, port } = address;
   const label = `tcp to ${formatSocketAddress(address)}`;
-  if (address.identity && address.identity.id !== identity.id)
-    return { label, note: "it is another host's loopback" };
-  if (address.identity && address.identity.namespace !== identity.namespace) {
+  // If either side was not allowed to read which host it is on, only a dial can tell.
+  const unsure =
+    address.identity !== undefined &&
+    (identity.denied === true || address.identity.id === identity.guess);
+  const theirs = unsure ? undefined : address.identity;
+  if (theirs && theirs.id !== identity.id) return { label, note: "it is another host's loopback" };
+  if (theirs && theirs.namespace !== identity.namespace) {
     return { label, note: "it is the loopback of another network namespace" };
   }
   const fitting = devices.filter(
@@ -117,7 +121,7 @@ function judgeTcpAddress(
   }
   const path = isLoopback(host) ? "loopback" : near ? "subnet" : "routed";
   const note = `${{ loopback: "on loopback", subnet: "in the subnet of", routed: "routed from" }[path]} ${device.name}`;
-  const latencyUs = LATENCY_US[path] + (device.bridge ? BRIDGE_PENALTY_US : 0);
+  const latencyUs = LATENCY_US[path] + (device.bridge || unsure ? LAST_RESORT_US : 0);
   return {
     label,
     note,

@@ -1,11 +1,19 @@
 import { ignore, malformed, UcxError, withContext, workerClosed } from "../base/errors.js";
 import { formatSocketAddress, type SocketAddress } from "../base/ip.js";
+import { throwIfAborted } from "../base/signals.js";
 import { encode } from "../base/writer.js";
 import { FrameId } from "../protocols/wire/frame-ids.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode } from "../protocols/peer/settings.js";
 import type { Pipe } from "../transports/pipe.js";
-import type { Server, Web, WebDial, WebSite } from "../transports/transport.js";
+import type {
+  Server,
+  Shortcut,
+  SocketPipe,
+  Web,
+  WebDial,
+  WebSite,
+} from "../transports/transport.js";
 import { parseWorkerAddress } from "./address/decode-address.js";
 import { ownEntries, protocolVersionOf } from "./address/own-entries.js";
 import { WORKER_FORM, writeAddress } from "./address/packed-address.js";
@@ -94,21 +102,23 @@ export class Wireup {
   ): Promise<Server> {
     const { here } = this;
     const gate = here.createGate();
-    const server = await here.requireNetwork().listen(address, (pipe) => {
+    const onPipe = (pipe: SocketPipe): void =>
       admit(gate, pipe, async (handshake, signal) =>
         onRequest(await readRequest(here, handshake, signal)),
       );
-    });
-    return withGate(server, gate);
+    return withGate(await here.requireNetwork().listen(address, onPipe, address.port !== 0), gate);
   }
 
   async listenOnWeb(site: WebSite, onRequest: (request: IncomingRequest) => void): Promise<Server> {
     const gate = this.here.createGate();
-    const server = await this.requireWeb().listen(site, (pipe, client) => {
+    const server = await this.requireWeb().listen(site, (pipe, client, context) => {
       admit(gate, pipe, async (handshake, signal) => {
         const { id, frame } = await handshake.readFrame(signal);
         // Someone who dials a URL means that server, and no shortcut around it.
-        onRequest(extendedRequest(handshake, readHello(id, frame), client, { shortcuts: false }));
+        const request = extendedRequest(handshake, readHello(id, frame), client, {
+          shortcuts: false,
+        });
+        onRequest({ ...request, context });
       });
     });
     return withGate(server, gate);
@@ -124,7 +134,7 @@ export class Wireup {
     try {
       peer = await here.outgoing.run(work, signal);
     } catch (error) {
-      signal?.throwIfAborted();
+      throwIfAborted(signal);
       throw withContext(`peer ${where}`, error);
     }
     if (!here.closed) return peer;
@@ -142,9 +152,9 @@ export class Wireup {
 
   private async publish(): Promise<Uint8Array> {
     const { here } = this;
-    const { network, shortcuts, settings, uuid } = here;
+    const { network, settings, uuid } = here;
     const devices = advertisedDevices(network?.devices() ?? [], settings.deviceFilter);
-    await Promise.all(shortcuts.map((shortcut) => shortcut.listen(here.events.onShortcutPipe)));
+    const shortcuts = await this.openShortcuts(devices.length > 0);
     const opened = await Promise.allSettled(devices.map(({ host }) => here.leasePort(host)));
     const leases = opened.flatMap((result) => (result.status === "fulfilled" ? result.value : []));
     const failure = opened.find((result) => result.status === "rejected");
@@ -157,6 +167,23 @@ export class Wireup {
     const tcp = network ? workerEntries(ports, ports.length, network.identity) : [];
     const entries = [...tcp, ...(settings.extensions ? ownEntries(shortcuts) : [])];
     return encode((out) => writeAddress(out, { uuid, entries }, WORKER_FORM));
+  }
+
+  /** Those that can listen. If tcp `remains`, one that cannot is only worth a warning. */
+  private async openShortcuts(remains: boolean): Promise<Shortcut[]> {
+    const { shortcuts, events, peers } = this.here;
+    const opened = shortcuts.map(async (shortcut) => {
+      try {
+        await shortcut.listen(events.onShortcutPipe);
+        return [shortcut];
+      } catch (error) {
+        // Descriptors may be free again soon, and an address is for good.
+        if (!remains || (error as UcxError).code === "UCS_ERR_NO_RESOURCE") throw error;
+        peers.reporter.warn(withContext(`${shortcut.name} is left out of the address`, error));
+        return [];
+      }
+    });
+    return (await Promise.all(opened)).flat();
   }
 
   private async onDataPort(handshake: Handshake, signal: AbortSignal): Promise<void> {

@@ -44,12 +44,17 @@ export function deferredHandler(
   };
   return {
     deferred: true,
-    call: (arrival) =>
-      arrival.peer.host.reporter.call(guarded, presentDeferred(senders, id, arrival)),
+    call: (arrival, onKept) =>
+      arrival.peer.host.reporter.call(guarded, presentDeferred(senders, id, arrival, onKept)),
   };
 }
 
-function presentDeferred(senders: Senders, id: number, arrival: Arrival): DeferredAmMessage {
+function presentDeferred(
+  senders: Senders,
+  id: number,
+  arrival: Arrival,
+  onKept: () => void,
+): DeferredAmMessage {
   const { header, length, peer } = arrival;
   let decided = false;
   return {
@@ -62,6 +67,7 @@ function presentDeferred(senders: Senders, id: number, arrival: Arrival): Deferr
         const [signal, into] = [signalArgument(options), intoArgument(options)];
         if (decided) throw invalid("this active message has been received or dropped already");
         decided = true;
+        if (!into) onKept();
         return arrival.receive(into, signal, (data) => present(senders, id, header, data, peer));
       }),
     drop() {

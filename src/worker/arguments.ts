@@ -1,7 +1,9 @@
 import { toBuffers, type Buffers, type Data } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
+import { throwIfAborted } from "../base/signals.js";
 import { show } from "../base/text.js";
 import { toU64, U64_MAX, type U64 } from "../base/u64.js";
+import type { Reporter } from "../protocols/peer/reporter.js";
 import type { Pattern } from "../protocols/transfer/waiting.js";
 
 /** A 64-bit tag. A number must be a safe integer. */
@@ -10,19 +12,19 @@ export type Tag = bigint | number;
 /** Taken by every call that returns a promise or an iterator. */
 export interface AbortOptions {
   /** Aborts the call, which then rejects with the signal's reason. */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
 }
 
 /** Options for the bytes of one message. */
 export interface IntoOptions extends AbortOptions {
   /** Where to put the bytes. Without it ucxjs allocates, and any size is taken. */
-  readonly into?: Data;
+  readonly into?: Data | undefined;
 }
 
 /** Which tags to take. */
 export interface MaskOptions {
   /** The bits of the tag that must agree. Default: all of them. */
-  readonly mask?: Tag;
+  readonly mask?: Tag | undefined;
 }
 
 /** How a value is encoded. Sender and receiver must agree. */
@@ -31,7 +33,7 @@ export interface ObjectOptions {
    * Keeps `Map`, `Set`, `bigint`, `undefined`, typed arrays, errors and regular expressions, in a
    * form that only ucxjs peers read. Default: false, which is plain MessagePack.
    */
-  readonly richTypes?: boolean;
+  readonly richTypes?: boolean | undefined;
 }
 
 let lastBigInt = 0n;
@@ -111,11 +113,33 @@ export function signalArgument(options: AbortOptions | undefined): AbortSignal |
   return signal === undefined ? undefined : liveSignal(signal);
 }
 
-function liveSignal(signal: unknown): AbortSignal {
-  if (!(signal instanceof AbortSignal))
-    throw invalid(`signal must be an AbortSignal, not ${show(signal)}`);
-  signal.throwIfAborted();
+/** By shape, as Node checks it: a test environment or a polyfill has a class of its own. */
+function liveSignal(value: unknown): AbortSignal | undefined {
+  if (value === null) return undefined;
+  const signal = value as AbortSignal;
+  if (typeof signal.aborted !== "boolean" || typeof signal.addEventListener !== "function")
+    throw invalid(`signal must be an AbortSignal, not ${show(value)}`);
+  throwIfAborted(signal);
   return signal;
+}
+
+/** As in `node:net`, a port may be text, which is what the environment and a URL have. */
+export function portArgument(value: unknown, min: number): number {
+  const port = typeof value === "string" && /^\s*\d+\s*$/.test(value) ? Number(value) : value;
+  return integerArgument(port, "port", min, 65535);
+}
+
+/**
+ * A callback of the program's, tied to the asynchronous context in which it is registered.
+ * @internal
+ */
+export function handlerArgument<A, R>(
+  { bindContext }: Reporter,
+  value: (argument: A) => R,
+  name = "handler",
+): (argument: A) => R {
+  assertFunction(value, name);
+  return bindContext(value);
 }
 
 /** Turns a bad argument into a rejection. Unlike an async function, it keeps a promise `quiet`. */

@@ -1,4 +1,4 @@
-import { ObjectCodecs } from "../protocols/objects.js";
+import { Turns } from "../base/turns.js";
 import { Reporter } from "../protocols/peer/reporter.js";
 import { Protocols } from "../protocols/protocols.js";
 import { Wireup } from "../wireup/wireup.js";
@@ -20,18 +20,22 @@ export function assemble(
   settings: WorkerSettings,
   { onError, onWarning }: WorkerOptions,
 ): WorkerParts {
-  const { scheduler, random, tracer, openTransports, warn, createDuplex } = platform;
+  const { scheduler, random, tracer, openTransports, warn, bindContext, createDuplex } = platform;
   const { tcp, devices, extensions } = settings;
-  const guard =
-    <T>(handler: (problem: T) => void = warn) =>
-    (problem: T): void => {
+  const guard = <T>(handler: (problem: T) => void = warn): ((problem: T) => void) =>
+    bindContext((problem) => {
       try {
         handler(problem);
       } catch (error) {
         warn(error);
       }
-    };
-  const reporter = new Reporter({ tracer, onError: guard(onError), onWarning: guard(onWarning) });
+    });
+  const reporter = new Reporter({
+    tracer,
+    bindContext,
+    onError: guard(onError),
+    onWarning: guard(onWarning),
+  });
   const protocols = new Protocols({ ...settings, ...tcp }, scheduler, random, reporter);
   const endpoints = new EndpointRegistry<Endpoint>(
     protocols.peers,
@@ -43,7 +47,7 @@ export function assemble(
     (peer) => endpoints.announce(peer),
   );
   const presenter = new TagMessages(endpoints);
-  const codecs = new ObjectCodecs(platform.loadMessagePack, settings.limits.maxWorkerBytes);
-  const parts: WorkerParts = { protocols, wireup, endpoints, presenter, codecs, createDuplex };
+  const decoding = new Turns(scheduler);
+  const parts: WorkerParts = { protocols, wireup, endpoints, presenter, decoding, createDuplex };
   return parts;
 }

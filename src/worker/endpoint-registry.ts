@@ -33,8 +33,11 @@ export class EndpointRegistry<E> {
   }
 
   announce(peer: Peer): void {
-    for (const handler of this.handlers) void peer.host.reporter.call(handler, this.of(peer));
-    if (this.handlers.size > 0) return;
+    const { handlers } = this;
+    const told = [...handlers];
+    for (const handler of told)
+      if (handlers.has(handler)) void peer.host.reporter.call(handler, this.of(peer));
+    if (told.length > 0) return;
     this.unannounced.add(peer);
     void peer.lifecycle.closed.then(() => this.unannounced.delete(peer));
   }

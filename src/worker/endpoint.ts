@@ -2,6 +2,7 @@ import { EMPTY, lengthOf, toBuffers, toBytes, type Bytes, type Data } from "../b
 import { invalid, UcxError } from "../base/errors.js";
 import { quiet, abortable } from "../base/operation.js";
 import { sendAm } from "../protocols/am/am-send.js";
+import { encodeMessage } from "../protocols/objects/encode.js";
 import type { State } from "../protocols/peer/lifecycle.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode } from "../protocols/peer/settings.js";
@@ -53,31 +54,31 @@ export interface LaneInfo {
 /** Options for `tagSend`. */
 export interface TagSendOptions extends AbortOptions {
   /** Resolves only once a receive has matched the message. */
-  readonly sync?: boolean;
+  readonly sync?: boolean | undefined;
 }
 
 /** Options for `amSend`. */
 export interface AmSendOptions extends AbortOptions {
   /** Bytes that reach the handler before the data does; at most 32 KiB. */
-  readonly header?: Bytes;
+  readonly header?: Bytes | undefined;
   /** Whether a native handler is given an endpoint to reply on. Default: true. */
-  readonly reply?: boolean;
+  readonly reply?: boolean | undefined;
   /** Overrides the choice by size. */
-  readonly protocol?: "eager" | "rendezvous";
+  readonly protocol?: "eager" | "rendezvous" | undefined;
 }
 
 /** Options for `streamRecv`. */
 export interface StreamRecvOptions extends IntoOptions {
   /** How many bytes to wait for. Default: as many as `into` holds; with neither, what is there. */
-  readonly length?: number;
+  readonly length?: number | undefined;
 }
 
 /** Options for `close`. */
 export interface CloseOptions extends AbortOptions {
   /** Closes at once, without flushing. Aborting a default close does the same. */
-  readonly force?: boolean;
+  readonly force?: boolean | undefined;
   /** Also lets go of what the peer has sent and the program has not read. It works after the end too. */
-  readonly discard?: boolean;
+  readonly discard?: boolean | undefined;
 }
 
 const PUBLIC_STATES: Readonly<Record<State, EndpointState>> = {
@@ -98,7 +99,9 @@ const AM_PROTOCOLS = [undefined, "eager", "rendezvous"] as const;
  * A connection to one peer. A send resolves when its buffer is free again, which is not to say that
  * it has arrived: `flush()` says that.
  */
-export class Endpoint extends TagReceiver implements AsyncDisposable {
+export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
+  /** For the program's own use. It starts as the `context` of the request that was accepted. */
+  context: unknown = undefined;
   private readonly parts: EndpointParts;
   private readonly tables: TransferTables;
   private readonly tagSender: TagSender;
@@ -178,7 +181,7 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
   /** Sends `value` as one MessagePack document in one tag message. It is encoded before this returns. */
   tagSendObject(tag: Tag, value: unknown, options?: TagSendOptions & ObjectOptions): Promise<void> {
     try {
-      return this.tagSend(tag, this.parts.codecs.for(options).encode(value), options);
+      return this.tagSend(tag, encodeMessage(value, options?.richTypes === true), options);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -253,8 +256,12 @@ export class Endpoint extends TagReceiver implements AsyncDisposable {
         "UCS_ERR_UNSUPPORTED",
         "duplex() needs Node; use streamSend and streamRecv",
       );
-    if (!this.stream || this.stream.destroyed)
-      this.stream = createDuplex(this, (lastCall) => this.peer.lifecycle.beforeClose(lastCall));
+    if (this.stream && !this.stream.destroyed) return this.stream;
+    const { peer } = this;
+    this.stream = createDuplex(this, {
+      beforeClose: (lastCall) => peer.lifecycle.beforeClose(lastCall),
+      hasUnreadBytes: () => this.parts.protocols.streams.readers.of(peer).hasUnreadBytes,
+    });
     return this.stream;
   }
 

@@ -1,6 +1,6 @@
 import { invalid, UcxError } from "../base/errors.js";
 import type { SocketAddress } from "../base/ip.js";
-import { Waiter } from "../base/operation.js";
+import { leavable, Waiter } from "../base/operation.js";
 import { eachIn, runSteps } from "../base/ready-queue.js";
 import type { ErrorMode } from "../protocols/peer/settings.js";
 import type { Server } from "../transports/transport.js";
@@ -13,7 +13,7 @@ import type { Worker } from "./worker.js";
 /** Options for accepting a client. */
 export interface AcceptOptions {
   /** Another worker of this thread, which then owns the endpoint. */
-  readonly worker?: Worker;
+  readonly worker?: Worker | undefined;
 }
 
 const CLOSED = "the listener is closed";
@@ -35,6 +35,8 @@ export class ConnectionRequest {
   readonly clientId: bigint;
   /** The client's error mode, which the endpoint takes. */
   readonly errorMode: ErrorMode;
+  /** What `authorize` gave. The program may also set it. The endpoint starts with the same. */
+  context: unknown;
   private readonly parts: WorkerParts;
   private incoming: IncomingRequest | undefined;
   private readonly onAnswered: () => void;
@@ -44,6 +46,7 @@ export class ConnectionRequest {
     this.clientAddress = incoming.clientAddress;
     this.clientId = incoming.clientId ?? 0n;
     this.errorMode = incoming.errorMode;
+    this.context = incoming.context;
     this.parts = parts;
     this.incoming = incoming;
     this.onAnswered = onAnswered;
@@ -52,7 +55,9 @@ export class ConnectionRequest {
   /** Gives the endpoint at once. If the client has left meanwhile, that endpoint fails. */
   accept(options?: AcceptOptions): Endpoint {
     const { endpoints, wireup } = acceptorOf(options, this.parts);
-    return endpoints.of(this.answer().accept(wireup.here));
+    const endpoint = endpoints.of(this.answer().accept(wireup.here));
+    endpoint.context = this.context;
+    return endpoint;
   }
 
   /** The client's `connect` rejects with `UCS_ERR_REJECTED`. */
@@ -127,14 +132,30 @@ export class RequestQueue {
     }
   }
 
+  requests(options: AbortOptions | undefined): AsyncGenerator<ConnectionRequest, void, undefined> {
+    let wait: Waiter<Offered | undefined> | undefined;
+    const next = (): Promise<Offered | undefined> =>
+      this.next(signalArgument(options), (wait = new Waiter(this.waits)));
+    let left = false;
+    async function* generate(): AsyncGenerator<ConnectionRequest, void, undefined> {
+      for (let offered; !left && (offered = await next());) yield offered[1];
+    }
+    return leavable(generate(), () => {
+      left = true;
+      if (wait && this.waits.delete(wait)) wait.resolve(undefined);
+    });
+  }
+
   /** The next request, or undefined once the queue is closed. */
-  next(signal: AbortSignal | undefined): Promise<Offered | undefined> {
-    const wait = new Waiter(this.waits);
+  private next(
+    signal: AbortSignal | undefined,
+    wait = new Waiter(this.waits),
+  ): Promise<Offered | undefined> {
     const [first] = this.unseen;
     if (first) this.unseen.delete(first[0]);
     if (first || this.closed) wait.resolve(first);
     else this.waits.add(wait);
-    return wait.promise(this.parts.protocols.peers.scheduler, signal);
+    return wait.promise(this.parts.protocols.peers, signal);
   }
 
   /** Requests that the user has seen stay open for an answer, unless `all` is set. */
@@ -200,8 +221,8 @@ export class Listener implements AsyncIterable<ConnectionRequest>, AsyncDisposab
   }
 
   /** Yields each client's request until the listener closes. */
-  async *requests(options?: AbortOptions): AsyncGenerator<ConnectionRequest, void, undefined> {
-    for (let offered; (offered = await this.queue.next(signalArgument(options)));) yield offered[1];
+  requests(options?: AbortOptions): AsyncGenerator<ConnectionRequest, void, undefined> {
+    return this.queue.requests(options);
   }
 
   /** The same as `requests()`. */

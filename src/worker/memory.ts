@@ -33,9 +33,9 @@ export interface RegionDescriptor {
 /** Options for `atomic32` and `atomic64`. */
 export interface AtomicOptions<T> extends AbortOptions {
   /** For `"cswap"`: the value that the word must have. */
-  readonly compare?: T;
+  readonly compare?: T | undefined;
   /** False resolves without waiting for the old value. Default: true. */
-  readonly fetch?: boolean;
+  readonly fetch?: boolean | undefined;
 }
 
 /** Memory that this worker has opened to its peers. */
@@ -59,9 +59,7 @@ export class MemoryRegion implements RegionDescriptor, AsyncDisposable {
 
   /** Resolves at the next remote write. Rejects if the region is unmapped first. */
   changed(options?: AbortOptions): Promise<void> {
-    return promised(() =>
-      this.#region.changed(this.#protocols.peers.scheduler, signalArgument(options)),
-    );
+    return promised(() => this.#region.changed(this.#protocols.peers, signalArgument(options)));
   }
 
   /** Closes the region: no peer reads or writes it once this has resolved. */

@@ -6,27 +6,30 @@ import type { Endpoint } from "./endpoint.js";
 import type { IntoOptions } from "./arguments.js";
 
 /** A received tag message. */
-export interface TagMessage {
+export interface TagMessage<From = Endpoint | undefined> {
   /** The tag that it was sent with. */
   readonly tag: bigint;
   /** Its bytes: a view of `into` when that was one buffer. */
   readonly data: Uint8Array;
   /** Its length in bytes. */
   readonly length: number;
-  /** Its sender. Undefined only for a native one that cannot be identified. */
-  readonly endpoint: Endpoint | undefined;
+  /** Its sender. Only a worker's receive can meet a native one that cannot be identified. */
+  readonly endpoint: From;
 }
 
 /** A received object. */
-export interface ObjectMessage extends Omit<TagMessage, "data"> {
-  /** What the peer sent. Check it before use, as you would parsed JSON. */
-  readonly value: unknown;
+export interface ObjectMessage<T = unknown, From = Endpoint | undefined> extends Omit<
+  TagMessage<From>,
+  "data"
+> {
+  /** What the peer sent. Nothing checks it against `T`, so treat it as you would parsed JSON. */
+  readonly value: T;
 }
 
 /** A tag message that `tagProbe` has found. */
-export interface ProbedMessage extends Omit<TagMessage, "data"> {
+export interface ProbedMessage<From = Endpoint | undefined> extends Omit<TagMessage<From>, "data"> {
   /** Receives this very message. Unless it was claimed, another receive can get it first. */
-  readonly receive: (options?: IntoOptions) => Promise<TagMessage>;
+  readonly receive: (options?: IntoOptions) => Promise<TagMessage<From>>;
   /** Discards it, unless it has been received. The sender finishes as usual. */
   readonly drop: () => void;
 }
@@ -53,20 +56,20 @@ export interface CloseNotice {
   readonly error?: UcxError;
 }
 
-export interface Senders {
+export interface Senders<From = Endpoint | undefined> {
   /** Undefined for a native sender that has not said who it is. */
-  senderOf(peer: Peer): Endpoint | undefined;
+  senderOf(peer: Peer): From;
 }
 
-export class TagMessages implements TagPresenter<TagMessage> {
-  constructor(readonly senders: Senders) {}
+export class TagMessages<From = Endpoint | undefined> implements TagPresenter<TagMessage<From>> {
+  constructor(readonly senders: Senders<From>) {}
 
-  present(tag: U64, data: Uint8Array, from: Peer): TagMessage {
+  present(tag: U64, data: Uint8Array, from: Peer): TagMessage<From> {
     return { tag: toBigInt(tag), data, length: data.length, endpoint: this.senders.senderOf(from) };
   }
 
   /** V8 need not look for a `then` on an object that it has seen being made. */
-  resolved(tag: U64, data: Uint8Array, from: Peer): Promise<TagMessage> {
+  resolved(tag: U64, data: Uint8Array, from: Peer): Promise<TagMessage<From>> {
     const endpoint = this.senders.senderOf(from);
     return Promise.resolve({ tag: toBigInt(tag), data, length: data.length, endpoint });
   }

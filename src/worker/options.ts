@@ -15,7 +15,7 @@ export interface TcpSettings {
   /** The first and last data port to use. Default: `[0, 0]`, any free port. */
   readonly portRange: readonly [number, number];
   /** The host and port that peers are told for the data port, as behind NAT. Default: the real ones. */
-  readonly advertise: Partial<SocketAddress>;
+  readonly advertise: Optional<SocketAddress>;
   /** The IP versions to use, in order of preference. Default: `[4, 6]`. */
   readonly families: readonly (4 | 6)[];
   /** Whether to advertise bridge interfaces. Default: false. */
@@ -38,34 +38,37 @@ export interface ShmSettings {
   readonly ringBytes: number;
 }
 
+/** Any of these settings. One that is undefined keeps its default. */
+export type Optional<T> = { readonly [Name in keyof T]?: T[Name] | undefined };
+
 /** Options for `createWorker`. They win over `UCX_*` environment variables. */
 export interface WorkerOptions {
   /** What ucxjs peers call this worker in their errors and statistics. At most 255 bytes of UTF-8. */
-  readonly name?: string;
+  readonly name?: string | undefined;
   /** The transports to use. Default: all, narrowed by `UCX_TLS`. */
-  readonly transports?: readonly TransportName[];
+  readonly transports?: readonly TransportName[] | undefined;
   /** The network interfaces to use, such as `["lo"]`. Default: `UCX_NET_DEVICES`, or all. */
-  readonly devices?: readonly string[];
+  readonly devices?: readonly string[] | undefined;
   /** The size from which a message waits for its receive. 0 and `Infinity` are allowed. Default: 256 KiB. */
-  readonly rendezvousThreshold?: number;
+  readonly rendezvousThreshold?: number | undefined;
   /** How soon a silent peer is given up. */
-  readonly keepalive?: Partial<Keepalive>;
+  readonly keepalive?: Optional<Keepalive> | undefined;
   /** Bounds on memory. */
-  readonly limits?: Partial<Limits>;
+  readonly limits?: Optional<Limits> | undefined;
   /** Deadlines for connecting and closing. */
-  readonly timeouts?: Partial<Timeouts>;
+  readonly timeouts?: Optional<Timeouts> | undefined;
   /** Microseconds to poll after activity before sleeping; 0 never polls. Default: 100. */
-  readonly spinUs?: number;
+  readonly spinUs?: number | undefined;
   /** Settings of the tcp transport. */
-  readonly tcp?: Partial<TcpSettings>;
+  readonly tcp?: Optional<TcpSettings> | undefined;
   /** Settings of the shared-memory transport. */
-  readonly shm?: Partial<ShmSettings>;
+  readonly shm?: Optional<ShmSettings> | undefined;
   /** False speaks only native UCX's protocol, over tcp, even to ucxjs peers. Default: true. */
-  readonly extensions?: boolean;
+  readonly extensions?: boolean | undefined;
   /** Gets what a handler throws. Default: a process warning. */
-  readonly onError?: (error: unknown) => void;
+  readonly onError?: ((error: unknown) => void) | undefined;
   /** Gets trouble that fails no call, such as a receive stranded by a limit. Default: a process warning. */
-  readonly onWarning?: (warning: UcxError) => void;
+  readonly onWarning?: ((warning: UcxError) => void) | undefined;
 }
 
 /** The options in effect, with every default filled in. */

@@ -1,12 +1,13 @@
 import { withContext } from "../base/errors.js";
 import { leavable, quiet } from "../base/operation.js";
+import type { Turns } from "../base/turns.js";
 import { toBigInt } from "../base/u64.js";
-import type { ObjectCodecs } from "../protocols/objects.js";
+import { decodeMessage } from "../protocols/objects/decode.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { Protocols } from "../protocols/protocols.js";
 import type { TagIterator } from "../protocols/tag/subscriptions.js";
 import {
-  assertFunction,
+  handlerArgument,
   intoArgument,
   maskArgument,
   patternArgument,
@@ -19,37 +20,39 @@ import {
   type ObjectOptions,
   type Tag,
 } from "./arguments.js";
+import type { Endpoint } from "./endpoint.js";
 import type { ObjectMessage, ProbedMessage, TagMessage, TagMessages } from "./messages.js";
 
 /** @internal */
 export interface ReceiverParts {
   readonly protocols: Protocols;
   readonly presenter: TagMessages;
-  readonly codecs: ObjectCodecs;
+  readonly decoding: Turns;
 }
 
 /** Options for `tagProbe`. */
 export interface ProbeOptions extends MaskOptions {
   /** Takes the message out of the queue, so that only the result's `receive` can get it. */
-  readonly claim?: boolean;
+  readonly claim?: boolean | undefined;
 }
 
 /** The ways to receive tag messages. On a `Worker` they take any peer's; on an `Endpoint`, only that peer's. */
-export abstract class TagReceiver {
+export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint | undefined> {
   /** @internal */
   private readonly protocols: Protocols;
   /** @internal */
-  private readonly presenter: TagMessages;
+  private readonly presenter: TagMessages<From>;
   /** @internal */
-  private readonly codecs: ObjectCodecs;
+  private readonly decoding: Turns;
   /** @internal */
   private readonly from: Peer | undefined;
 
   /** @internal */
   constructor(parts: ReceiverParts, from: Peer | undefined) {
     this.protocols = parts.protocols;
-    this.presenter = parts.presenter;
-    this.codecs = parts.codecs;
+    // Only a message without a sender lacks an endpoint, and no endpoint receives one of those.
+    this.presenter = parts.presenter as TagMessages<From>;
+    this.decoding = parts.decoding;
     this.from = from;
   }
 
@@ -57,7 +60,7 @@ export abstract class TagReceiver {
    * Receives the earliest message whose tag matches. Rejects with `UCS_ERR_MESSAGE_TRUNCATED` if it
    * is too long for `into`, and on an endpoint once its peer is gone and has left no such message.
    */
-  tagRecv(tag: Tag, options?: MaskOptions & IntoOptions): Promise<TagMessage> {
+  tagRecv(tag: Tag, options?: MaskOptions & IntoOptions): Promise<TagMessage<From>> {
     try {
       const signal = signalArgument(options);
       const wanted = u64Argument(tag, "tag");
@@ -71,19 +74,24 @@ export abstract class TagReceiver {
   }
 
   /** Receives as `tagRecv` does, and decodes. A message that is no MessagePack fails only this call. */
-  tagRecvObject(
+  tagRecvObject<T = unknown>(
     tag: Tag,
     options?: MaskOptions & ObjectOptions & AbortOptions,
-  ): Promise<ObjectMessage> {
-    const decoded = this.tagRecv(tag, options).then(({ data, ...message }) => {
-      const codec = this.codecs.for(options);
+  ): Promise<ObjectMessage<T, From>> {
+    const { maxWorkerBytes } = this.protocols.peers.settings.limits;
+    const { mask, signal, richTypes } = options ?? {};
+    const decode = ({ tag, data, length, endpoint }: TagMessage<From>): ObjectMessage<T, From> => {
       try {
-        return { ...message, value: codec.decode(data) };
+        const value = decodeMessage(data, richTypes === true, maxWorkerBytes) as T;
+        return { tag, length, endpoint, value };
       } catch (error) {
-        throw withContext(message.endpoint?.name ?? "a native peer", error);
+        throw withContext(endpoint?.name ?? "a native peer", error);
       }
-    });
-    return quiet(decoded);
+    };
+    const received = this.tagRecv(tag, { mask, signal });
+    return quiet(
+      received.then((message) => this.decoding.take(message.length, () => decode(message))),
+    );
   }
 
   /**
@@ -93,7 +101,7 @@ export abstract class TagReceiver {
   tagMessages(
     tag: Tag,
     options?: MaskOptions & AbortOptions,
-  ): AsyncGenerator<TagMessage, void, undefined> {
+  ): AsyncGenerator<TagMessage<From>, void, undefined> {
     const pattern = patternArgument(tag, options);
     const messages = this.protocols.tags.iterate(this.from, pattern, this.presenter);
     return leavable(this.iterate(messages, options), () => messages.stop());
@@ -104,15 +112,19 @@ export abstract class TagReceiver {
    * promise per message. A promise that it returns counts against the limits on unexpected
    * messages. Returns a function that stops this.
    */
-  onTag(tag: Tag, handler: (message: TagMessage) => unknown, options?: MaskOptions): () => void {
+  onTag(
+    tag: Tag,
+    handler: (message: TagMessage<From>) => unknown,
+    options?: MaskOptions,
+  ): () => void {
     const pattern = patternArgument(tag, options);
-    assertFunction(handler, "handler");
+    const bound = handlerArgument(this.protocols.peers.reporter, handler);
     this.protocols.assertOpen();
-    return this.protocols.tags.handle(this.from, pattern, this.presenter, handler);
+    return this.protocols.tags.handle(this.from, pattern, this.presenter, bound);
   }
 
   /** Looks for a matching message that has arrived and that no receive has taken. */
-  tagProbe(tag: Tag, options?: ProbeOptions): ProbedMessage | undefined {
+  tagProbe(tag: Tag, options?: ProbeOptions): ProbedMessage<From> | undefined {
     const { protocols, presenter } = this;
     const pattern = patternArgument(tag, options);
     protocols.assertOpen();
@@ -135,9 +147,9 @@ export abstract class TagReceiver {
 
   /** @internal */
   private async *iterate(
-    messages: TagIterator<TagMessage>,
+    messages: TagIterator<TagMessage<From>>,
     options: AbortOptions | undefined,
-  ): AsyncGenerator<TagMessage, void, undefined> {
+  ): AsyncGenerator<TagMessage<From>, void, undefined> {
     const { protocols, from } = this;
     try {
       for (;;) {

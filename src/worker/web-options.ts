@@ -1,35 +1,42 @@
 import { invalid } from "../base/errors.js";
 import { show } from "../base/text.js";
 import type { Reporter } from "../protocols/peer/reporter.js";
-import type { WebDial, WebGrant, WebRequest, WebSite } from "../transports/transport.js";
-import { assertFunction, choiceArgument, textArgument, type AbortOptions } from "./arguments.js";
+import type { WebAdmission, WebDial, WebRequest, WebSite } from "../transports/transport.js";
+import { choiceArgument, handlerArgument, textArgument, type AbortOptions } from "./arguments.js";
 import type { NodeOnly } from "./node-only.js";
 
 /** What an `authorize` hook answers: `true` or an object admits the client, and all else refuses it. */
-export type Authorization = boolean | undefined | { readonly grantMemory?: boolean };
+export type Authorization =
+  | boolean
+  | undefined
+  | {
+      readonly grantMemory?: boolean | undefined;
+      /** Becomes the `context` of the request and of the endpoint. */
+      readonly context?: unknown;
+    };
 
 /** Options for a `listen` that takes WebSocket clients. */
 export interface WebListenOptions extends AbortOptions {
-  /** An HTTP or HTTPS server. It need not be listening yet, and is left open by `close`. */
+  /** An HTTP or HTTPS server, or an HTTP/2 one with `allowHTTP1`. It need not be listening yet, and is left open by `close`. */
   readonly server: NodeOnly<"HttpServer">;
   /** The URL path to serve, such as `"/ucx"`. Default: every path that no other listener has. */
-  readonly path?: string;
+  readonly path?: string | undefined;
   /** Decides on each upgrade request. Default: refuse pages from another origin, and admit the rest. */
-  readonly authorize?: (
-    request: NodeOnly<"UpgradeRequest">,
-  ) => Authorization | PromiseLike<Authorization>;
+  readonly authorize?:
+    | ((request: NodeOnly<"UpgradeRequest">) => Authorization | PromiseLike<Authorization>)
+    | undefined;
   /** Lets clients reach this worker's mapped memory, unless `authorize` says otherwise. Default: false. */
-  readonly grantMemory?: boolean;
+  readonly grantMemory?: boolean | undefined;
 }
 
 /** Options for a `connect` by URL. */
 export interface WebConnectOptions {
   /** With `url`: lets the server reach this worker's mapped memory. Default: false. */
-  readonly grantMemory?: boolean;
+  readonly grantMemory?: boolean | undefined;
   /** With `url`, in Node: headers for the upgrade request, such as `authorization`. */
-  readonly headers?: Readonly<Record<string, string>>;
+  readonly headers?: Readonly<Record<string, string>> | undefined;
   /** With a `wss:` URL, in Node: options for `tls.connect`, such as `ca`, `cert` and `key`. */
-  readonly tls?: NodeOnly<"TlsOptions">;
+  readonly tls?: NodeOnly<"TlsOptions"> | undefined;
 }
 
 /** An option that guards a connection must never be dropped in silence. */
@@ -41,12 +48,12 @@ export function refuseOptions(options: object, names: readonly string[], because
 export function siteArgument(options: WebListenOptions, reporter: Reporter): WebSite {
   const { server, path } = options;
   // The transport that takes this server is the one that makes an UpgradeRequest.
-  const authorize = options.authorize as ((request: WebRequest) => unknown) | undefined;
+  const hook = options.authorize as ((request: WebRequest) => unknown) | undefined;
   const grantMemory = grantArgument(options.grantMemory);
   refuseOptions(options, ["host", "port"], "does not go with server, which has its own");
   if (path !== undefined && !/^\/[^?#]*$/.test(textArgument(path, "path")))
     throw invalid(`path must start with "/" and have no query, not ${show(path)}`);
-  if (authorize !== undefined) assertFunction(authorize, "authorize");
+  const authorize = hook === undefined ? hook : handlerArgument(reporter, hook, "authorize");
   return {
     server,
     path,
@@ -61,7 +68,9 @@ export function siteArgument(options: WebListenOptions, reporter: Reporter): Web
 }
 
 export function dialArgument(target: string | URL, options: WebConnectOptions): WebDial {
-  const url = URL.canParse(String(target)) ? new URL(target) : undefined;
+  const url = URL.canParse(String(target)) ? new URL(String(target)) : undefined;
+  // As `ws` and browsers do.
+  if (url && /^https?:$/.test(url.protocol)) url.protocol = url.protocol.replace("http", "ws");
   if (url?.protocol !== "ws:" && url?.protocol !== "wss:")
     throw invalid(`url must be a ws: or wss: URL, not ${show(String(target))}`);
   if (url.protocol === "ws:") refuseOptions(options, ["tls"], "needs a wss: URL");
@@ -69,16 +78,24 @@ export function dialArgument(target: string | URL, options: WebConnectOptions): 
   return {
     url,
     grantMemory: grantArgument(options.grantMemory),
-    headers: objectArgument(options.headers, "headers"),
+    headers: headersArgument(options.headers),
     tls: objectArgument(options.tls, "tls"),
   };
 }
 
-function grantOf(answer: unknown, byDefault: boolean): WebGrant | undefined {
-  if (answer === true) return { grantMemory: byDefault };
+function grantOf(answer: unknown, byDefault: boolean): WebAdmission | undefined {
+  if (answer === true) return { grantMemory: byDefault, context: undefined };
   if (typeof answer !== "object" || answer === null) return undefined;
-  const { grantMemory = byDefault } = answer as { readonly grantMemory?: unknown };
-  return { grantMemory: grantMemory === true };
+  const { grantMemory = byDefault, context } = answer as Record<string, unknown>;
+  return { grantMemory: grantMemory === true, context };
+}
+
+/** A `Headers` or a `Map` has no fields of its own. */
+function headersArgument(value: WebDial["headers"]): WebDial["headers"] {
+  const headers = objectArgument(value, "headers");
+  return headers && Symbol.iterator in headers
+    ? Object.fromEntries(headers as unknown as Iterable<[string, string]>)
+    : headers;
 }
 
 function grantArgument(value: unknown = false): boolean {

@@ -1,6 +1,8 @@
 import { toBytes, type Bytes } from "../base/bytes.js";
 import { ignore, invalid } from "../base/errors.js";
 import { abortable, quiet } from "../base/operation.js";
+import { throwIfAborted } from "../base/signals.js";
+import { show } from "../base/text.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode } from "../protocols/peer/settings.js";
 import type { NetworkDevice } from "../transports/transport.js";
@@ -9,9 +11,9 @@ import type { IncomingRequest } from "../wireup/incoming-request.js";
 import { deferredHandler, immediateHandler } from "./active-messages.js";
 import {
   amIdArgument,
-  assertFunction,
   choiceArgument,
-  integerArgument,
+  handlerArgument,
+  portArgument,
   promised,
   signalArgument,
   textArgument,
@@ -38,31 +40,48 @@ import {
 /** Options for `listen`. */
 export interface ListenOptions extends AbortOptions {
   /** The address to bind. Default: 127.0.0.1. */
-  readonly host?: string;
+  readonly host?: string | undefined;
   /** The port. Default: 0, which picks a free one. */
-  readonly port?: number;
+  readonly port?: number | string | undefined;
+}
+
+/** Options for every kind of `connect`. */
+export interface DialOptions extends AbortOptions, WebConnectOptions {
+  /** With `port`: the listener's host. Default: 127.0.0.1. */
+  readonly host?: string | undefined;
+  /** A 64-bit number for the listener to see in the request. */
+  readonly clientId?: bigint | number | undefined;
+  /** Default: `"peer"`. A native peer that names a mode of its own needs the same one. */
+  readonly errorMode?: ErrorMode | undefined;
 }
 
 /** Options for `connect`: exactly one of `port`, `address` and `url` says where to. */
-export interface ConnectOptions extends AbortOptions, WebConnectOptions {
-  /** The listener's host. Default: 127.0.0.1. */
-  readonly host?: string;
-  /** The listener's port. */
-  readonly port?: number;
-  /** Bytes from the peer's `getAddress()` or `ucp_worker_get_address`. */
-  readonly address?: Bytes;
-  /** A `ws:` or `wss:` URL. */
-  readonly url?: string | URL;
-  /** A 64-bit number for the listener to see in the request. */
-  readonly clientId?: bigint | number;
-  /** Default: `"peer"`. A native peer that names a mode of its own needs the same one. */
-  readonly errorMode?: ErrorMode;
-}
+export type ConnectOptions = DialOptions &
+  (
+    | {
+        /** The listener's port. */
+        readonly port: number | string;
+        readonly address?: undefined;
+        readonly url?: undefined;
+      }
+    | {
+        /** Bytes from the peer's `getAddress()` or `ucp_worker_get_address`. */
+        readonly address: Bytes;
+        readonly port?: undefined;
+        readonly url?: undefined;
+      }
+    | {
+        /** A `ws:` or `wss:` URL. */
+        readonly url: string | URL;
+        readonly port?: undefined;
+        readonly address?: undefined;
+      }
+  );
 
 /** Options for `mapMemory`. */
 export interface MapOptions {
   /** Peers may only get. */
-  readonly readOnly?: boolean;
+  readonly readOnly?: boolean | undefined;
 }
 
 /** A worker's identity and setup. */
@@ -102,25 +121,25 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   /** Opens a listener: on a port for ucxjs and native clients, or on an HTTP server for WebSockets. */
   async listen(options: ListenOptions | WebListenOptions = {}): Promise<Listener> {
     const { protocols, wireup } = this.parts;
+    const onWeb = isForWeb(options);
     const signal = signalArgument(options);
     protocols.assertOpen();
-    if (!("server" in options))
-      refuseOptions(options, ["path", "authorize", "grantMemory"], "needs server");
+    if (!onWeb) refuseOptions(options, ["path", "authorize", "grantMemory"], "needs server");
     const queue = new RequestQueue(this.parts, () => this.listeners.delete(listener));
     const onRequest = (request: IncomingRequest): void => queue.add(request);
-    const server = await ("server" in options
+    const server = await (onWeb
       ? wireup.listenOnWeb(siteArgument(options, protocols.peers.reporter), onRequest)
       : wireup.listen(
           {
             host: hostArgument(options.host),
-            port: integerArgument(options.port ?? 0, "port", 0, 65535),
+            port: portArgument(options.port ?? 0, 0),
           },
           onRequest,
         ));
     const listener = new Listener(server, queue);
     this.listeners.add(listener);
     if (protocols.closed || signal?.aborted) await listener.close();
-    signal?.throwIfAborted();
+    throwIfAborted(signal);
     protocols.assertOpen();
     return listener;
   }
@@ -143,8 +162,8 @@ export class Worker extends TagReceiver implements AsyncDisposable {
 
   /** Calls `handler` for each peer that connects by address. Returns a function that stops this. */
   onEndpoint(handler: (endpoint: Endpoint) => unknown): () => void {
-    assertFunction(handler, "handler");
-    return this.parts.endpoints.onInbound(handler);
+    const { endpoints, protocols } = this.parts;
+    return endpoints.onInbound(handlerArgument(protocols.peers.reporter, handler));
   }
 
   /**
@@ -154,7 +173,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   onAm(
     id: number,
     handler: (message: AmMessage) => unknown,
-    options?: { readonly deferred?: false },
+    options?: { readonly deferred?: false | undefined },
   ): () => void;
   /** As above, but the handler is called before the data is fetched, and decides where it goes. */
   onAm(
@@ -165,15 +184,15 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   onAm(
     id: number,
     handler: (message: never) => unknown,
-    options?: { readonly deferred?: boolean },
+    options?: { readonly deferred?: boolean | undefined },
   ): () => void {
     const { protocols, endpoints } = this.parts;
     amIdArgument(id);
-    assertFunction(handler, "handler");
+    const bound = handlerArgument(protocols.peers.reporter, handler);
     protocols.assertOpen();
     const entry = options?.deferred
-      ? deferredHandler(endpoints, id, handler as (message: DeferredAmMessage) => unknown)
-      : immediateHandler(endpoints, id, handler as (message: AmMessage) => unknown);
+      ? deferredHandler(endpoints, id, bound as (message: DeferredAmMessage) => unknown)
+      : immediateHandler(endpoints, id, bound as (message: AmMessage) => unknown);
     return protocols.ams.handle(id, entry);
   }
 
@@ -230,6 +249,21 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     await abortable(done, options?.signal, force);
   }
 
+  /** Undoes `unref()`. */
+  ref(): this {
+    this.parts.protocols.peers.refs.setReferenced(true);
+    return this;
+  }
+
+  /**
+   * From now on only an unsettled operation keeps the thread alive: not a listener, an idle endpoint
+   * or a standing handler.
+   */
+  unref(): this {
+    this.parts.protocols.peers.refs.setReferenced(false);
+    return this;
+  }
+
   /** The same as `close()`. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
@@ -245,7 +279,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
       url,
       clientId,
       errorMode = "peer",
-    } = (options as ConnectOptions | undefined) ?? {};
+    } = (options as ConnectOptions | undefined) ?? ({} as Partial<ConnectOptions>);
     const signal = signalArgument(options);
     if ([port, address, url].filter((target) => target !== undefined).length !== 1) {
       throw invalid("connect takes exactly one of port (with host), address and url");
@@ -258,7 +292,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     refuseOptions(options, ["grantMemory", "headers", "tls"], "needs url");
     if (address !== undefined) return wireup.connectToAddress(address, client.errorMode);
     return wireup.connectToListener(
-      { host: hostArgument(host), port: integerArgument(port, "port", 1, 65535) },
+      { host: hostArgument(host), port: portArgument(port, 1) },
       client,
       signal,
     );
@@ -275,6 +309,14 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     await closing;
     wireup.here.close();
   }
+}
+
+/** A `server` that is undefined by mistake must not open a port that nothing guards. */
+function isForWeb(options: ListenOptions | WebListenOptions): options is WebListenOptions {
+  if (typeof options !== "object" || (options as unknown) === null)
+    throw invalid(`listen takes options such as { port }, not ${show(options)}`);
+  const { server, port } = options as { server?: unknown; port?: unknown };
+  return server !== undefined || ("server" in options && port === undefined);
 }
 
 function hostArgument(host: unknown): string {

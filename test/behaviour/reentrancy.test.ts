@@ -153,7 +153,7 @@ describe.each([false, true])("while a value is encoded (richTypes: %s)", (richTy
     [false, true].map((innerRich) => ({ hook, innerRich })),
   );
   test.each(cases)(
-    "a $hook's tagSendObject (richTypes: $innerRich) is refused, and the value arrives whole",
+    "a $hook's tagSendObject (richTypes: $innerRich) and the value both arrive whole",
     async ({ hook, innerRich }) => {
       const { toA, toB } = await simulatedPair();
       let inner;
@@ -161,9 +161,9 @@ describe.each([false, true])("while a value is encoded (richTypes: %s)", (richTy
       const middle = HOOKS[hook](() => (inner ??= Promise.allSettled([send()])));
       await toB.tagSendObject(1, around(middle), { richTypes });
       expect((await toA.tagRecvObject(1, { richTypes })).value).toEqual(around({ field: 1 }));
-      expect(await inner).toMatchObject([{ reason: { code: "UCS_ERR_INVALID_PARAM" } }]);
-      await toB.tagSendObject(2, "later");
-      expect((await toA.tagRecvObject(2)).value).toBe("later");
+      expect(await inner).toMatchObject([{ status: "fulfilled" }]);
+      const { value } = await toA.tagRecvObject(2, { richTypes: innerRich });
+      expect(value).toEqual({ inner: "i".repeat(50) });
     },
   );
 });

@@ -1,16 +1,17 @@
 // Runs the code in the manual. A `console.log` with a comment after it must print that comment.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { transformSync } from "esbuild";
 import { describe, expect, test } from "vitest";
 import { run } from "../interop/support/processes.js";
 import { codeIn } from "../support/markdown.js";
-import { ROOT } from "../support/project.js";
+import { filesIn, ROOT } from "../support/project.js";
 
 let programs = 0;
 
 async function expectToPrintItsComments(project: string, code: string): Promise<void> {
   const program = join(project, `program-${programs++}.js`);
-  writeFileSync(program, code);
+  writeFileSync(program, transformSync(code, { loader: "ts" }).code);
   const lines = Array.from(code.matchAll(/^console\.log\(.*; \/\/ (.*\n)/gm), ([, line]) => line);
   expect(lines).not.toEqual([]);
   const outcome = await run(process.execPath, [program], { env: { FORCE_COLOR: undefined } });
@@ -29,8 +30,18 @@ export function describeManualCode(project: string, checkout = ROOT): void {
     );
   });
 
-  test.each(codeIn(join(checkout, "docs/websocket.md")))(
+  const forNode = ({ code }) => !code.includes("ucxjs/browser");
+  test.each(codeIn(join(checkout, "docs/websocket.md")).filter(forNode))(
     "the WebSocket page: $heading",
     ({ code }) => expectToPrintItsComments(project, code),
+  );
+}
+
+/** Every block of code as a whole program. In the guide, each continues from the first. */
+export function programsInTheManual(): string[] {
+  return ["README.md", ...filesIn("docs", /\.md$/)].flatMap((page) =>
+    codeIn(page).map(({ code }, index, [first]) =>
+      page.endsWith("guide.md") && index > 0 ? first!.code + code : code,
+    ),
   );
 }

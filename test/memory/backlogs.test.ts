@@ -12,7 +12,9 @@ const KINDS = [
   "no handler",
   "busy onTag",
   "busy onAm",
+  "busy deferred onAm",
   "stream",
+  "duplex",
 ];
 const CASES = KINDS.flatMap((kind) => [0, 8, 4 * KIB, MIB].map((size) => ({ kind, size })));
 
@@ -24,7 +26,7 @@ async function receiver(ucx, { cases, limit, extensions }, { tell, retained, pla
   };
   const results = [];
   for (const { kind, size } of [cases[0], ...cases]) {
-    const worker = await ucx.createWorker({ limits, extensions, onWarning() {} });
+    const worker = await ucx.createWorker({ limits, extensions, onWarning() {}, onError() {} });
     const listener = await worker.listen();
     const kept = [];
     const keep = (message) => new Promise(() => kept.push(message));
@@ -32,8 +34,11 @@ async function receiver(ucx, { cases, limit, extensions }, { tell, retained, pla
     worker.onAm(0, () => {});
     if (kind === "busy onTag") worker.onTag(1, keep);
     if (kind === "busy onAm") worker.onAm(1, keep);
+    if (kind === "busy deferred onAm")
+      worker.onAm(1, ({ receive }) => receive().then(keep), { deferred: true });
     tell({ port: listener.port, kind, size });
     const endpoint = await listener.accept();
+    if (kind === "duplex") endpoint.duplex().on("readable", () => {});
     await endpoint.tagRecv(2);
     const before = await retained();
     await endpoint.tagSend(2, new Uint8Array());
@@ -68,6 +73,8 @@ async function sender(ucx, { port, extensions }, { tell }) {
         endpoint.amSend(1 + (index % 2), bytes, { header: filler.subarray(0, index % 3) }),
       "busy onTag": () => endpoint.tagSend(1, bytes),
       "busy onAm": () => endpoint.amSend(1, bytes),
+      "busy deferred onAm": () => endpoint.amSend(1, bytes),
+      duplex: () => endpoint.streamSend(bytes),
       stream: () => endpoint.streamSend(bytes),
     }[kind];
     await endpoint.tagSend(2, filler);

@@ -119,3 +119,31 @@ test("shared regions do not cost once more for each idle peer", async () => {
   });
   expect(await child.heard()).toBeLessThan(8 * MIB);
 });
+
+test.each([false, true])(
+  "a long array in an object is held once a side, richTypes %s",
+  async (richTypes) => {
+    const child = measured(
+      async (ucx, options, { tell, retained }) => {
+        const worker = await ucx.createWorker();
+        const endpoint = await worker.connect({ address: await worker.getAddress() });
+        const array = new Float64Array(8 << 20).map((_, index) => index);
+        const [before, peakBefore] = [await retained(), process.resourceUsage().maxRSS];
+        const exchange = async () => {
+          void endpoint.tagSendObject(1, { odd: "x", array, after: 1 }, options);
+          const { array: copy, after } = (await worker.tagRecvObject(1, options)).value;
+          const bytesOf = (view) => Buffer.from(view.buffer, view.byteOffset, view.byteLength);
+          return after === 1 && bytesOf(copy).equals(bytesOf(array)) && copy.constructor.name;
+        };
+        const arrived = await exchange();
+        const peak = (process.resourceUsage().maxRSS - peakBefore) * 1024;
+        tell({ arrived, peak, kept: (await retained()) - before, length: array.length });
+      },
+      { richTypes },
+    );
+    const { arrived, peak, kept } = await child.heard();
+    expect(arrived).toBe(richTypes ? "Float64Array" : "Uint8Array");
+    expect(peak).toBeLessThan(160 * MIB);
+    expect(kept).toBeLessThan(4 * MIB);
+  },
+);

@@ -75,3 +75,37 @@ test("an object that would not fit fails its own receive", async () => {
   );
   expect(await child.heard()).toEqual(["UCS_ERR_EXCEEDS_LIMIT", "UCS_ERR_EXCEEDS_LIMIT", 100_000]);
 });
+
+test("objects that fit one at a time are decoded one at a time", async () => {
+  const child = measured(
+    async (ucx, _, { tell }) => {
+      const worker = await ucx.createWorker();
+      const endpoint = await worker.connect({ address: await worker.getAddress() });
+      const document = ucx.encodeObject(new Array(200_000).fill({}));
+      for (let left = 24; left > 0; left--) await endpoint.tagSend(1, document);
+      await endpoint.flush();
+      const count = () => worker.tagRecvObject(1).then(({ value }) => value.length);
+      tell(await Promise.all(Array.from({ length: 24 }, count)));
+    },
+    {},
+    HEAP_MIB,
+  );
+  expect(await child.heard()).toEqual(new Array(24).fill(200_000));
+});
+
+test("searches under many masks keep no index for each", async () => {
+  const child = measured(
+    async (ucx, _, { tell, retained }) => {
+      const worker = await ucx.createWorker();
+      const endpoint = await worker.connect({ address: await worker.getAddress() });
+      for (let tag = 0; tag < 100_000; tag++) await endpoint.tagSend(tag, new Uint8Array());
+      await endpoint.flush();
+      const before = await retained();
+      for (let bit = 30n; bit < 46n; bit++) worker.tagProbe(1n << 50n, { mask: ~(1n << bit) });
+      tell((await retained()) - before);
+    },
+    {},
+    HEAP_MIB,
+  );
+  expect(await child.heard()).toBeLessThan(20 * 2 ** 20);
+});

@@ -1,54 +1,20 @@
 // Installs the working tree into projects outside it, in the two ways that the README offers.
-import {
-  cpSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { run, start, stopAll } from "../interop/support/processes.js";
+import { start, stopAll } from "../interop/support/processes.js";
 import { buildRelease, hasRelease } from "../release/build.js";
 import { describeRelease } from "../release/describe-release.js";
 import { ROOT, temporaryFolder } from "../support/project.js";
+import { INSTALL_MS, pack, snapshot, succeed } from "./packing.js";
 import { expectReadmeToWork } from "./readme.js";
 
-const INSTALL_MS = 240_000;
 const folder = temporaryFolder();
 const projects = {
   "a tarball": join(folder, "from-tarball"),
   "a git URL": join(folder, "from-git"),
 };
-
-async function succeed(cwd: string, line: string, ...more: string[]): Promise<string> {
-  const [command = "", ...args] = line.split(" ");
-  const outcome = await run(command, [...args, ...more], { cwd, deadlineMs: INSTALL_MS });
-  expect(outcome.code, `${line}\n${outcome.output}`).toBe(0);
-  return outcome.stdout;
-}
-
-/** A repository with the working tree as its one commit. Building there leaves our dist/ alone. */
-async function snapshot(): Promise<string> {
-  const repository = join(folder, "ucxjs");
-  const files = await succeed(ROOT, "git ls-files -z --cached --others --exclude-standard");
-  for (const file of files.split("\0"))
-    if (file && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(repository, file));
-  await succeed(repository, "git init --quiet");
-  await succeed(repository, "git add --all");
-  const identity = "-c user.name=test -c user.email=test@localhost -c commit.gpgsign=false";
-  await succeed(repository, `git ${identity} commit --quiet --no-verify --message snapshot`);
-  return repository;
-}
-
-async function pack(repository: string): Promise<string> {
-  symlinkSync(join(ROOT, "node_modules"), join(repository, "node_modules"), "junction");
-  const name = (await succeed(repository, "npm pack --silent")).trim().split("\n").at(-1)!;
-  return join(repository, name);
-}
 
 async function install(project: string, source: string): Promise<void> {
   mkdirSync(project);
@@ -63,7 +29,7 @@ async function install(project: string, source: string): Promise<void> {
 
 function testRequire(cwd: string): void {
   test.runIf(process.features.require_module)(
-    "require works, and loads ws and msgpackr only on use, and no addon",
+    "require works, and loads no other package unasked, and no addon",
     async () => {
       const result = JSON.parse(await succeed(cwd, "node by-require.cjs"));
       expect(result).toMatchObject({
@@ -77,7 +43,7 @@ function testRequire(cwd: string): void {
 }
 
 beforeAll(async () => {
-  const repository = await snapshot();
+  const repository = await snapshot(folder);
   await Promise.all([
     pack(repository).then((tarball) => install(projects["a tarball"], tarball)),
     install(projects["a git URL"], `git+${pathToFileURL(repository)}`),
@@ -134,7 +100,7 @@ test.concurrent.each([
   const args = [
     tsc,
     ...files,
-    ...`--noEmit --strict --target es2022 ${options}`.split(" "),
+    ...`--noEmit --strict --exactOptionalPropertyTypes --target es2022 ${options}`.split(" "),
     ...more,
   ];
   expect(await succeed(projects["a tarball"], "node", ...args)).toBe("");

@@ -1,11 +1,12 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { UcxError } from "../../src/index.js";
-import { loadMessagePack } from "../../src/platform/node-platform.js";
-import { MAX_OBJECT_DEPTH, ObjectCodec } from "../../src/protocols/objects.js";
+import { decodeObject, encodeObject, UcxError } from "../../src/index.js";
+import { MAX_OBJECT_DEPTH } from "../../src/protocols/objects/decode.js";
 
-const plain = new ObjectCodec(loadMessagePack(), false);
-const rich = new ObjectCodec(loadMessagePack(), true);
+const [plain, rich] = [false, true].map((richTypes) => ({
+  encode: (value) => encodeObject(value, { richTypes }),
+  decode: (bytes) => decodeObject(bytes, { richTypes }),
+}));
 const bytes = (hex: string) => Uint8Array.from(Buffer.from(hex.replaceAll(" ", ""), "hex"));
 const nested = (depth: number) => bytes(`${"91".repeat(depth)}01`);
 
@@ -42,6 +43,12 @@ describe("the plain form", () => {
     expect(Object.keys(plain.decode(plain.encode(wide)) as object)).toHaveLength(70_000);
   });
 
+  test("names a key that an object cannot have, and a type that needs richTypes", () => {
+    expect(() => plain.decode(bytes("81 c40161 01"))).toThrow("a map with a key that is no string");
+    expect(rich.decode(bytes("81 c40161 01"))).toEqual(new Map([[Uint8Array.of(0x61), 1]]));
+    expect(() => plain.decode(rich.encode({ a: 1 }))).toThrow("receive it with richTypes");
+  });
+
   test("does not let a peer set a prototype", () => {
     const value = plain.decode(bytes("81 a9 5f5f70726f746f5f5f 81 a161 01"));
     expect(Object.getPrototypeOf(value)).toBe(Object.prototype);
@@ -57,14 +64,68 @@ describe.each([
     ["a cut string", bytes("a5 6162"), "end of"],
     ["two documents", bytes("01 02"), "end of buffer not reached"],
     ["the reserved byte", bytes("91 c1"), "0xc1"],
-    ["an unknown extension", bytes("d4 21 00"), "Unknown extension"],
     ["a huge announced length", bytes("dd ffffffff 01"), "end of"],
-    ["a reference to itself", bytes("d669 00000001 91 d670 00000001"), "disabled"],
+    ["a timestamp of two bytes", bytes("d5 ff 0000"), "timestamp has 2 bytes"],
+    ["a second's worth of nanoseconds", bytes("c7 0c ff 3b9aca00 0000000000000000"), "nanoseconds"],
     ["one level too many", nested(MAX_OBJECT_DEPTH + 1), "nested too deeply"],
     ["more levels than the stack has", nested(1_000_000), "nested too deeply"],
   ])("refuses %s, and goes on working", (_, input, reason) => {
     expect(() => codec.decode(input)).toThrow(new RegExp(`not one MessagePack.*${reason}`));
     expect(codec.decode(nested(MAX_OBJECT_DEPTH))).toBeInstanceOf(Array);
+  });
+
+  test.each([
+    ["d4 01 10", "extension of type 1,"],
+    ["d6 00 01020304", "extension of type 0,"],
+    ["c7 00 80", "extension of type -128,"],
+    ["d669 00000001 91 d670 00000001", "extension of type 105,"],
+    ["c7 0c ff 00000000 7fffffffffffffff", "beyond the range of a Date"],
+  ])("names what it has no value for in %s", (hex, reason) => {
+    expect(() => codec.decode(bytes(hex))).toThrow(
+      expect.objectContaining({
+        code: "UCS_ERR_UNSUPPORTED",
+        message: expect.stringContaining(reason),
+      }),
+    );
+  });
+
+  test("rounds a timestamp down, also before 1970", () => {
+    expect(codec.decode(bytes("c7 0c ff 3b9ac9ff ffffffffffffffff"))).toEqual(new Date(-1));
+  });
+
+  test("keeps a byte order mark, in a string or a key of any length", () => {
+    const strings = [0, 60, 61, 62, 100, 300, 70_000].map(
+      (length) => `\ufeff${"x".repeat(length)}`,
+    );
+    const value = [strings, Object.fromEntries(strings.map((text) => [text, 1])), Uint8Array.of(1)];
+    expect(codec.decode(codec.encode(value))).toEqual(value);
+  });
+
+  test("gives a value that outlasts its bytes, and leaves those alone", () => {
+    const value = { short: Uint8Array.of(1, 2), long: new Uint8Array(100_000).fill(3) };
+    const document = codec.encode(value);
+    const decoded = codec.decode(document);
+    expect(Object.getOwnPropertyNames(document)).not.toContain("dataView");
+    document.fill(0);
+    expect(decoded).toEqual(value);
+  });
+
+  test("can be called from a getter of what it is encoding", () => {
+    const value = {
+      get inner() {
+        return codec.decode(codec.encode({ a: 1 }));
+      },
+    };
+    expect(codec.decode(codec.encode([value, 2]))).toEqual([{ inner: { a: 1 } }, 2]);
+  });
+
+  test.each([
+    [{ jobs: [1, { done: Promise.resolve() }] }, "value.jobs[1].done is a Promise"],
+    [[new WeakMap()], "value[0] is a WeakMap"],
+    [{ body: new Blob(["x"]) }, "value.body is a Blob"],
+    [{ key: Symbol() }, "value.key is a symbol"],
+  ])("refuses %o by name", (value, reason) => {
+    expect(() => codec.encode(value)).toThrow(reason);
   });
 
   test("refuses to encode a cycle or a symbol, and goes on working", () => {

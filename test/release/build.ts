@@ -1,6 +1,6 @@
 // The released version, from git history. The benchmark uses this too, so it cannot import vitest.
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { compileWithEsbuild } from "../support/compile.js";
@@ -39,6 +39,10 @@ export function buildRelease(compiler: keyof typeof COMPILERS): string {
       maxBuffer: Infinity,
     });
     execFileSync("tar", ["-x"], { cwd: unfinished, input });
+    // Its own copy, without the extensions that the current source adds to the checkout's.
+    cpSync(join(ROOT, "node_modules/msgpackr"), join(unfinished, "node_modules/msgpackr"), {
+      recursive: true,
+    });
     COMPILERS[compiler](unfinished);
     renameSync(unfinished, folder);
   } catch (error) {

@@ -6,10 +6,10 @@ export function readPage(path: string): string {
   return readFileSync(resolve(ROOT, path), "utf8");
 }
 
-/** A page's JavaScript blocks, each with the heading above it. */
+/** A page's JavaScript and TypeScript blocks, each with the heading above it. */
 export function codeIn(path: string): { heading: string; code: string }[] {
   const page = readPage(path);
-  return Array.from(page.matchAll(/^```js\n([^]*?)^```/gm), ({ 1: code, index }) => ({
+  return Array.from(page.matchAll(/^```[jt]s\n([^]*?)^```/gm), ({ 1: code, index }) => ({
     heading: page
       .slice(0, index)
       .match(/(?<=^#+ ).*/gm)!

@@ -1,4 +1,5 @@
 // A user's project outside the checkout.
+import { execFileSync } from "node:child_process";
 import {
   cpSync,
   mkdirSync,
@@ -12,7 +13,6 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll } from "vitest";
-import { compileWithEsbuild } from "./compile.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -29,7 +29,7 @@ export function filesIn(folder: string, extension = /\.\w+$/): string[] {
   return names.filter((name) => extension.test(name)).map((name) => join(folder, name));
 }
 
-/** A project with ucxjs laid out as npm would, but compiled by esbuild, in a fraction of the time. */
+/** A project with ucxjs laid out as npm would, but without the declarations, which take all the time. */
 export function projectWithUcxjs(): string {
   const project = temporaryFolder();
   const modules = join(project, "node_modules");
@@ -38,6 +38,8 @@ export function projectWithUcxjs(): string {
     symlinkSync(join(ROOT, "node_modules", name), join(modules, name), "junction");
   cpSync(join(ROOT, "package.json"), join(modules, "ucxjs", "package.json"));
   writeFileSync(join(project, "package.json"), '{ "type": "module" }');
-  compileWithEsbuild(ROOT, join(modules, "ucxjs", "dist"));
+  const bundler = join(ROOT, "node_modules/rolldown/bin/cli.mjs");
+  const dist = join(modules, "ucxjs", "dist");
+  execFileSync(process.execPath, [bundler, "-c", "--dir", dist], { cwd: ROOT });
   return project;
 }

@@ -2,6 +2,7 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { nodeServices, threadLoop } from "../../src/platform/node-platform.js";
 import { readHostIdentity, type Host } from "../../src/transports/tcp/host.js";
+import { Refs } from "../../src/base/refs.js";
 import { TcpNetwork } from "../../src/transports/tcp/tcp-network.js";
 import { resolveSettings, type WorkerOptions } from "../../src/worker/options.js";
 import { Worker } from "../../src/worker/worker.js";
@@ -14,7 +15,13 @@ function workerOn(loopback: string, options: WorkerOptions): Worker {
     devices: () => [{ name: loopback, host: "127.0.0.1", prefixLength: 8, bridge: false }],
   };
   const settings = resolveSettings(options);
-  const network = new TcpNetwork({ ...settings.tcp, spinUs: 0, loop: threadLoop(), host });
+  const network = new TcpNetwork({
+    ...settings.tcp,
+    spinUs: 0,
+    loop: threadLoop(),
+    refs: new Refs(threadLoop(), () => {}),
+    host,
+  });
   const openTransports = () => [{ network }];
   const worker = new Worker({ ...nodeServices(), openTransports }, settings, options);
   onTestFinished(() => worker.close({ force: true }));

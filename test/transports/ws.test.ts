@@ -330,7 +330,7 @@ test.each([
   ["listen", { server: createServer(), authorize: true }, "authorize must be a function"],
   ["listen", { server: createServer(), grantMemory: "no" }, "grantMemory must be one of"],
   ["listen", { authorize: () => false }, "authorize needs server"],
-  ["connect", { url: "http://127.0.0.1:1" }, "url must be a ws: or wss: URL"],
+  ["connect", { url: "ftp://127.0.0.1:1" }, "url must be a ws: or wss: URL"],
   ["connect", { url: "ws://127.0.0.1:1", tls: {} }, "tls needs a wss: URL"],
   ["connect", { url: "ws://127.0.0.1:1", headers: "a: b" }, "headers must be an object"],
   ["connect", { port: 1, tls: {} }, "tls needs url"],

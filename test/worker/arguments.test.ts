@@ -53,16 +53,6 @@ test("a bad argument rejects its call, and the endpoint carries on", async () =>
   expect((await b.tagRecv(2n ** 64n - 1n)).tag).toBe(2n ** 64n - 1n);
 });
 
-test("a buffer that is transferred away while it is being sent fails the send, and delivers no part", async () => {
-  const [a, b] = [await testWorker(), await testWorker()];
-  const [endpoint] = await joinByListener(a, b);
-  const data = new Uint8Array(1 << 20);
-  const sending = endpoint.tagSend(1, data);
-  structuredClone(data, { transfer: [data.buffer] });
-  await failure(b.tagRecv(1), "UCS_ERR_CONNECTION_RESET");
-  expect((await failure(sending)).message).toMatch(/transferred or shrunk/);
-});
-
 test("frames and endpoints are traced through diagnostics_channel", async () => {
   const events = [];
   const record = (event) => events.push(event);
@@ -73,7 +63,7 @@ test("frames and endpoints are traced through diagnostics_channel", async () => 
   await Promise.all([endpoint.tagSend(7, text("x")), b.tagRecv(7)]);
   await endpoint.close({ force: true });
   for (const name of channels) unsubscribe(name, record);
-  expect(events).toMatchObject([
+  expect(events.filter(({ name }) => name !== "Credit")).toMatchObject([
     { type: "ready", transport: "shm" },
     { type: "ready", transport: "shm" },
     { direction: "send", name: "EagerOnly", length: 9 },

@@ -10,6 +10,8 @@ import type { Amount, ReportLeftover, WorkerMemory } from "./worker-memory.js";
 export const ROW_WEIGHT = 16;
 /** The most that one takes: it is then an object with a promise or two, and entries in tables. */
 export const OBJECT_WEIGHT = 1024;
+/** What a handler at work is expected to keep beside its message: its frames, and a reply that waits. */
+export const HANDLER_WEIGHT = 2048;
 /** Bookkeeping may take this much, and this share of the limit, before it displaces any bytes. */
 const SLACK_BYTES = 1024 * 1024;
 const SLACK_SHARE = 1 / 2;
@@ -210,11 +212,11 @@ export class Backlog {
 
   /** Whether handlers that work on so much are to be given no more. */
   saturates(bytes: number, messages: number): boolean {
-    const memory = bytes + messages * OBJECT_WEIGHT;
+    const memory = bytes + messages * (OBJECT_WEIGHT + HANDLER_WEIGHT);
     return (
       bytes >= this.maxBytes ||
       messages >= this.maxMessages ||
-      memory >= this.maxBytes + SLACK_BYTES ||
+      memory >= this.maxMemory ||
       this.worker.isGreedy(memory)
     );
   }

@@ -1,4 +1,5 @@
 import { UcxError } from "../../base/errors.js";
+import type { Refs } from "../../base/refs.js";
 import type { Cancel, Scheduler, TurnTask } from "../../base/scheduler.js";
 import type { Lane } from "../../transports/lane.js";
 import { Backlog, type BacklogOwner } from "./backlog.js";
@@ -24,6 +25,7 @@ export function stranded(victim: string, patienceMs = 1000): Stranded {
 /** The peer, as its inflow needs it. */
 export interface InflowHost {
   readonly name: string;
+  readonly refs: Refs;
   /** The lane for an answer, unless the peer can take none. */
   answerLane(): Lane | undefined;
   /** Has the peer call `pauseUnless` again. */
@@ -141,12 +143,16 @@ export class Inflow implements BacklogOwner, TurnTask {
   private waitForRoom(): void {
     if (this.phase === "ended") return;
     if (this.worker.crowded) this.worker.whenRelieved(this.resume);
-    this.cancelStallCheck ??= this.scheduler.after(STALL_CHECK_MS, () => {
-      this.cancelStallCheck = undefined;
-      // Its even part of the worker's memory grows when other peers leave.
-      this.resume();
-      this.checkStall();
-    });
+    this.cancelStallCheck ??= this.scheduler.after(
+      STALL_CHECK_MS,
+      () => {
+        this.cancelStallCheck = undefined;
+        // Its even part of the worker's memory grows when other peers leave.
+        this.resume();
+        this.checkStall();
+      },
+      this.host.refs,
+    );
   }
 
   private reviewPause(): void {

@@ -1,4 +1,5 @@
 import { UcxError } from "../../base/errors.js";
+import type { Refs } from "../../base/refs.js";
 import type { Cancel, Scheduler } from "../../base/scheduler.js";
 import type { Keepalive } from "./settings.js";
 
@@ -28,6 +29,7 @@ export class Liveness {
 
   constructor(
     private readonly scheduler: Scheduler,
+    private readonly refs: Refs,
     private readonly settings: Keepalive,
   ) {
     this.periodMs = Math.min(settings.intervalMs, settings.timeoutMs) / CHECKS_PER_PERIOD;
@@ -48,12 +50,16 @@ export class Liveness {
   private schedule(): void {
     const { scheduler, periodMs } = this;
     const start = scheduler.now();
-    this.cancel = scheduler.after(periodMs, () => {
-      // While our own event loop was stalled we could hear nothing, so that time does not count.
-      const listenedMs = Math.min(scheduler.now() - start, periodMs * 1.5 + 2);
-      this.schedule();
-      for (const [peer, watch] of this.watched) this.check(peer, watch, listenedMs);
-    });
+    this.cancel = scheduler.after(
+      periodMs,
+      () => {
+        // While our own event loop was stalled we could hear nothing, so that time does not count.
+        const listenedMs = Math.min(scheduler.now() - start, periodMs * 1.5 + 2);
+        this.schedule();
+        for (const [peer, watch] of this.watched) this.check(peer, watch, listenedMs);
+      },
+      this.refs,
+    );
   }
 
   private check(peer: LivenessHost, watch: Watch, listenedMs: number): void {

@@ -1,3 +1,4 @@
+import { Refs } from "../../base/refs.js";
 import type { Cancel, Scheduler } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
@@ -10,6 +11,9 @@ import { Requests } from "./requests.js";
 import type { ProtocolSettings } from "./settings.js";
 import { addTraffic, noTraffic, type Traffic } from "./trace.js";
 import { WorkerMemory } from "./worker-memory.js";
+
+/** An unref'd worker asks this seldom whether its sends have arrived, and stays this long to. */
+const CONFIRM_MS = 20;
 
 /** Something that a floor above keeps for each peer. It is made on first use, and goes with the peer. */
 export class PerPeer<T> {
@@ -33,6 +37,7 @@ interface NewPeer {
 /** The peers of one worker, and what they share. */
 export class PeerTable implements PeerHost {
   readonly requests = new Requests<Peer>();
+  readonly refs: Refs;
   readonly memory: WorkerMemory;
   readonly liveness: Liveness;
   readonly #protocols: Protocol[] = [];
@@ -41,6 +46,7 @@ export class PeerTable implements PeerHost {
   private readonly pastTraffic = noTraffic();
   /** Lanes that outlive their peers for a moment. */
   private readonly lingering = new Map<Lane, Cancel>();
+  private confirmationDue = false;
   private slots = 0;
   private lastEndpointId = 1;
 
@@ -49,7 +55,8 @@ export class PeerTable implements PeerHost {
     readonly scheduler: Scheduler,
     readonly reporter: Reporter,
   ) {
-    this.liveness = new Liveness(scheduler, settings.keepalive);
+    this.refs = new Refs(scheduler, () => this.confirmSoon());
+    this.liveness = new Liveness(scheduler, this.refs, settings.keepalive);
     this.memory = new WorkerMemory(settings.limits.maxWorkerBytes, scheduler, () => this.size);
   }
 
@@ -128,5 +135,15 @@ export class PeerTable implements PeerHost {
   close(): void {
     for (const peer of this.all()) peer.lifecycle.raise("force");
     for (const lane of this.lingering.keys()) this.stopLingering(lane);
+  }
+
+  /** A process that ends resets its sockets, with what they hold. These flushes keep it until that has arrived. */
+  private confirmSoon(): void {
+    if (this.confirmationDue || this.size === 0) return;
+    this.confirmationDue = true;
+    this.scheduler.after(CONFIRM_MS, () => {
+      this.confirmationDue = false;
+      for (const peer of this.all()) if (!peer.ledger.isConfirmed) void peer.flush(undefined);
+    });
   }
 }

@@ -10,6 +10,7 @@ import {
   type Steps,
   type Work,
 } from "../../base/ready-queue.js";
+import type { Refs } from "../../base/refs.js";
 import type { Scheduler } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
 import { Lane, Pause, type LaneOwner } from "../../transports/lane.js";
@@ -65,6 +66,7 @@ export interface Link {
 export interface PeerHost {
   readonly settings: ProtocolSettings;
   readonly scheduler: Scheduler;
+  readonly refs: Refs;
   readonly reporter: Reporter;
   readonly requests: Requests<Peer>;
   readonly liveness: Liveness;
@@ -147,6 +149,10 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
 
   get name(): string {
     return this.known.name;
+  }
+
+  get refs(): Refs {
+    return this.host.refs;
   }
 
   get isUcxjs(): boolean {
@@ -328,7 +334,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     }
     const flush = ledger.addFlush(this.outbox.lastSequence);
     this.advance();
-    return flush.promise(this.host.scheduler, signal);
+    return flush.promise(this.host, signal);
   }
 
   /**

@@ -3,7 +3,11 @@ import { afterwards, DONE } from "../../base/operation.js";
 import type { PendingOperation } from "./pending.js";
 import type { EndpointEvent, FrameEvent, Tracer } from "./trace.js";
 
+/** Gives a function that runs `callback` in the asynchronous context of this moment. */
+export type BindContext = <A, R>(callback: (argument: A) => R) => (argument: A) => R;
+
 export interface ReportHandlers {
+  readonly bindContext: BindContext;
   readonly tracer: Tracer;
   /** Takes what a handler threw. */
   readonly onError: (error: unknown) => void;
@@ -19,7 +23,14 @@ export class Reporter {
   /** The sends that closes have dropped since the last warning, by the peer's name. */
   private readonly drops = new Map<string, { first: PendingOperation; count: number }>();
 
-  constructor(private readonly handlers: ReportHandlers) {}
+  /** Every callback of the program's goes through this when it is registered. */
+  readonly bindContext: BindContext;
+  private readonly inWorkerContext: (publish: () => void) => void;
+
+  constructor(private readonly handlers: ReportHandlers) {
+    this.bindContext = handlers.bindContext;
+    this.inWorkerContext = handlers.bindContext((publish: () => void) => publish());
+  }
 
   get tracesFrames(): boolean {
     return this.handlers.tracer.frames.hasSubscribers;
@@ -58,12 +69,13 @@ export class Reporter {
   }
 
   traceFrame(event: FrameEvent): void {
-    afterwards(() => this.handlers.tracer.frames.publish(event));
+    afterwards(() => this.inWorkerContext(() => this.handlers.tracer.frames.publish(event)));
   }
 
   traceEndpoint(event: EndpointEvent): void {
     const { endpoints } = this.handlers.tracer;
-    if (endpoints.hasSubscribers) afterwards(() => endpoints.publish(event));
+    if (endpoints.hasSubscribers)
+      afterwards(() => this.inWorkerContext(() => endpoints.publish(event)));
   }
 }
 

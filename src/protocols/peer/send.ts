@@ -56,7 +56,7 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
     }
     const { refused } = this;
     this.submitted = true;
-    if (!refused) return this.promise(scheduler, signal);
+    if (!refused) return this.promise(peer.host, signal);
     return watchedRejection(refused, scheduler, () => this.onUnheard(refused));
   }
 

@@ -1,4 +1,4 @@
-import { copy, isList, type Buffers } from "../../base/bytes.js";
+import { bufferLost, copy, isList, lengthOf, type Buffers } from "../../base/bytes.js";
 import type { UcxError } from "../../base/errors.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
@@ -35,11 +35,13 @@ export class Get extends Send<Uint8Array> implements Download {
 
   onPiece(): void {
     const { assembly, into } = this;
+    if (assembly.targetIsLost) this.reject(bufferLost("into"));
     if (!assembly.complete || this.delivering) return;
     const data = this.settled ? new Uint8Array() : assembly.handOver();
     this.delivering = true;
     const finish = (): void => {
       if (this.requestId !== 0) this.window.replies.receive();
+      if (into && lengthOf(into) < assembly.length) this.reject(bufferLost("into"));
       this.finishAnswered(data);
     };
     if (isList(into)) deliverInto(into, data, this.peer.host.scheduler.ready, this, finish);

@@ -1,7 +1,8 @@
 import { UcxError } from "../../base/errors.js";
 import { DONE, Waiter } from "../../base/operation.js";
 import { eachIn, type Steps } from "../../base/ready-queue.js";
-import { randomId, type RandomSource, type Scheduler } from "../../base/scheduler.js";
+import type { OperationHost } from "../../base/refs.js";
+import { randomId, type RandomSource } from "../../base/scheduler.js";
 import { hex } from "../../base/text.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
@@ -34,11 +35,11 @@ export class Region {
     return this.accessesEnded ?? DONE;
   }
 
-  changed(scheduler: Scheduler, signal: AbortSignal | undefined): Promise<undefined> {
+  changed(host: OperationHost, signal: AbortSignal | undefined): Promise<undefined> {
     const change = new Waiter(this.waiters);
     if (this.mapped) this.waiters.add(change);
     else change.reject(unmappedError());
-    return change.promise(scheduler, signal);
+    return change.promise(host, signal);
   }
 
   onWritten(): void {
@@ -56,8 +57,8 @@ export class Region {
 
   /** For an access that goes on over several steps. */
   assertMapped(): void {
-    if (!this.mapped)
-      throw accessError(`the region at ${hex(this.address)} was unmapped during an access`);
+    const fate = !this.mapped ? "unmapped" : this.bytes.length < this.length && "transferred";
+    if (fate) throw accessError(`the region at ${hex(this.address)} was ${fate} during an access`);
   }
 }
 

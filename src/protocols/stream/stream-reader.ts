@@ -1,9 +1,11 @@
 import {
   allocate,
   allocatePrivate,
+  bufferLost,
   copy,
   EMPTY,
   isList,
+  lengthOf,
   prefixOf,
   privateCopyOf,
   type Buffers,
@@ -41,8 +43,8 @@ class StreamRead extends Operation<Uint8Array | null> implements Linked<StreamRe
 
   constructor(
     private readonly reader: StreamReader,
-    length: number | undefined,
-    into: Buffers | undefined,
+    readonly length: number | undefined,
+    private readonly into: Buffers | undefined,
   ) {
     super();
     const single = isList(into) ? undefined : into;
@@ -56,6 +58,11 @@ class StreamRead extends Operation<Uint8Array | null> implements Linked<StreamRe
 
   get buffer(): Uint8Array | undefined {
     return this.#buffer;
+  }
+
+  /** Whether the caller's buffer is still long enough. */
+  get isIntact(): boolean {
+    return this.into === undefined || lengthOf(this.into) >= (this.length ?? 0);
   }
 
   /** Takes what it has room for, and gives the count. `available` is all that waits. */
@@ -99,6 +106,10 @@ export class StreamReader implements Work {
     return this.reads.first !== undefined;
   }
 
+  get hasUnreadBytes(): boolean {
+    return this.buffered > 0;
+  }
+
   get lacksTime(): boolean {
     return this.job.waiting;
   }
@@ -116,13 +127,13 @@ export class StreamReader implements Work {
     const read = new StreamRead(this, length, into);
     this.reads.push(read);
     this.serve();
-    return read.promise(this.peer.host.scheduler, signal);
+    return read.promise(this.peer.host, signal);
   }
 
   add(bytes: Uint8Array, start: number, end: number): void {
     let position = start;
     const direct = this.buffered === 0 && !this.returning;
-    for (let read; direct && position < end && (read = this.reads.first);) {
+    for (let read; direct && position < end && (read = this.reads.first)?.isIntact;) {
       position += this.fill(read, bytes, position, end, end - position);
     }
     this.backlog.pass(position - start, 0);
@@ -154,7 +165,8 @@ export class StreamReader implements Work {
     if (this.returning) return this.returnSome(this.returning);
     const [read, block] = [this.reads.first, this.blocks.peek()];
     if (!read) return IDLE;
-    if (read.buffer?.length === 0) this.finish(read, read.buffer);
+    if (!read.isIntact) this.giveBack(read, () => read.reject(bufferLost("into")));
+    else if (read.buffer?.length === 0) this.finish(read, read.buffer);
     else if (block) return this.serveFrom(block, read);
     else if (this.peer.ended) this.settleAtEnd(read);
     else return IDLE;

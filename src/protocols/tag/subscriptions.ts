@@ -2,7 +2,8 @@ import { copyOut, EMPTY } from "../../base/bytes.js";
 import { ignore } from "../../base/errors.js";
 import { Operation } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
-import { eachOf, runSteps, type Budget } from "../../base/ready-queue.js";
+import { eachOf, runSteps } from "../../base/ready-queue.js";
+import type { OperationHost } from "../../base/refs.js";
 import { toBigInt, type U64 } from "../../base/u64.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
@@ -196,7 +197,7 @@ export class TagIterator<M> extends Subscription {
     from: Peer | undefined,
     pattern: Pattern,
     private readonly presenter: TagPresenter<M>,
-    private readonly budget: Budget,
+    private readonly host: OperationHost,
   ) {
     super(matcher, from, pattern);
   }
@@ -220,7 +221,7 @@ export class TagIterator<M> extends Subscription {
     if (first === undefined && from?.ended) this.satisfy(undefined);
     else if (first === undefined || first instanceof Arrival) this.search();
     else this.call(first.key, EMPTY, matcher.queue.takeRow(first, undefined), first.peer);
-    return demand.promise(this.budget, signal);
+    return demand.promise(this.host, signal);
   }
 
   call(tag: U64, _header: Uint8Array, data: Uint8Array, from: Peer): undefined {

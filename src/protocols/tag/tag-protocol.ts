@@ -43,7 +43,7 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
   private readonly scheduler: Scheduler;
 
   constructor(
-    peers: PeerTable,
+    private readonly peers: PeerTable,
     private readonly tables: TransferTables,
   ) {
     this.matcher = new Matcher(peers, tables);
@@ -100,6 +100,10 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     this.placeWith(receive, this.matcher.findFor(receive, receive.from));
   }
 
+  offerAgain(message: Queued): void {
+    this.matcher.match(message.key, message.peer)?.offer(message, false);
+  }
+
   /** Gives a function that stops the handler. */
   handle<M>(
     from: Peer | undefined,
@@ -113,7 +117,7 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
   }
 
   iterate<M>(from: Peer | undefined, pattern: Pattern, presenter: TagPresenter<M>): TagIterator<M> {
-    return new TagIterator(this.matcher, from, pattern, presenter, this.scheduler);
+    return new TagIterator(this.matcher, from, pattern, presenter, this.peers);
   }
 
   /** With `claim`, the message leaves the queue, so that nothing else can get it. */
@@ -202,7 +206,7 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     const { matcher } = this;
     const receive = new TagReceive(this, from, matcher.nextOrder(), tag, mask, into, presenter);
     this.placeWith(receive, message);
-    return receive.promise(this.scheduler, signal);
+    return receive.promise(this.peers, signal);
   }
 
   private placeWith(receive: TagReceive<unknown>, message: Queued | undefined): void {

@@ -1,4 +1,4 @@
-import { copyOut, type Buffers } from "../../base/bytes.js";
+import { bufferLost, copyOut, type Buffers } from "../../base/bytes.js";
 import type { UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
 import { toBigInt, type U64 } from "../../base/u64.js";
@@ -13,6 +13,8 @@ export interface ReceiveBoard {
   readonly queue: MessageQueue;
   /** Gives it the earliest message that nothing posted before it has, or else has it wait. */
   place(receive: TagReceive<unknown>): void;
+  /** The receive that a message was offered to has gone without it. */
+  offerAgain(message: Queued): void;
 }
 
 /** One `tagRecv` that could not be served on the spot. */
@@ -39,7 +41,8 @@ export class TagReceive<R> extends Receive<R> implements Posted {
     (this.table = table).add(this);
   }
 
-  takeFrame(tag: U64, frame: Reader, from: Peer): true {
+  takeFrame(tag: U64, frame: Reader, from: Peer): boolean {
+    if (!this.isIntact) return false;
     this.withdraw();
     this.matchedTag = tag;
     if (!this.accepts(frame.remaining, from)) return true;
@@ -48,6 +51,11 @@ export class TagReceive<R> extends Receive<R> implements Posted {
   }
 
   offer(message: Queued): void {
+    if (!this.isIntact) {
+      this.abort(bufferLost("into"));
+      this.board.offerAgain(message);
+      return;
+    }
     this.withdraw();
     this.matchedTag = message.key;
     this.board.queue.extract(message).giveTo(this);

@@ -1,4 +1,4 @@
-import { copy, EMPTY, unshared, viewOf, type Buffers } from "../../base/bytes.js";
+import { bufferLost, copy, EMPTY, unshared, viewOf, type Buffers } from "../../base/bytes.js";
 import { malformed, statusOf, UcxError, type UcxErrorCode } from "../../base/errors.js";
 import { afterwards } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
@@ -178,6 +178,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   }
 
   onPiece(): void {
+    if (this.assembly.targetIsLost) this.receiver?.abort(bufferLost("into"));
     if (!this.assembly.complete) return;
     const { receiver } = this;
     this.forgetIds();
@@ -207,6 +208,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     let [copied, receiver] = [0, this.receiver];
     const step = (): number => {
       const target = this.requestId !== 0 && assembly.received === 0 && assembly.space(length);
+      if (assembly.targetIsLost) this.onPiece();
       if (!target || !loan?.enter()) return IDLE;
       // A receive that has taken it over has a buffer of its own.
       if (receiver !== this.receiver) [copied, receiver] = [0, this.receiver];
@@ -258,7 +260,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   ): Promise<R> {
     const receiver = new PlainReceive(into, present);
     this.giveTo(receiver);
-    return receiver.promise(this.peer.host.scheduler, signal);
+    return receiver.promise(this.peer.host, signal);
   }
 
   /** Brings the message into memory of our own. `onReady` follows, unless it is ready already. */

@@ -44,6 +44,9 @@ export class Assembly {
   /** Whether the buffer is ours, and not the program's. */
   private owned = false;
   private mayWait = false;
+  /** Whether the buffer is the program's, which can transfer it at any time. */
+  private borrowed = false;
+  private lost = false;
 
   constructor(
     readonly length: number,
@@ -60,12 +63,17 @@ export class Assembly {
     return this.#received === this.length;
   }
 
+  /** The program's buffer has gone, so bytes are only counted. */
+  get targetIsLost(): boolean {
+    return this.lost;
+  }
+
   /** Gives its bytes to the program. */
   handOver(): Uint8Array {
     const { buffer, length } = this;
     // The end of a spare buffer has bytes of an earlier message.
     if (buffer === EMPTY || (this.owned && buffer?.length !== length))
-      this.moveTo(allocate(length));
+      this.replaceBuffer(allocate(length));
     this.owned = false;
     return prefixOf(this.buffer ?? EMPTY, this.length);
   }
@@ -100,10 +108,8 @@ export class Assembly {
 
   /** Goes on in the caller's buffer, which is long enough. */
   moveTo(target: Uint8Array): void {
-    if (this.buffer && this.#received > 0) copy(target, 0, this.buffer, 0, this.#received);
-    if (this.buffer && this.owned) keepSpare(this.buffer);
-    this.buffer = target;
-    this.owned = false;
+    this.replaceBuffer(target);
+    this.borrowed = true;
   }
 
   /** From now on bytes are only counted. */
@@ -147,6 +153,13 @@ export class Assembly {
     return buffer && viewOf(buffer, this.#received, this.#received + length);
   }
 
+  private replaceBuffer(target: Uint8Array): void {
+    if (this.buffer && this.#received > 0) copy(target, 0, this.buffer, 0, this.#received);
+    if (this.buffer && this.owned) keepSpare(this.buffer);
+    this.buffer = target;
+    this.owned = false;
+  }
+
   private append(bytes: Uint8Array, start: number, end: number): void {
     const buffer = this.reserve(end - start);
     if (buffer) copy(buffer, this.#received, bytes, start, end);
@@ -155,12 +168,16 @@ export class Assembly {
 
   private reserve(length: number): Uint8Array | undefined {
     const needed = this.#received + length;
+    if (this.borrowed && this.buffer && this.buffer.length < this.length) {
+      this.lost = true;
+      this.discard();
+    }
     if (this.buffer && needed > this.buffer.length) {
       // The system commits a page when it is first written, and a later step would be a long copy.
       const wantedStep = needed > FIRST_STEP_BYTES ? Infinity : FIRST_STEP_BYTES;
       const size = Math.min(this.length, this.wanted ? wantedStep : needed * GROWTH);
       const shortLived = this.wanted && !this.mayWait;
-      this.moveTo(shortLived ? allocate(size) : (takeSpare(size) ?? allocatePrivate(size)));
+      this.replaceBuffer(shortLived ? allocate(size) : (takeSpare(size) ?? allocatePrivate(size)));
       this.owned = true;
     }
     return this.buffer;

@@ -1,9 +1,9 @@
 import { unshared } from "../../base/bytes.js";
-import { afterwards } from "../../base/operation.js";
+import { afterwards, DONE } from "../../base/operation.js";
 import { Queue } from "../../base/queue.js";
 import { IDLE, Job, type Work } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
-import type { Backlog } from "../peer/backlog.js";
+import { HANDLER_WEIGHT, type Backlog } from "../peer/backlog.js";
 import type { Peer } from "../peer/peer.js";
 import { Arrival } from "./arrival.js";
 import type { MessageQueue, Queued } from "./message-queue.js";
@@ -20,7 +20,8 @@ export interface WholeRecipient {
 /** Is told of a message before its data is fetched. */
 export interface DeferredRecipient {
   readonly deferred: true;
-  call(arrival: Arrival): Promise<unknown> | undefined;
+  /** `onKept` is to be called if the data is fetched into memory that is not the program's own. */
+  call(arrival: Arrival, onKept: () => void): Promise<unknown> | undefined;
 }
 
 export type Recipient = WholeRecipient | DeferredRecipient;
@@ -182,21 +183,39 @@ export class Inbox implements Work {
     } else if (!recipient.deferred) this.deliver(recipient, key, header, arrival.take(), peer);
     else {
       arrival.handOut();
-      const working = recipient.call(arrival);
-      if (working !== undefined) this.awaitHandler(working, header.length);
+      this.callDeferred(recipient, arrival);
     }
   }
 
-  private awaitHandler(working: Promise<unknown>, bytes: number): void {
-    this.workingBytes += bytes;
-    this.workingMessages++;
-    this.backlog.countInUse(bytes, 1);
-    void working.then(() => {
-      this.workingBytes -= bytes;
-      this.workingMessages--;
-      this.backlog.countInUse(bytes, -1);
-      this.wake(true);
+  private callDeferred(recipient: DeferredRecipient, arrival: Arrival): void {
+    let bytes = arrival.header.length;
+    let finished = false;
+    this.countWorking(bytes, 1);
+    const working = recipient.call(arrival, () => {
+      if (finished) return;
+      this.countWorking(bytes, -1);
+      this.countWorking((bytes += arrival.length), 1);
     });
+    void (working ?? DONE).then(() => {
+      finished = true;
+      this.finishHandler(bytes);
+    });
+  }
+
+  private awaitHandler(working: Promise<unknown>, bytes: number): void {
+    this.countWorking(bytes, 1);
+    void working.then(() => this.finishHandler(bytes));
+  }
+
+  private finishHandler(bytes: number): void {
+    this.countWorking(bytes, -1);
+    this.wake(true);
+  }
+
+  private countWorking(bytes: number, count: 1 | -1): void {
+    this.workingBytes += count * bytes;
+    this.workingMessages += count;
+    this.backlog.countInUse(bytes + HANDLER_WEIGHT, count);
   }
 
   private fetchesAhead(message: Arrival): boolean {

@@ -16,6 +16,9 @@ export type Queued = Arrival | Run<Arrival>;
 
 /** Programs use few distinct masks. Past this the index that was made first gives way. */
 const MAX_INDEXES = 16;
+/** Of `limits.maxWorkerBytes`, for the indexes beyond one. */
+const INDEX_SHARE = 1 / 4;
+const INDEX_ENTRY_WEIGHT = 128;
 /** What a run takes, with its place in an index. */
 const RUN_WEIGHT = 320;
 
@@ -112,7 +115,11 @@ export class MessageQueue implements ArrivalOwner {
       first.order > after
     )
       return first;
-    return this.indexFor(mask, sender !== undefined).find(wanted, sender, after);
+    const index = this.indexFor(mask, sender !== undefined);
+    const before = index.length;
+    const found = index.find(wanted, sender, after);
+    if (index.length > before && this.indexes.length > 1) this.trimIndexes(index, first.peer);
+    return found;
   }
 
   /** Each entry that `find` would give, in order. The queue may change between two. */
@@ -196,6 +203,16 @@ export class MessageQueue implements ArrivalOwner {
     const index = new QueueIndex(mask, bySender, entries, entries.first);
     if (indexes.push(index) > MAX_INDEXES) indexes.shift();
     return index;
+  }
+
+  /** Each entry pays for its place in one index. The others, oldest first, give way to the limit. */
+  private trimIndexes(current: QueueIndex<Queued>, { host }: Peer): void {
+    const others = this.indexes.filter((index) => index !== current);
+    const most = (host.settings.limits.maxWorkerBytes * INDEX_SHARE) / INDEX_ENTRY_WEIGHT;
+    let total = others.reduce((sum, { length }) => sum + length, 0);
+    if (total <= most) return;
+    while (total > most) total -= others.shift()?.length ?? total;
+    this.indexes = [...others, current];
   }
 
   private startRun(

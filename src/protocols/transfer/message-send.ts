@@ -129,19 +129,11 @@ export abstract class MessageSend extends PayloadSend {
   }
 
   override abort(reason: unknown): void {
-    const { peer, requestId } = this;
-    const withdraws = !this.settled && this.awaitsMatch() && peer.has(Feature.Withdrawals);
-    const lane = withdraws ? peer.answerLane() : undefined;
-    if (!lane) {
-      super.abort(reason);
-      return;
+    if (this.settled || !this.awaitsMatch() || !this.withdraw()) super.abort(reason);
+    else {
+      this.reject(reason);
+      this.retire();
     }
-    lane.begin(FrameId.Withdraw, 8).u64(requestId);
-    // After a flush the peer is sure to have forgotten it.
-    if (!peer.lifecycle.refusal) peer.ledger.noteMessage(lane);
-    lane.commit();
-    this.reject(reason);
-    this.retire();
   }
 
   override fail(error: UcxError): void {
@@ -176,6 +168,10 @@ export abstract class MessageSend extends PayloadSend {
   /** Whether the peer has been told of it, and is not known to have matched it. */
   protected awaitsMatch(): boolean {
     return this.announced && !this.target;
+  }
+
+  protected override callOff(): boolean {
+    return super.callOff() || (this.announced && this.withdraw());
   }
 
   protected override hasDataLeft(): boolean {
@@ -214,6 +210,18 @@ export abstract class MessageSend extends PayloadSend {
   /** Writes the eight bytes that say which message this is, and gives the opcode for them. */
   protected abstract writeIdentity(out: Writer): Opcode;
   protected abstract identify(): Pick<PendingOperation, "operation" | "tag">;
+
+  /** Tells the peer to forget the message, if it is one that can. */
+  private withdraw(): boolean {
+    const { peer } = this;
+    const lane = peer.has(Feature.Withdrawals) ? peer.answerLane() : undefined;
+    if (!lane) return false;
+    lane.begin(FrameId.Withdraw, 8).u64(this.requestId);
+    // After a flush the peer is sure to have forgotten it.
+    if (!peer.lifecycle.refusal) peer.ledger.noteMessage(lane);
+    lane.commit();
+    return true;
+  }
 
   private costIn(manner: Manner): number {
     return this.header.length + (manner === "rendezvous" ? 0 : this.payload.length);

@@ -1,6 +1,7 @@
-import type { Buffers } from "../../base/bytes.js";
+import { bufferLost, type Buffers } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import { finishSteps, runSteps, type Steps } from "../../base/ready-queue.js";
+import type { Lane } from "../../transports/lane.js";
 import type { Channel } from "../peer/channels.js";
 import type { Peer } from "../peer/peer.js";
 import { Send } from "../peer/send.js";
@@ -35,6 +36,17 @@ export abstract class PayloadSend extends Send {
       payload.abandon(new UcxError("UCS_ERR_EXCEEDS_LIMIT", message));
       super.abort(reason);
     }
+  }
+
+  override write(lane: Lane): number {
+    if (this.payload.isIntact || !this.callOff()) return super.write(lane);
+    this.refuseToSend(bufferLost("a send"));
+    return 0;
+  }
+
+  /** Makes sure that the peer expects none of the data. Gives false if that cannot be done. */
+  protected callOff(): boolean {
+    return !this.started;
   }
 
   protected override bytesMoved(): number {

@@ -1,5 +1,11 @@
-import { allocatePrivate, copy, isList, lengthOf, type Buffers } from "../../base/bytes.js";
-import { invalid } from "../../base/errors.js";
+import {
+  allocatePrivate,
+  bufferLost,
+  copy,
+  isList,
+  lengthOf,
+  type Buffers,
+} from "../../base/bytes.js";
 import type { Steps } from "../../base/ready-queue.js";
 import type { Lane } from "../../transports/lane.js";
 import { COPY_STEP_BYTES } from "./delivery.js";
@@ -25,6 +31,11 @@ export class Payload {
 
   get remaining(): number {
     return this.length - this.written;
+  }
+
+  /** False if none of it is written yet, and the caller's buffers are shorter than they were. */
+  get isIntact(): boolean {
+    return this.written > 0 || this.loss !== undefined || lengthOf(this.parts) >= this.length;
   }
 
   /** The whole message, if it is one buffer. */
@@ -85,8 +96,7 @@ export class Payload {
 
   private currentPart(): Uint8Array {
     const part = this.parts[this.partIndex];
-    if (!part)
-      throw this.loss ?? invalid("a buffer was transferred or shrunk while it was being sent");
+    if (!part) throw this.loss ?? bufferLost("a send");
     return part;
   }
 

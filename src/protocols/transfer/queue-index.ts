@@ -28,6 +28,11 @@ export class QueueIndex<T extends Waiting<T>> {
     private cursor: T | undefined,
   ) {}
 
+  /** How many entries it holds. */
+  get length(): number {
+    return this.size;
+  }
+
   get isStale(): boolean {
     return this.dead > MIN_DEAD_TO_DROP && this.dead * 2 > this.size;
   }

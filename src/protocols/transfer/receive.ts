@@ -1,4 +1,4 @@
-import { isList, lengthOf, prefixOf, type Buffers } from "../../base/bytes.js";
+import { bufferLost, isList, lengthOf, prefixOf, type Buffers } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import { Operation } from "../../base/operation.js";
 import type { Peer } from "../peer/peer.js";
@@ -15,9 +15,16 @@ interface Awaited {
 export abstract class Receive<R> extends Operation<R> {
   /** The message that it has been given, while that is incomplete. */
   private awaited: Awaited | undefined = undefined;
+  private readonly room: number;
 
   constructor(private readonly into: Buffers | undefined) {
     super();
+    this.room = into === undefined ? Infinity : lengthOf(into);
+  }
+
+  /** Whether the caller's buffer is still as long as it was. */
+  get isIntact(): boolean {
+    return this.into === undefined || lengthOf(this.into) >= this.room;
   }
 
   /** The caller's buffer, if the message can go straight into it. */
@@ -27,7 +34,7 @@ export abstract class Receive<R> extends Operation<R> {
 
   /** Rejects, and gives false, if the caller's buffer is too short. */
   accepts(length: number, from: Peer): boolean {
-    const room = this.into ? lengthOf(this.into) : Infinity;
+    const { room } = this;
     if (length <= room) return true;
     const message = `${from.name}: a message of ${length} bytes does not fit into ${room}`;
     this.reject(new UcxError("UCS_ERR_MESSAGE_TRUNCATED", message, { length }));
@@ -50,7 +57,7 @@ export abstract class Receive<R> extends Operation<R> {
     const { into = [] } = this;
     const result = isList(into) ? data : prefixOf(into, data.length);
     deliverInto(isList(into) ? into : [into], data, from.host.scheduler.ready, this, () =>
-      this.resolve(this.present(result, from)),
+      this.isIntact ? this.resolve(this.present(result, from)) : this.reject(bufferLost("into")),
     );
   }
 

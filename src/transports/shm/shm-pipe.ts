@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import { ignore } from "../../base/errors.js";
 import { afterwards } from "../../base/operation.js";
+import type { Refs } from "../../base/refs.js";
 import type { Scheduler } from "../../base/scheduler.js";
 import { writeInTurn, type Pipe, type PipeReceiver } from "../pipe.js";
 import type { Pollable, Poller } from "../polling.js";
@@ -9,6 +10,7 @@ import { ShmSideChannel } from "./side-channel.js";
 
 export interface ShmEnvironment {
   readonly loop: Scheduler & Poller;
+  readonly refs: Refs;
   readonly spinUs: number;
 }
 
@@ -47,7 +49,7 @@ export class ShmPipe implements Pipe, Pollable {
     private readonly doorbell: Socket,
     name: string,
     rings: { readonly input: SharedArrayBuffer; readonly output: SharedArrayBuffer },
-    { loop, spinUs }: ShmEnvironment,
+    { loop, spinUs, refs }: ShmEnvironment,
   ) {
     this.loop = loop;
     this.spinUs = spinUs;
@@ -56,7 +58,7 @@ export class ShmPipe implements Pipe, Pollable {
     this.strideBytes = Math.min(MAX_STRIDE_BYTES, this.output.capacity / 4);
     this.sideChannel = new ShmSideChannel(name, doorbell, loop);
     doorbell.on("data", () => this.wake());
-    doorbell.on("error", ignore);
+    doorbell.on("error", ignore).on("close", refs.track(doorbell));
     doorbell.on("close", () => {
       this.peerGone = true;
       this.wake();

@@ -27,6 +27,8 @@ interface Invitation {
 const SECRET_BYTES = randomUUID().length;
 /** A socket that shows no secret is dropped after this. */
 const CLAIM_MS = 30_000;
+/** What macOS and the BSDs allow for a socket. */
+const MAX_PATH_BYTES = 103;
 
 function nameOf(uuid: bigint): string {
   return `ucxjs-${uuid.toString(16)}`;
@@ -34,9 +36,9 @@ function nameOf(uuid: bigint): string {
 
 function doorbellPath(uuid: bigint): string {
   if (process.platform === "linux") return `\0${nameOf(uuid)}`;
-  return process.platform === "win32"
-    ? `\\\\.\\pipe\\${nameOf(uuid)}`
-    : join(tmpdir(), nameOf(uuid));
+  if (process.platform === "win32") return `\\\\.\\pipe\\${nameOf(uuid)}`;
+  const path = join(tmpdir(), nameOf(uuid));
+  return Buffer.byteLength(path) <= MAX_PATH_BYTES ? path : join("/tmp", nameOf(uuid));
 }
 
 /** Joins workers on any two threads of a process. */
@@ -118,6 +120,7 @@ class Acceptor {
   private readonly server: Server;
   private readonly mailbox: Mailbox;
   private readonly invitations = new Map<string, Invitation>();
+  private readonly untrack: () => void;
   private readonly unclaimed = new Set<Socket>();
 
   constructor(
@@ -130,6 +133,7 @@ class Acceptor {
       this.invitations.set((note as Invitation).secret, note as Invitation),
     );
     this.server = createServer((socket) => this.awaitSecret(socket)).on("error", ignore);
+    this.untrack = environment.refs.track(this.server);
     this.listening = once(
       this.server.listen({ path: doorbellPath(uuid), exclusive: true, backlog: 4096 }),
       "listening",
@@ -137,15 +141,19 @@ class Acceptor {
   }
 
   close(): void {
+    this.untrack();
     this.server.close();
     this.mailbox.close();
     for (const socket of this.unclaimed) socket.destroy();
   }
 
   private awaitSecret(socket: Socket): void {
-    const cancel = this.environment.loop.after(CLAIM_MS, () => socket.destroy());
+    const { loop, refs } = this.environment;
+    const cancel = loop.after(CLAIM_MS, () => socket.destroy(), refs);
+    const untrack = refs.track(socket);
     const settle = (): void => {
       cancel();
+      untrack();
       this.unclaimed.delete(socket);
       socket.off("readable", onReadable).off("close", settle);
     };

@@ -23,8 +23,11 @@ export function descriptorOf(socket: Socket): number | undefined {
 const stacks: { stackTraceLimit: number | undefined } = Error;
 const canSkipStack = Object.getOwnPropertyDescriptor(Error, "stackTraceLimit")?.writable === true;
 
+/** libuv tries these again too. macOS gives the last two. */
+const TRANSIENT = new Set<unknown>(["EAGAIN", "EINTR", "ENOBUFS", "EPROTOTYPE"]);
+
 function wouldBlock(error: unknown): number {
-  if ((error as NodeJS.ErrnoException).code === "EAGAIN") return WOULD_BLOCK;
+  if (TRANSIENT.has((error as NodeJS.ErrnoException).code)) return WOULD_BLOCK;
   throw error;
 }
 

@@ -23,20 +23,35 @@ export function hostIdFromBootId(bootId: string): bigint {
 }
 
 export function readHostIdentity(procRoot = "/proc"): HostIdentity {
+  const guess = BigInt.asUintN(
+    63,
+    createHash("sha256").update(hostname()).digest().readBigUInt64LE(),
+  );
   try {
     const id = hostIdFromBootId(readFileSync(`${procRoot}/sys/kernel/random/boot_id`, "ascii"));
     const inode = statSync(`${procRoot}/self/ns/net`, { bigint: true, throwIfNoEntry: false })?.ino;
-    return { id, namespace: inode === undefined || inode === DEFAULT_NAMESPACE ? 0n : inode };
-  } catch {
+    return {
+      id,
+      namespace: inode === undefined || inode === DEFAULT_NAMESPACE ? 0n : inode,
+      guess,
+    };
+  } catch (error) {
     // Without /proc there is no native UCX either, so only ucxjs workers have to agree.
-    const digest = createHash("sha256").update(hostname()).digest();
-    return { id: BigInt.asUintN(63, digest.readBigUInt64LE()), namespace: 0n };
+    return { id: guess, namespace: 0n, denied: (error as NodeJS.ErrnoException).code !== "ENOENT" };
+  }
+}
+
+function isBridge(name: string): boolean {
+  try {
+    return existsSync(`/sys/class/net/${name}/bridge`);
+  } catch {
+    return false; // The permission model hides /sys.
   }
 }
 
 function listDevices(): NetworkDevice[] {
   return Object.entries(networkInterfaces()).flatMap(([name, addresses = []]) => {
-    const bridge = existsSync(`/sys/class/net/${name}/bridge`);
+    const bridge = isBridge(name);
     return addresses.map(({ address, cidr }) => ({
       name,
       host: address,

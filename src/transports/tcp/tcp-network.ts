@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { connect, createServer, Socket, type AddressInfo } from "node:net";
-import { ignore } from "../../base/errors.js";
+import { ignore, UcxError } from "../../base/errors.js";
 import { formatSocketAddress, isLoopback, unmapped, type SocketAddress } from "../../base/ip.js";
 import { socketError } from "../socket-error.js";
 import type { HostIdentity, Network, NetworkDevice, Server, SocketPipe } from "../transport.js";
@@ -12,9 +12,11 @@ export interface TcpNetworkOptions extends TcpPipeEnvironment {
   readonly host: Host;
   readonly noDelay: boolean;
   readonly keepIdleMs: number;
+  readonly warn: (warning: UcxError) => void;
 }
 
 const BACKLOG = 4096;
+const LOOPBACK: NetworkDevice = { name: "lo", host: "127.0.0.1", prefixLength: 8, bridge: false };
 /** Listing interfaces costs more than a connection does, so a burst of connections shares a list. */
 const DEVICE_CACHE_MS = 1000;
 
@@ -35,26 +37,35 @@ export class TcpNetwork implements Network {
         this.listedAt = now;
       } catch (error) {
         // Listing needs a descriptor. With none to spare, the last list will do.
-        if (this.listed.length === 0) throw socketError("list the network interfaces", error);
+        if (this.listed.length === 0) this.doWithoutList(error);
       }
     }
     return this.listed;
   }
 
-  async listen(address: SocketAddress, onPipe: (pipe: SocketPipe) => void): Promise<Server> {
+  async listen(
+    address: SocketAddress,
+    onPipe: (pipe: SocketPipe) => void,
+    shared = false,
+  ): Promise<Server> {
     this.devices();
     const server = createServer({ pauseOnConnect: true, allowHalfOpen: true }, (socket) => {
       const pipe = this.adopt(socket);
       if (pipe) onPipe(pipe);
     });
     try {
-      await once(server.listen({ ...address, backlog: BACKLOG, exclusive: true }), "listening");
+      await once(server.listen({ ...address, backlog: BACKLOG, exclusive: !shared }), "listening");
     } catch (error) {
       throw socketError(`listen on ${formatSocketAddress(address)}`, error);
     }
     server.on("error", ignore); // A failed accept costs that one client, who is told by a reset.
     const bound = server.address() as AddressInfo;
-    return { host: bound.address, port: bound.port, close: () => server.close() };
+    const untrack = this.options.refs.track(server);
+    const close = (): void => {
+      untrack();
+      server.close();
+    };
+    return { host: bound.address, port: bound.port, close };
   }
 
   async connect(address: SocketAddress, signal: AbortSignal): Promise<SocketPipe> {
@@ -75,6 +86,15 @@ export class TcpNetwork implements Network {
     if (!pipe)
       throw socketError(`connect to ${formatSocketAddress(address)}`, { code: "ECONNRESET" });
     return pipe;
+  }
+
+  private doWithoutList(cause: unknown): void {
+    const error = socketError("list the network interfaces", cause);
+    if (error.code === "UCS_ERR_NO_RESOURCE") throw error;
+    this.listed = [LOOPBACK];
+    this.listedAt = Infinity;
+    const message = `${error.message}; the worker's address has loopback only`;
+    this.options.warn(new UcxError("UCS_ERR_NO_DEVICE", message, { cause }));
   }
 
   /** A server has no `onread` option, so the handle moves to a socket that has. */
@@ -110,6 +130,9 @@ export class TcpNetwork implements Network {
     const device = this.devices().find(
       ({ host }) => host === local.host || (isLoopback(host) && isLoopback(local.host)),
     );
+    // Without a list, a socket's own address is all that shows of its interface.
+    if (!device && this.listedAt === Infinity)
+      this.listed.push({ name: local.host, host: local.host, prefixLength: 0, bridge: false });
     return new TcpPipe(socket, device?.name ?? local.host, local, remote, this.options);
   }
 }

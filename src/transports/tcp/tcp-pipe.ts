@@ -2,6 +2,8 @@ import type { OnReadOpts, Socket } from "node:net";
 import { dataViewOf } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import type { SocketAddress } from "../../base/ip.js";
+import { afterwards } from "../../base/operation.js";
+import type { Refs } from "../../base/refs.js";
 import type { Scheduler } from "../../base/scheduler.js";
 import { writeInTurn, type PipeReceiver } from "../pipe.js";
 import type { Pollable, Poller } from "../polling.js";
@@ -11,6 +13,7 @@ import { ReadTiming } from "./read-timing.js";
 
 export interface TcpPipeEnvironment {
   readonly loop: Scheduler & Poller;
+  readonly refs: Refs;
   readonly spinUs: number;
   /** False keeps to Node's documented socket API. */
   readonly useDescriptors: boolean;
@@ -70,6 +73,7 @@ export class TcpPipe implements SocketPipe, Pollable {
     socket.on("data", (chunk: Buffer) => this.onRead(chunk, dataViewOf(chunk), chunk.length));
     socket.on("end", () => this.finish());
     socket.on("close", () => this.finish());
+    socket.on("close", environment.refs.track(socket));
     socket.on("error", (error) => (this.failure ??= error));
     // Node destroys a socket whose write fails, and with it what had arrived but was not yet read.
     const destroy = socket._destroy.bind(socket);
@@ -92,7 +96,7 @@ export class TcpPipe implements SocketPipe, Pollable {
       try {
         position += Math.max(0, writeNow(this.fd, bytes, start, end));
       } catch (error) {
-        this.onWriteFailure(error);
+        this.breakOff(error);
       }
       this.timing.onWrite(this.loop.now());
       this.loop.watch(this);
@@ -106,7 +110,7 @@ export class TcpPipe implements SocketPipe, Pollable {
     try {
       taken = Math.max(0, writeBothNow(this.fd, head, tail));
     } catch (error) {
-      this.onWriteFailure(error);
+      this.breakOff(error);
     }
     this.loop.watch(this);
     if (taken < head.length) taken = this.writeThroughStream(head, taken, head.length);
@@ -164,10 +168,10 @@ export class TcpPipe implements SocketPipe, Pollable {
     this.receiver?.onWritable();
   };
 
-  /** The connection is gone, but what has arrived is still to be read, paused or not. */
-  private onWriteFailure(error: unknown): void {
+  /** The error may be ours alone, so that no event would follow. What has arrived is read first. */
+  private breakOff(error: unknown): void {
     this.failure ??= error as Error;
-    this.updateFlow();
+    afterwards(() => this.socket.destroy());
   }
 
   private onRead(bytes: Uint8Array, view: DataView, length: number): void {
@@ -186,7 +190,7 @@ export class TcpPipe implements SocketPipe, Pollable {
     try {
       length = readNow(fd, destination ?? (this.afterBody ? scratchForHeader : scratch));
     } catch (error) {
-      this.failure ??= error as Error;
+      this.breakOff(error);
     }
     this.timing.onRead(length > 0);
     if (length <= 0) return false;
@@ -198,7 +202,7 @@ export class TcpPipe implements SocketPipe, Pollable {
 
   private updateFlow(): void {
     if (!this.receiver) return;
-    if (this.paused && !this.failure) this.socket.pause();
+    if (this.paused) this.socket.pause();
     else this.socket.resume();
   }
 

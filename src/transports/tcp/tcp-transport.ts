@@ -2,14 +2,14 @@ import type { TransportKind } from "../transport.js";
 import { thisHost } from "./host.js";
 import { TcpNetwork, type TcpNetworkOptions } from "./tcp-network.js";
 
-interface TcpSetup extends Pick<TcpNetworkOptions, "loop" | "spinUs"> {
+interface TcpSetup extends Pick<TcpNetworkOptions, "loop" | "spinUs" | "refs" | "warn"> {
   readonly tcp: Pick<TcpNetworkOptions, "noDelay" | "keepIdleMs" | "useDescriptors">;
 }
 
 /** Joins processes and hosts, and is the only way to native UCX. */
 export const tcp: TransportKind<TcpSetup> = {
   name: "tcp",
-  open: ({ tcp, loop, spinUs }) => ({
-    network: new TcpNetwork({ ...tcp, loop, spinUs, host: thisHost }),
+  open: ({ tcp, loop, spinUs, refs, warn }) => ({
+    network: new TcpNetwork({ ...tcp, loop, spinUs, refs, warn, host: thisHost }),
   }),
 };

@@ -1,7 +1,9 @@
+import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { WebSocket } from "ws";
 import { copy } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
+import type { Refs } from "../../base/refs.js";
 import type { PipeReceiver } from "../pipe.js";
 import { MAX_MESSAGE_BYTES, MessagePipe, NORMAL_CLOSURE } from "./message-pipe.js";
 
@@ -13,6 +15,9 @@ export const SOCKET_OPTIONS = {
   // A peer that never answers the close must not keep the process alive.
   closeTimeout: 400,
 };
+
+/** By this header a server that is shared knows a ucxjs client at once. A browser cannot set it. */
+export const CLIENT_HEADER = "x-ucxjs";
 
 /** How much may wait in the socket, beyond what the kernel has taken. */
 const HIGH_WATER_BYTES = 256 * 1024;
@@ -30,8 +35,11 @@ export class NodePipe extends MessagePipe {
     private readonly socket: WebSocket,
     stream: Duplex,
     grantsMemory: boolean,
+    refs: Refs,
   ) {
     super(grantsMemory);
+    // An HTTP server can be given any stream for a connection.
+    if ("unref" in stream) stream.on("close", refs.track(stream as Socket));
     socket.pause();
     // On a slow link one message can take longer than a deadline that waits for signs of progress.
     stream.on("data", (chunk: Buffer) => this.onTrickle(chunk.length));

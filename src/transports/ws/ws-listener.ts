@@ -2,22 +2,30 @@ import type { IncomingMessage, Server as HttpServer } from "node:http";
 import type { Duplex } from "node:stream";
 import type { WebSocketServer } from "ws";
 import { ignore } from "../../base/errors.js";
-import { unmapped, type SocketAddress } from "../../base/ip.js";
+import { unmapped } from "../../base/ip.js";
+import type { Refs } from "../../base/refs.js";
 import type { Cancel, Scheduler } from "../../base/scheduler.js";
-import type { Pipe } from "../pipe.js";
-import type { Server, WebSite } from "../transport.js";
-import { NodePipe } from "./node-pipe.js";
+import type { OnWebClient, Server, WebSite } from "../transport.js";
+import { CLIENT_HEADER, NodePipe } from "./node-pipe.js";
 import { withOrigin } from "./upgrade-request.js";
 import { refuseUpgrade, UpgradeRouter } from "./upgrade-router.js";
 
 /** Bounds on the clients that wait for `authorize`. */
 export interface AdmissionLimits {
   readonly scheduler: Scheduler;
+  readonly refs: Refs;
   readonly handshakeMs: number;
   readonly maxPendingRequests: number;
 }
 
 const UNAVAILABLE = "503 Service Unavailable";
+/** How long another upgrade handler has to answer a request that may be its own. */
+const OTHERS_FIRST_MS = 1000;
+
+/** Whether another handler has answered the request, and so reads the socket or has ended it. */
+function isTaken(socket: Duplex): boolean {
+  return !socket.writable || socket.listenerCount("data") > 0;
+}
 
 /** One path of an HTTP server: it admits upgrade requests, and makes pipes of them. */
 export class WsListener implements Server {
@@ -30,7 +38,7 @@ export class WsListener implements Server {
     private readonly site: WebSite,
     private readonly upgrader: WebSocketServer,
     private readonly limits: AdmissionLimits,
-    private readonly onPipe: (pipe: Pipe, client: SocketAddress) => void,
+    private readonly onClient: OnWebClient,
   ) {
     this.removeRoute = UpgradeRouter.of(server).add(
       site.path,
@@ -54,34 +62,47 @@ export class WsListener implements Server {
   }
 
   private async admit(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
-    const { scheduler, handshakeMs, maxPendingRequests } = this.limits;
+    const { scheduler, refs, handshakeMs, maxPendingRequests } = this.limits;
+    if (isTaken(socket)) return;
     if (this.waiting.size >= maxPendingRequests) {
       refuseUpgrade(socket, UNAVAILABLE);
       return;
     }
-    const { remoteAddress = "", remotePort = 0 } = request.socket;
+    const client = {
+      host: unmapped(request.socket.remoteAddress ?? ""),
+      port: request.socket.remotePort ?? 0,
+    };
     // The HTTP server has taken its own error listener away.
     socket.on("error", ignore).once("close", () => this.stopWaiting(socket));
     this.waiting.set(
       socket,
-      scheduler.after(handshakeMs, () => this.turnAway(socket)),
+      scheduler.after(handshakeMs, () => this.turnAway(socket), refs),
     );
-    const grant = await this.site.admit(withOrigin(request));
-    if (!this.stopWaiting(socket)) return;
+    if (this.mayBeForAnother(request))
+      await new Promise<void>((resolve) => scheduler.after(OTHERS_FIRST_MS, resolve, refs));
+    const grant = isTaken(socket) ? undefined : await this.site.admit(withOrigin(request));
+    if (!this.stopWaiting(socket) || isTaken(socket)) return;
     if (!grant) {
       refuseUpgrade(socket, "403 Forbidden");
       return;
     }
     this.upgrader.handleUpgrade(request, socket, head, (webSocket) =>
-      this.onPipe(new NodePipe(webSocket, socket, grant.grantMemory), {
-        host: unmapped(remoteAddress),
-        port: remotePort,
-      }),
+      this.onClient(
+        new NodePipe(webSocket, socket, grant.grantMemory, refs),
+        client,
+        grant.context,
+      ),
     );
   }
 
+  /** A listener without a path cannot know which paths the server's other upgrade handlers serve. */
+  private mayBeForAnother({ headers }: IncomingMessage): boolean {
+    const shared = this.server.listenerCount("upgrade") > 1;
+    return shared && this.site.path === undefined && !(CLIENT_HEADER in headers);
+  }
+
   private turnAway(socket: Duplex): void {
-    if (this.stopWaiting(socket)) refuseUpgrade(socket, UNAVAILABLE);
+    if (this.stopWaiting(socket) && !isTaken(socket)) refuseUpgrade(socket, UNAVAILABLE);
   }
 
   /** False if the client has left, or has had its answer. */

@@ -1,17 +1,16 @@
 import type { Server as HttpServer } from "node:http";
-import { Server as NetServer } from "node:net";
 import { invalid, UcxError } from "../../base/errors.js";
-import type { SocketAddress } from "../../base/ip.js";
 import { abortable } from "../../base/operation.js";
 import { escapeText, show } from "../../base/text.js";
 import type { Pipe } from "../pipe.js";
 import { socketError } from "../socket-error.js";
-import type { Server, TransportKind, Web, WebDial, WebSite } from "../transport.js";
-import { loadWs, NodePipe, SOCKET_OPTIONS } from "./node-pipe.js";
+import type { OnWebClient, Server, TransportKind, Web, WebDial, WebSite } from "../transport.js";
+import { CLIENT_HEADER, loadWs, NodePipe, SOCKET_OPTIONS } from "./node-pipe.js";
 import { WsListener, type AdmissionLimits } from "./ws-listener.js";
 
 interface WsSetup {
   readonly loop: AdmissionLimits["scheduler"];
+  readonly refs: AdmissionLimits["refs"];
   readonly timeouts: Pick<AdmissionLimits, "handshakeMs">;
   readonly limits: Pick<AdmissionLimits, "maxPendingRequests">;
 }
@@ -21,8 +20,8 @@ export const ws: TransportKind<WsSetup> = {
   name: "ws",
   // A list that is written for native UCX cannot name ws, which runs over tcp.
   aliases: { include: ["tcp"], exclude: [] },
-  open: ({ loop, timeouts, limits }) => ({
-    web: new NodeWeb({ ...timeouts, ...limits, scheduler: loop }),
+  open: ({ loop, refs, timeouts, limits }) => ({
+    web: new NodeWeb({ ...timeouts, ...limits, refs, scheduler: loop }),
   }),
 };
 
@@ -32,10 +31,16 @@ class NodeWeb implements Web {
   async connect({ url, headers, tls, grantMemory }: WebDial, signal: AbortSignal): Promise<Pipe> {
     const { WebSocket } = await loadWs();
     signal.throwIfAborted();
-    const socket = new WebSocket(url, { ...tls, headers, ...SOCKET_OPTIONS });
+    const socket = new WebSocket(url, {
+      ...tls,
+      headers: { ...headers, [CLIENT_HEADER]: "1" },
+      ...SOCKET_OPTIONS,
+    });
     const opened = new Promise<Pipe>((resolve, reject) => {
       socket.once("upgrade", (response) => {
-        socket.once("open", () => resolve(new NodePipe(socket, response.socket, grantMemory)));
+        socket.once("open", () =>
+          resolve(new NodePipe(socket, response.socket, grantMemory, this.limits.refs)),
+        );
       });
       socket.on("error", (error) => reject(dialError(error)));
       socket.once("unexpected-response", (_request, { statusCode = 0 }) => {
@@ -46,10 +51,7 @@ class NodeWeb implements Web {
     return abortable(opened, signal, () => socket.terminate());
   }
 
-  async listen(
-    site: WebSite,
-    onPipe: (pipe: Pipe, client: SocketAddress) => void,
-  ): Promise<Server> {
+  async listen(site: WebSite, onClient: OnWebClient): Promise<Server> {
     const { server } = site;
     if (!isHttpServer(server))
       throw invalid(`server must be an http.Server or https.Server, not ${show(server)}`);
@@ -59,13 +61,13 @@ class NodeWeb implements Web {
       noServer: true,
       clientTracking: false,
     });
-    return new WsListener(server, site, upgrader, this.limits, onPipe);
+    return new WsListener(server, site, upgrader, this.limits, onClient);
   }
 }
 
-/** By shape, since `node:http` and `node:https` are slow to load. */
+/** By shape, as `ws` takes it. An Express application has events too, but is a function. */
 function isHttpServer(value: unknown): value is HttpServer {
-  return value instanceof NetServer && "closeAllConnections" in value;
+  return typeof value === "object" && value !== null && "on" in value && "address" in value;
 }
 
 function dialError(error: Error): UcxError {

@@ -1,4 +1,5 @@
 // Compiled against the installed declarations, and never run.
+import { createSecureServer } from "node:http2";
 import { createServer } from "node:https";
 import { createWorker, UcxError, type UpgradeRequest } from "ucxjs";
 
@@ -25,3 +26,15 @@ export const status: number = new UcxError("UCS_ERR_BUSY", "busy").status;
 void worker.parts;
 // @ts-expect-error An Express application is a function, and not the server that runs it.
 await worker.listen({ server: () => {} });
+// @ts-expect-error It has to say where to.
+await worker.connect({});
+// @ts-expect-error And only once.
+await worker.connect({ port: 1, url: "ws://localhost" });
+// @ts-expect-error A native peer may have sent it before it said who it is.
+worker.onTag(1, ({ data, endpoint }) => endpoint.tagSend(2, data));
+
+endpoint.onTag(1, ({ data, endpoint }) => endpoint.tagSend(2, data));
+await createWorker({ name: undefined, limits: { maxEndpoints: undefined }, onError: undefined });
+await worker.connect({ port: "1", host: undefined, url: undefined, signal: undefined });
+await worker.listen({ server: createSecureServer({ allowHTTP1: true }), path: undefined });
+export const size: number = (await worker.tagRecvObject<{ size: number }>(1)).value.size;

@@ -1,5 +1,4 @@
 import { createDuplex } from "../../../src/platform/duplex.js";
-import { loadMessagePack } from "../../../src/platform/node-platform.js";
 import { silentTracer, type Tracer } from "../../../src/protocols/peer/trace.js";
 import { self } from "../../../src/transports/self/self-transport.js";
 import type { Network } from "../../../src/transports/transport.js";
@@ -137,7 +136,7 @@ export class Simulation {
       random: (bytes) => this.random.fill(bytes),
       tracer: this.options.tracer ?? silentTracer,
       warn: (problem) => this.warnings.push(problem),
-      loadMessagePack,
+      bindContext: (callback) => callback,
       createDuplex,
       openTransports: transportsFor(kinds, settings, thread),
     };

@@ -50,6 +50,8 @@ export class Thread implements Scheduler {
     };
   }
 
+  anchor(): void {}
+
   /** Reports I/O, which waits while the thread is frozen. */
   post(ms: number, callback: () => void): void {
     const fire = (): void => {

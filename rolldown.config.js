@@ -1,0 +1,37 @@
+// The package's JavaScript: a few files, of which all entry points share the core.
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "rolldown";
+
+/** msgpackr is bundled, so its licence goes along. */
+const licence = {
+  name: "licence",
+  generateBundle() {
+    const source = readFileSync(
+      new URL("../LICENSE", import.meta.resolve("msgpackr/index-no-eval")),
+    );
+    this.emitFile({ type: "asset", fileName: "msgpackr.LICENSE", source });
+  },
+};
+
+export default defineConfig({
+  cwd: fileURLToPath(new URL(".", import.meta.url)),
+  input: {
+    index: "src/index.ts",
+    browser: "src/browser.ts",
+    "cli/main": "src/cli/main.ts",
+    // It is looked for beside the chunk that starts it.
+    "server-thread": "src/cli/perftest/server-thread.ts",
+  },
+  logLevel: "warn",
+  platform: "neutral",
+  external: [/^node:/, "ws"],
+  plugins: [licence],
+  output: {
+    dir: "dist",
+    cleanDir: true,
+    sourcemap: true,
+    comments: false,
+    chunkFileNames: "chunk-[hash].js",
+  },
+});

@@ -1,0 +1,60 @@
+import type { Budget } from "./ready-queue.js";
+
+export interface Abortable {
+  abort(reason: unknown): void;
+}
+
+/** More than this many that share a signal are aborted over several turns. */
+const ABORTS_PER_TURN = 1024;
+
+/** One listener for all that wait on a signal, so that thousands can share it cheaply and quietly. */
+class SignalWatch {
+  readonly targets = new Set<Abortable>();
+
+  constructor(
+    private readonly signal: AbortSignal,
+    private readonly budget: Budget | undefined,
+  ) {}
+
+  readonly onAbort = (): void => this.abortEach([...this.targets], reasonOf(this.signal));
+
+  /** Latest first: aborting an earlier operation could otherwise let a later one start. */
+  private abortEach(rest: Abortable[], reason: unknown): void {
+    const keep = this.budget ? Math.max(0, rest.length - ABORTS_PER_TURN) : 0;
+    // One abort can settle others, which then leave the set.
+    for (const each of rest.splice(keep).reverse())
+      if (this.targets.delete(each)) each.abort(reason);
+    if (keep > 0) void this.budget?.nextTurn().then(() => this.abortEach(rest, reason));
+  }
+}
+
+const watches = new WeakMap<AbortSignal, SignalWatch>();
+
+/** A polyfill's signal may have no reason. */
+export function reasonOf(signal: AbortSignal): unknown {
+  const { reason } = signal as { reason: unknown };
+  return reason === undefined
+    ? new DOMException("This operation was aborted", "AbortError")
+    : reason;
+}
+
+export function throwIfAborted(signal: AbortSignal | undefined): void {
+  if (signal?.aborted) throw reasonOf(signal);
+}
+
+export function watchSignal(signal: AbortSignal, target: Abortable, budget?: Budget): void {
+  let watch = watches.get(signal);
+  if (!watch) {
+    watches.set(signal, (watch = new SignalWatch(signal, budget)));
+    signal.addEventListener("abort", watch.onAbort, { once: true });
+  }
+  watch.targets.add(target);
+}
+
+/** The listener goes with the last target, as it would keep a signal with a timeout alive. */
+export function unwatchSignal(signal: AbortSignal, target: Abortable): void {
+  const watch = watches.get(signal);
+  if (!watch?.targets.delete(target) || watch.targets.size > 0) return;
+  watches.delete(signal);
+  signal.removeEventListener("abort", watch.onAbort);
+}

@@ -1,0 +1,104 @@
+import { allocate, allocatePrivate, copy, dataViewOf } from "../../base/bytes.js";
+import { invalid } from "../../base/errors.js";
+import { escapeText } from "../../base/text.js";
+import { addExtension, createPackr, Type, type Packr, type Reserve } from "./msgpackr.js";
+import { Binary, NegativeZero, Preparation, Refusal } from "./prepare.js";
+
+const SCRATCH_BYTES = 64 * 1024;
+/** From here an array is left out of msgpackr's buffer, which would grow to a multiple of it. */
+const LONG_BYTES = 16 * 1024;
+const MAX_PATH_SHOWN = 8;
+/** By the width of their length: 1, 2 or 4 bytes. */
+const [BIN_TOKENS, EXTENSION_TOKENS, FLOAT64_TOKEN] = [0xc4, 0xc7, 0xcb];
+/** No type is written for these classes, but msgpackr wants one. */
+const UNUSED_TYPE = 0x7f;
+
+/** The long arrays of the document being written, and where each belongs in it. */
+let gaps: { readonly at: number; readonly bytes: Uint8Array }[] = [];
+
+function packBinary({ bytes, kind }: Binary, reserve: Reserve): undefined {
+  const length = bytes.length + (kind === undefined ? 0 : 1);
+  if (length >= 2 ** 32) throw new Refusal("holds an array of 4 GiB or more");
+  const step = length < 0x100 ? 0 : length < 0x10000 ? 1 : 2;
+  const head = [(kind === undefined ? BIN_TOKENS : EXTENSION_TOKENS) + step];
+  for (let shift = 8 * ((1 << step) - 1); shift >= 0; shift -= 8) head.push(length >>> shift);
+  if (kind !== undefined) head.push(Type.Bytes, kind);
+  const long = bytes.length >= LONG_BYTES;
+  const { target, position } = reserve(head.length + (long ? 0 : bytes.length));
+  target.set(head, position);
+  if (long) gaps.push({ at: position + head.length, bytes });
+  else copy(target, position + head.length, bytes, 0, bytes.length);
+}
+
+addExtension<Binary>({ type: UNUSED_TYPE, Class: Binary, pack: packBinary });
+addExtension<NegativeZero>({
+  type: UNUSED_TYPE,
+  Class: NegativeZero,
+  pack({ value }, reserve) {
+    const { target, position } = reserve(9);
+    target[position] = FLOAT64_TOKEN;
+    dataViewOf(target).setFloat64(position + 1, value);
+  },
+});
+
+let state:
+  { readonly plain: Packr; readonly rich: Packr; readonly scratch: Uint8Array } | undefined;
+
+function start(): NonNullable<typeof state> {
+  // Where there is a Buffer, msgpackr writes strings with its methods.
+  const { Buffer } = globalThis as { Buffer?: { allocUnsafeSlow(length: number): Uint8Array } };
+  const scratch = Buffer?.allocUnsafeSlow(SCRATCH_BYTES) ?? new Uint8Array(SCRATCH_BYTES);
+  const plain = createPackr(false);
+  plain.useBuffer(scratch);
+  return { plain, rich: createPackr(true), scratch };
+}
+
+function encode(value: unknown, rich: boolean, take: (length: number) => Uint8Array): Uint8Array {
+  const { plain, rich: richPackr, scratch } = (state ??= start());
+  try {
+    const prepared = new Preparation(rich).of(value);
+    return join((rich ? richPackr : plain).pack(prepared), take);
+  } catch (error) {
+    throw explain(error);
+  } finally {
+    // All encoders share one buffer. This lets go of one that has grown.
+    plain.useBuffer(scratch);
+    if (gaps.length > 0) gaps = [];
+  }
+}
+
+function join(document: Uint8Array, take: (length: number) => Uint8Array): Uint8Array {
+  const whole = take(gaps.reduce((sum, { bytes }) => sum + bytes.length, document.length));
+  let [from, to] = [0, 0];
+  for (const { at, bytes } of gaps) {
+    copy(whole, to, document, from, at);
+    copy(whole, (to += at - from), bytes, 0, bytes.length);
+    [from, to] = [at, to + bytes.length];
+  }
+  copy(whole, to, document, from, document.length);
+  return whole;
+}
+
+function explain(error: unknown): Error {
+  const problem = (why: string): Error =>
+    Object.assign(invalid(`value cannot be encoded as MessagePack: ${escapeText(why)}`), {
+      cause: error,
+    });
+  if (!(error instanceof Refusal)) {
+    const text = String((error as Partial<Error> | undefined)?.message ?? error);
+    return problem(text.includes("call stack") ? "it is nested too deeply" : text);
+  }
+  const steps = error.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`));
+  const cut = steps.length > MAX_PATH_SHOWN ? "..." : "";
+  return problem(`value${steps.slice(0, MAX_PATH_SHOWN).join("")}${cut} ${error.message}`);
+}
+
+/** One MessagePack document. A short one shares its buffer with other messages. */
+export function encodeMessage(value: unknown, rich: boolean): Uint8Array {
+  return encode(value, rich, allocate);
+}
+
+/** The same, in a buffer of its own. */
+export function encodeAlone(value: unknown, rich: boolean): Uint8Array {
+  return encode(value, rich, allocatePrivate);
+}

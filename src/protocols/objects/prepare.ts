@@ -1,0 +1,128 @@
+// msgpackr knows values by their constructor, and writes what it does not know as an empty object.
+// So it is given a copy that has only what it writes faithfully. All of the program's getters and
+// `toJSON` methods run here, once.
+
+import { kindOf, toBytes } from "../../base/bytes.js";
+import { fieldsOf, itemsOf, RichError } from "./errors.js";
+import { BYTE_KINDS, KnownDate } from "./msgpackr.js";
+
+/** Bytes, with their place in `BYTE_KINDS` if they are to keep their type. */
+export class Binary {
+  constructor(
+    readonly bytes: Uint8Array,
+    readonly kind: number | undefined,
+  ) {}
+}
+
+/** msgpackr would write it as the integer 0. */
+export class NegativeZero {
+  readonly value = -0;
+}
+
+/** A value that cannot be sent. Its path grows as the error passes each container. */
+export class Refusal extends Error {
+  readonly path: (string | number)[] = [];
+}
+
+/** Cycles are looked for only from this depth, which few values reach. */
+const SHALLOW = 24;
+const BOXES = new Set(["Number", "String", "Boolean", "BigInt"]);
+
+export class Preparation {
+  private readonly ancestors: object[] = [];
+
+  constructor(private readonly rich: boolean) {}
+
+  of(value: unknown): unknown {
+    switch (typeof value) {
+      case "object":
+        return value === null ? null : this.ofObject(value);
+      case "number":
+        return Object.is(value, -0) ? new NegativeZero() : value;
+      case "bigint":
+        if (this.rich || (value >= -(2n ** 63n) && value < 2n ** 64n)) return value;
+        throw new Refusal("is a bigint of more than 64 bits, which needs richTypes");
+      case "function":
+        return hasToJson(value) ? this.ofObject(value) : undefined;
+      case "symbol":
+        throw new Refusal("is a symbol");
+      default:
+        return value;
+    }
+  }
+
+  private ofObject(value: object): unknown {
+    const { ancestors } = this;
+    if (ancestors.length >= SHALLOW && ancestors.includes(value)) throw new Refusal("is cyclic");
+    ancestors.push(value);
+    const plain = Object.getPrototypeOf(value) === Object.prototype && !hasToJson(value);
+    const prepared = plain
+      ? this.ofFields(value)
+      : Array.isArray(value)
+        ? this.ofItems(value)
+        : this.ofInstance(value);
+    ancestors.pop();
+    return prepared;
+  }
+
+  private ofFields(value: object): object {
+    const copy: Record<string, unknown> = { ...value };
+    for (const key in copy) {
+      const field = copy[key];
+      const prepared = typeof field === "string" ? field : this.inside(key, field);
+      if (prepared !== field) copy[key] = prepared;
+    }
+    return copy;
+  }
+
+  private ofItems(items: readonly unknown[]): unknown[] {
+    const copy = [];
+    for (let index = 0; index < items.length; index++) copy.push(this.inside(index, items[index]));
+    return copy;
+  }
+
+  private ofInstance(value: object): unknown {
+    const { rich } = this;
+    const kind = kindOf(value).slice("[object ".length, -1);
+    if (ArrayBuffer.isView(value) || kind.endsWith("ArrayBuffer")) return this.ofBytes(value, kind);
+    if (kind === "Date") return new KnownDate((value as Date).getTime());
+    const json = hasToJson(value) ? value.toJSON() : value;
+    if (json !== value) return this.of(json);
+    if (kind === "Map") {
+      const entries = this.ofItems([...(value as Map<unknown, unknown>)]);
+      return new Map(entries as [unknown, unknown][]);
+    }
+    if (kind === "Set") {
+      const items = this.ofItems([...(value as Set<unknown>)]);
+      return rich ? new Set(items) : items;
+    }
+    if (kind === "RegExp") return rich ? new RegExp(value as RegExp) : (value as RegExp).toString();
+    if (kind === "Error" || kind === "DOMException" || value instanceof Error) {
+      const error = value as Error;
+      return rich ? new RichError(this.ofItems(itemsOf(error))) : this.ofFields(fieldsOf(error));
+    }
+    if (BOXES.has(kind)) return this.of(value.valueOf());
+    const fields = this.ofFields(value);
+    if (kind === "Object" || Object.keys(fields).length > 0) return fields;
+    throw new Refusal(`is a ${kind}, which has no fields that show what it holds`);
+  }
+
+  private ofBytes(value: object, kind: string): Binary {
+    const index = BYTE_KINDS.indexOf(kind === "SharedArrayBuffer" ? "ArrayBuffer" : kind);
+    if (this.rich && index < 0) throw new Refusal(`is a ${kind}, which has no form in MessagePack`);
+    return new Binary(toBytes(value, "value"), this.rich ? index : undefined);
+  }
+
+  private inside(key: string | number, value: unknown): unknown {
+    try {
+      return this.of(value);
+    } catch (error) {
+      if (error instanceof Refusal) error.path.unshift(key);
+      throw error;
+    }
+  }
+}
+
+function hasToJson(value: object): value is { toJSON(): unknown } {
+  return typeof (value as { toJSON?: unknown }).toJSON === "function";
+}
