@@ -6,7 +6,7 @@
 import { browserServices } from "./platform/browser-platform.js";
 import { self } from "./transports/self/self-transport.js";
 import { ws } from "./transports/ws/browser-transport.js";
-import { transportsFor } from "./worker/platform.js";
+import { transportsFor, withTransportsOf } from "./worker/platform.js";
 import { resolveSettings, type WorkerOptions } from "./worker/options.js";
 import { Worker } from "./worker/worker.js";
 
@@ -18,11 +18,7 @@ const TRANSPORTS = [self, ws];
 export function createWorker(options: WorkerOptions = {}): Promise<Worker> {
   return new Promise((resolve) => {
     const services = browserServices();
-    const asked = resolveSettings(options);
-    const transports = asked.transports.filter((name) =>
-      TRANSPORTS.some((kind) => kind.name === name),
-    );
-    const settings = { ...asked, transports };
+    const settings = withTransportsOf(TRANSPORTS, resolveSettings(options));
     const openTransports = transportsFor(TRANSPORTS, settings, services.scheduler);
     resolve(new Worker({ ...services, openTransports }, settings, options));
   });

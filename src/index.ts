@@ -15,14 +15,17 @@ import { self } from "./transports/self/self-transport.js";
 import { shm } from "./transports/shm/shm-transport.js";
 import { tcp } from "./transports/tcp/tcp-transport.js";
 import { ws } from "./transports/ws/ws-transport.js";
-import { transportsFor } from "./worker/platform.js";
+import { transportsFor, withTransportsOf } from "./worker/platform.js";
 import { resolveSettings, type WorkerOptions } from "./worker/options.js";
 import { Worker } from "./worker/worker.js";
 
 export * from "./public.js";
 export type { UpgradeRequest } from "./platform/node-types.js";
 
-const TRANSPORTS = [self, shm, tcp, ws];
+/** Deno cannot read a `BroadcastChannel` without waiting, which shm needs. */
+const TRANSPORTS = process.versions.deno ? [self, tcp, ws] : [self, shm, tcp, ws];
+/** Bun's sockets have descriptors, but a handle cannot move to another socket. */
+const RUNTIME_DEFAULTS: WorkerOptions = { tcp: { useDescriptors: !process.versions.bun } };
 
 setMemoryHooks(nodeMemory);
 
@@ -34,8 +37,9 @@ export function createWorker(options: WorkerOptions = {}): Promise<Worker> {
       logLevel,
       warnings,
     } = readEnvironment(process.env, TRANSPORTS, options);
-    const limits = { maxWorkerBytes: defaultWorkerBytes(), ...inherited.limits };
-    const settings = resolveSettings(options, { ...inherited, limits });
+    const limits = { maxWorkerBytes: defaultWorkerBytes() };
+    const asked = resolveSettings(options, inherited, { ...RUNTIME_DEFAULTS, limits });
+    const settings = withTransportsOf(TRANSPORTS, asked);
     const { onError, onWarning = shows(logLevel, "warn") ? undefined : ignore } = options;
     const openTransports = transportsFor<PollingLoop>(TRANSPORTS, settings, threadLoop());
     const platform = { ...nodeServices(), openTransports };

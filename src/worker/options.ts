@@ -238,15 +238,18 @@ const settings = group<WorkerSettings>({
   extensions: option(true, flag),
 });
 
-/** Checks the options and fills in the rest, first from `inherited` and then from the defaults. */
+/** Checks the options and fills in the rest, from each of `inherited` in turn and then from the defaults. */
 export function resolveSettings(
   options: WorkerOptions,
-  inherited: WorkerOptions = {},
+  ...inherited: WorkerOptions[]
 ): WorkerSettings {
   const { onError, onWarning, ...given } = options;
   if (onError !== undefined) assertFunction(onError, "onError");
   if (onWarning !== undefined) assertFunction(onWarning, "onWarning");
-  return settings(overlay(inherited, given), "");
+  return settings(
+    inherited.reduce<unknown>((over, under) => overlay(under, over), given),
+    "",
+  );
 }
 
 function isGroup(value: unknown): value is Record<string, unknown> {

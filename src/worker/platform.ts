@@ -34,6 +34,15 @@ export interface Platform {
   readonly createDuplex?: (stream: ByteStream, hooks: StreamHooks) => NodeOnly<"Duplex">;
 }
 
+/** The settings without the transports that a runtime lacks. */
+export function withTransportsOf(
+  kinds: readonly { readonly name: string }[],
+  settings: WorkerSettings,
+): WorkerSettings {
+  const transports = settings.transports.filter((name) => kinds.some((kind) => kind.name === name));
+  return { ...settings, transports };
+}
+
 /** Those of a runtime's transports that the settings turn on. */
 export function transportsFor<Loop>(
   kinds: readonly TransportKind<WorkerSettings & TransportOwner & { readonly loop: Loop }>[],

@@ -303,6 +303,19 @@ function objects(connect) {
       expect(message.value).toStrictEqual(value);
     }
   });
+
+  test("an error, and an array that is too long to copy twice", async () => {
+    const { b, toB } = await connect();
+    const error = Object.assign(new RangeError("too far", { cause: 1 }), { code: "E_FAR" });
+    const array = new Float64Array(pattern(9 * MIB).buffer);
+    const [{ value }] = await Promise.all([
+      b.tagRecvObject(1, { richTypes: true }),
+      toB.tagSendObject(1, [error, array], { richTypes: true }),
+    ]);
+    expect(value.map((each) => each.constructor)).toEqual([RangeError, Float64Array]);
+    expect(value[0]).toMatchObject({ message: "too far", cause: 1 });
+    expectBytes(new Uint8Array(value[1].slice().buffer), pattern(9 * MIB));
+  });
 }
 
 function closing(connect) {

@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
+import { createSecureServer } from "node:http2";
 import { createServer as createHttpsServer } from "node:https";
 import { connect } from "node:net";
 import { tmpdir } from "node:os";
@@ -287,29 +288,35 @@ describe("a misbehaving peer", () => {
   });
 });
 
-test("wss needs a certificate that the client trusts, and refuses a page without TLS", async () => {
-  const folder = mkdtempSync(join(tmpdir(), "ucxjs-tls-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  const request =
-    "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -keyout key " +
-    "-out cert -subj /CN=test -addext subjectAltName=IP:127.0.0.1";
-  execFileSync("openssl", request.split(" "), { cwd: folder, stdio: "pipe" });
-  const [key, cert] = ["key", "cert"].map((name) => readFileSync(join(folder, name)));
-  const server = await httpServer(createHttpsServer({ key, cert }));
-  const { worker, client, listener } = await serve({ server });
-  const url = urlOf(listener, "/ucx", "wss");
-  const from = (scheme: string) =>
-    client.connect({ url, tls: { ca: cert }, headers: { origin: urlOf(listener, "", scheme) } });
+test.each([
+  ["HTTPS", createHttpsServer],
+  ["HTTP/2", (options) => createSecureServer({ ...options, allowHTTP1: true })],
+])(
+  "wss on %s needs a certificate that the client trusts, and refuses a page without TLS",
+  async (_, create) => {
+    const folder = mkdtempSync(join(tmpdir(), "ucxjs-tls-"));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    const request =
+      "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -keyout key " +
+      "-out cert -subj /CN=test -addext subjectAltName=IP:127.0.0.1";
+    execFileSync("openssl", request.split(" "), { cwd: folder, stdio: "pipe" });
+    const [key, cert] = ["key", "cert"].map((name) => readFileSync(join(folder, name)));
+    const server = await httpServer(create({ key, cert }));
+    const { worker, client, listener } = await serve({ server });
+    const url = urlOf(listener, "/ucx", "wss");
+    const from = (scheme: string) =>
+      client.connect({ url, tls: { ca: cert }, headers: { origin: urlOf(listener, "", scheme) } });
 
-  await expect(client.connect({ url })).rejects.toThrow("SELF_SIGNED_CERT");
-  await expect(from("http")).rejects.toMatchObject(rejected);
-  const endpoint = await from("https");
-  const data = pattern(5 * MIB, 1);
-  const [message] = await Promise.all([worker.tagRecv(1), endpoint.tagSend(1, data)]);
-  expectBytes(message.data, data);
-  await endpoint.close();
-  expect(await message.endpoint!.closed).toEqual({});
-});
+    await expect(client.connect({ url })).rejects.toThrow("SELF_SIGNED_CERT");
+    await expect(from("http")).rejects.toMatchObject(rejected);
+    const endpoint = await from("https");
+    const data = pattern(5 * MIB, 1);
+    const [message] = await Promise.all([worker.tagRecv(1), endpoint.tagSend(1, data)]);
+    expectBytes(message.data, data);
+    await endpoint.close();
+    expect(await message.endpoint!.closed).toEqual({});
+  },
+);
 
 test("a server that is not there, or ws turned off, is named as the cause", async () => {
   const { server, client, url } = await serve();

@@ -30,19 +30,19 @@ export function loadWs(): Promise<typeof import("ws")> {
 export class NodePipe extends MessagePipe {
   private paused = false;
 
-  /** `socket` has just opened, on `stream`. */
+  /** `socket` has just opened, on `stream`. Bun shows none for a client. */
   constructor(
     private readonly socket: WebSocket,
-    stream: Duplex,
+    stream: Duplex | undefined,
     grantsMemory: boolean,
     refs: Refs,
   ) {
     super(grantsMemory);
     // An HTTP server can be given any stream for a connection.
-    if ("unref" in stream) stream.on("close", refs.track(stream as Socket));
+    if (stream && "unref" in stream) stream.on("close", refs.track(stream as Socket));
     socket.pause();
     // On a slow link one message can take longer than a deadline that waits for signs of progress.
-    stream.on("data", (chunk: Buffer) => this.onTrickle(chunk.length));
+    stream?.on("data", (chunk: Buffer) => this.onTrickle(chunk.length));
     socket.on("message", (data: Buffer, binary) => (binary ? this.onBinary(data) : this.onText()));
     socket.on("close", (code) => this.onClosed(code));
     socket.on("error", (cause) =>
