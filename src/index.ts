@@ -11,6 +11,7 @@ import { setLogLevel, shows } from "./platform/log.js";
 import { nodeMemory } from "./platform/node-memory.js";
 import { nodeServices, threadLoop } from "./platform/node-platform.js";
 import type { PollingLoop } from "./platform/polling-loop.js";
+import { ipc } from "./transports/ipc/ipc-transport.js";
 import { self } from "./transports/self/self-transport.js";
 import { shm } from "./transports/shm/shm-transport.js";
 import { tcp } from "./transports/tcp/tcp-transport.js";
@@ -23,7 +24,7 @@ export * from "./public.js";
 export type { UpgradeRequest } from "./platform/node-types.js";
 
 /** Deno cannot read a `BroadcastChannel` without waiting, which shm needs. */
-const TRANSPORTS = process.versions.deno ? [self, tcp, ws] : [self, shm, tcp, ws];
+const TRANSPORTS = process.versions.deno ? [self, ipc, tcp, ws] : [self, shm, ipc, tcp, ws];
 /** Bun's sockets have descriptors, but a handle cannot move to another socket. */
 const RUNTIME_DEFAULTS: WorkerOptions = { tcp: { useDescriptors: !process.versions.bun } };
 

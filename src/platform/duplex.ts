@@ -10,7 +10,7 @@ interface Buffered {
 /** An endpoint's byte stream as a Node stream. Destroying it leaves the endpoint open. */
 export function createDuplex(
   endpoint: ByteStream,
-  { beforeClose, hasUnreadBytes }: StreamHooks,
+  { beforeClose, hasUnreadBytes, wasForced }: StreamHooks,
 ): Duplex {
   const controller = new AbortController();
   const options = { signal: controller.signal };
@@ -28,6 +28,9 @@ export function createDuplex(
     read: AsyncResource.bind(() => {
       endpoint.streamRecv(options).then(
         (bytes) => {
+          // As after a socket's `destroy`: a reader must not take what it has for the whole.
+          if (!bytes && wasForced()) duplex.destroy();
+          if (duplex.destroyed) return;
           // A few bytes that wait in the stream would keep their whole slab alive.
           duplex.push(bytes && duplex.readableLength > 0 ? unshared(bytes) : bytes);
           if (!bytes) duplex.read(0);

@@ -6,12 +6,14 @@ interface Block {
   readonly view: DataView;
   /** Where it goes back to. */
   readonly pool: Pool | undefined;
+  weak?: WeakRef<Block>;
 }
 
 interface Pool {
   readonly blockBytes: number;
   readonly maxSpare: number;
-  readonly spare: Block[];
+  /** Weak, so that a burst leaves nothing behind after a collection. */
+  readonly spare: WeakRef<Block>[];
 }
 
 const KIB = 1024;
@@ -32,14 +34,20 @@ function newBlock(length: number, pool: Pool | undefined): Block {
 
 function borrow(length: number): Block {
   for (const pool of POOLS) {
-    if (length <= pool.blockBytes) return pool.spare.pop() ?? newBlock(pool.blockBytes, pool);
+    if (length > pool.blockBytes) continue;
+    for (let spare; (spare = pool.spare.pop());) {
+      const block = spare.deref();
+      if (block) return block;
+    }
+    return newBlock(pool.blockBytes, pool);
   }
   return newBlock(length * 2, undefined);
 }
 
 function giveBack(block: Block): void {
   const { pool } = block;
-  if (pool && pool.spare.length < pool.maxSpare) pool.spare.push(block);
+  if (pool && pool.spare.length < pool.maxSpare)
+    pool.spare.push((block.weak ??= new WeakRef(block)));
 }
 
 /**

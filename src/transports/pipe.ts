@@ -1,10 +1,10 @@
 import type { UcxError } from "../base/errors.js";
 
 /** The ways in which two workers can be joined. */
-export type TransportName = "self" | "shm" | "tcp" | "ws";
+export type TransportName = "self" | "shm" | "ipc" | "tcp" | "ws";
 
 /** The names that every runtime takes, whichever of them it has. */
-export const TRANSPORT_NAMES: readonly TransportName[] = ["self", "shm", "tcp", "ws"];
+export const TRANSPORT_NAMES: readonly TransportName[] = ["self", "shm", "ipc", "tcp", "ws"];
 
 /** What a pipe reports. It never calls these from inside one of its own methods. */
 export interface PipeReceiver {

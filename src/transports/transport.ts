@@ -68,6 +68,13 @@ export interface Shortcut {
   close(): void;
 }
 
+/** Sockets that are known by a path. */
+export interface LocalSockets {
+  /** The processes of a cluster may share a `shared` one. */
+  listen(path: string, onPipe: (pipe: Pipe) => void, shared: boolean): Promise<Server>;
+  connect(path: string, signal: AbortSignal): Promise<Pipe>;
+}
+
 /** What a ws peer may do. */
 export interface WebGrant {
   readonly grantMemory: boolean;
@@ -119,6 +126,7 @@ export interface TransportOwner {
 export interface Transport {
   readonly shortcut?: Shortcut;
   readonly network?: Network;
+  readonly local?: LocalSockets;
   readonly web?: Web;
 }
 

@@ -4,8 +4,9 @@ import type { PeerTable } from "../protocols/peer/peer-table.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { Protocols } from "../protocols/protocols.js";
 import type { Fragments } from "../protocols/transfer/fragments.js";
-import type { Pipe } from "../transports/pipe.js";
+import type { Pipe, TransportName } from "../transports/pipe.js";
 import type {
+  LocalSockets,
   Shortcut,
   Network,
   NetworkDevice,
@@ -50,6 +51,7 @@ export class LocalWorker {
   readonly settings: WireupSettings;
   readonly random: RandomSource;
   readonly network: Network | undefined;
+  readonly local: LocalSockets | undefined;
   readonly web: Web | undefined;
   readonly shortcuts: readonly Shortcut[];
   readonly pairings = new Pairings();
@@ -80,6 +82,7 @@ export class LocalWorker {
       warn: (warning) => reporter.warn(warning),
     });
     this.network = transports.find(({ network }) => network)?.network;
+    this.local = transports.find(({ local }) => local)?.local;
     this.web = transports.find(({ web }) => web)?.web;
     this.shortcuts = settings.extensions
       ? transports.flatMap(({ shortcut }) => shortcut ?? [])
@@ -105,11 +108,7 @@ export class LocalWorker {
   }
 
   requireNetwork(): Network {
-    if (this.network) return this.network;
-    throw new UcxError(
-      "UCS_ERR_UNSUPPORTED",
-      'this needs the "tcp" transport, which is turned off (transports, UCX_TLS)',
-    );
+    return required(this.network, "tcp");
   }
 
   devices(): NetworkDevice[] {
@@ -158,6 +157,12 @@ export class LocalWorker {
     this.dataPorts?.close();
     for (const shortcut of this.shortcuts) shortcut.close();
   }
+}
+
+export function required<T>(transport: T | undefined, name: TransportName): T {
+  if (transport) return transport;
+  const message = `this needs the "${name}" transport, which is turned off (transports, UCX_TLS)`;
+  throw new UcxError("UCS_ERR_UNSUPPORTED", message);
 }
 
 export function unreachable({ reasons }: Selection): UcxError {

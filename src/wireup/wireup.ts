@@ -1,19 +1,13 @@
 import { ignore, malformed, UcxError, withContext, workerClosed } from "../base/errors.js";
 import { formatSocketAddress, type SocketAddress } from "../base/ip.js";
 import { throwIfAborted } from "../base/signals.js";
+import { escapeText } from "../base/text.js";
 import { encode } from "../base/writer.js";
 import { FrameId } from "../protocols/wire/frame-ids.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode } from "../protocols/peer/settings.js";
 import type { Pipe } from "../transports/pipe.js";
-import type {
-  Server,
-  Shortcut,
-  SocketPipe,
-  Web,
-  WebDial,
-  WebSite,
-} from "../transports/transport.js";
+import type { Server, Shortcut, SocketPipe, WebDial, WebSite } from "../transports/transport.js";
 import { parseWorkerAddress } from "./address/decode-address.js";
 import { ownEntries, protocolVersionOf } from "./address/own-entries.js";
 import { WORKER_FORM, writeAddress } from "./address/packed-address.js";
@@ -28,7 +22,7 @@ import type { IncomingRequest } from "./incoming-request.js";
 import { connectToListener, readRequest } from "./listener-port.js";
 import { AddressLinks } from "./native/address-links.js";
 import { MAGIC, readConnectionRequest } from "./native/connection-packet.js";
-import { LocalWorker, unreachable, type WireupSetup } from "./local-worker.js";
+import { LocalWorker, required, unreachable, type WireupSetup } from "./local-worker.js";
 
 /** Every way in which a worker gains a peer. */
 export class Wireup {
@@ -89,11 +83,41 @@ export class Wireup {
     // Credentials and the query may be secret, and a name ends up in logs.
     const where = `${dial.url.origin}${dial.url.pathname}`;
     return this.connect(where, signal, async (attempt) => {
-      const handshake = new Handshake(await this.requireWeb().connect(dial, attempt.signal));
+      const handshake = new Handshake(
+        await required(this.here.web, "ws").connect(dial, attempt.signal),
+      );
       return guarded(handshake, () =>
         requestAcceptance(this.here, handshake, where, options, attempt),
       );
     });
+  }
+
+  connectToPath(
+    path: string,
+    options: ClientOptions,
+    signal: AbortSignal | undefined,
+  ): Promise<Peer> {
+    const where = escapeText(path);
+    return this.connect(where, signal, async (attempt) => {
+      const pipe = await required(this.here.local, "ipc").connect(path, attempt.signal);
+      const handshake = new Handshake(pipe);
+      return guarded(handshake, () =>
+        requestAcceptance(this.here, handshake, where, options, attempt),
+      );
+    });
+  }
+
+  async listenOnPath(path: string, onRequest: (request: IncomingRequest) => void): Promise<Server> {
+    const gate = this.here.createGate();
+    let clients = 0;
+    const onPipe = (pipe: Pipe): void =>
+      admit(gate, pipe, async (handshake, signal) => {
+        const { id, frame } = await handshake.readFrame(signal);
+        // A client's socket has no address, so a number tells one from another.
+        const client = { host: escapeText(path), port: ++clients };
+        onRequest(extendedRequest(handshake, readHello(id, frame), client, { shortcuts: true }));
+      });
+    return withGate(await required(this.here.local, "ipc").listen(path, onPipe, true), gate);
   }
 
   async listen(
@@ -111,7 +135,7 @@ export class Wireup {
 
   async listenOnWeb(site: WebSite, onRequest: (request: IncomingRequest) => void): Promise<Server> {
     const gate = this.here.createGate();
-    const server = await this.requireWeb().listen(site, (pipe, client, context) => {
+    const server = await required(this.here.web, "ws").listen(site, (pipe, client, context) => {
       admit(gate, pipe, async (handshake, signal) => {
         const { id, frame } = await handshake.readFrame(signal);
         // Someone who dials a URL means that server, and no shortcut around it.
@@ -140,14 +164,6 @@ export class Wireup {
     if (!here.closed) return peer;
     peer.lifecycle.raise("force");
     throw workerClosed();
-  }
-
-  private requireWeb(): Web {
-    if (this.here.web) return this.here.web;
-    throw new UcxError(
-      "UCS_ERR_UNSUPPORTED",
-      'this needs the "ws" transport, which is turned off (transports, UCX_TLS)',
-    );
   }
 
   private async publish(): Promise<Uint8Array> {

@@ -45,7 +45,7 @@ export type LaneRole = "tag" | "am" | "stream" | "rendezvous" | "rma" | "atomic"
 export interface LaneInfo {
   /** Its transport. */
   readonly transport: TransportName;
-  /** The network interface, or else `"memory"` or `"websocket"`. */
+  /** The network interface, or else `"memory"`, `"socket"` or `"websocket"`. */
   readonly device: string;
   /** What it carries. */
   readonly roles: readonly LaneRole[];
@@ -260,6 +260,7 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
     const { peer } = this;
     this.stream = createDuplex(this, {
       beforeClose: (lastCall) => peer.lifecycle.beforeClose(lastCall),
+      wasForced: () => peer.lifecycle.forced,
       hasUnreadBytes: () => this.parts.protocols.streams.readers.of(peer).hasUnreadBytes,
     });
     return this.stream;

@@ -205,7 +205,7 @@ export class Listener implements AsyncIterable<ConnectionRequest>, AsyncDisposab
     this.queue = queue;
   }
 
-  /** The address that it is bound to. Empty while its HTTP server is not listening. */
+  /** The address or the `socketPath` that it is bound to. Empty while its HTTP server is not listening. */
   get host(): string {
     return this.server.host;
   }

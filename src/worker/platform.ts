@@ -19,6 +19,7 @@ export interface StreamHooks {
   /** Takes a function to call when a close begins, while sends are still accepted. */
   readonly beforeClose: (lastCall: () => void) => void;
   readonly hasUnreadBytes: () => boolean;
+  readonly wasForced: () => boolean;
 }
 
 /** Everything that a worker needs from the runtime. An entry point, or a simulation, provides it. */

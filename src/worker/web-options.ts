@@ -34,7 +34,10 @@ export interface WebConnectOptions {
   /** With `url`: lets the server reach this worker's mapped memory. Default: false. */
   readonly grantMemory?: boolean | undefined;
   /** With `url`, in Node: headers for the upgrade request, such as `authorization`. */
-  readonly headers?: Readonly<Record<string, string>> | undefined;
+  readonly headers?:
+    | Readonly<Record<string, string | number | string[] | undefined>>
+    | Iterable<readonly [string, string]>
+    | undefined;
   /** With a `wss:` URL, in Node: options for `tls.connect`, such as `ca`, `cert` and `key`. */
   readonly tls?: NodeOnly<"TlsOptions"> | undefined;
 }
@@ -50,7 +53,11 @@ export function siteArgument(options: WebListenOptions, reporter: Reporter): Web
   // The transport that takes this server is the one that makes an UpgradeRequest.
   const hook = options.authorize as ((request: WebRequest) => unknown) | undefined;
   const grantMemory = grantArgument(options.grantMemory);
-  refuseOptions(options, ["host", "port"], "does not go with server, which has its own");
+  refuseOptions(
+    options,
+    ["host", "port", "socketPath"],
+    "does not go with server, which has its own",
+  );
   if (path !== undefined && !/^\/[^?#]*$/.test(textArgument(path, "path")))
     throw invalid(`path must start with "/" and have no query, not ${show(path)}`);
   const authorize = hook === undefined ? hook : handlerArgument(reporter, hook, "authorize");
@@ -91,11 +98,11 @@ function grantOf(answer: unknown, byDefault: boolean): WebAdmission | undefined 
 }
 
 /** A `Headers` or a `Map` has no fields of its own. */
-function headersArgument(value: WebDial["headers"]): WebDial["headers"] {
+function headersArgument(value: WebConnectOptions["headers"]): WebDial["headers"] {
   const headers = objectArgument(value, "headers");
-  return headers && Symbol.iterator in headers
-    ? Object.fromEntries(headers as unknown as Iterable<[string, string]>)
-    : headers;
+  if (!headers) return undefined;
+  const entries = Symbol.iterator in headers ? [...headers] : Object.entries(headers);
+  return Object.fromEntries(entries.filter(([, each]) => each !== undefined)) as WebDial["headers"];
 }
 
 function grantArgument(value: unknown = false): boolean {

@@ -5,7 +5,7 @@ import { throwIfAborted } from "../base/signals.js";
 import { show } from "../base/text.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode } from "../protocols/peer/settings.js";
-import type { NetworkDevice } from "../transports/transport.js";
+import type { NetworkDevice, Server } from "../transports/transport.js";
 import { advertisedDevices } from "../wireup/devices.js";
 import type { IncomingRequest } from "../wireup/incoming-request.js";
 import { deferredHandler, immediateHandler } from "./active-messages.js";
@@ -43,6 +43,8 @@ export interface ListenOptions extends AbortOptions {
   readonly host?: string | undefined;
   /** The port. Default: 0, which picks a free one. */
   readonly port?: number | string | undefined;
+  /** In place of those: a Unix socket or a named pipe, for ucxjs clients on this host. */
+  readonly socketPath?: string | undefined;
 }
 
 /** Options for every kind of `connect`. */
@@ -55,7 +57,7 @@ export interface DialOptions extends AbortOptions, WebConnectOptions {
   readonly errorMode?: ErrorMode | undefined;
 }
 
-/** Options for `connect`: exactly one of `port`, `address` and `url` says where to. */
+/** Options for `connect`: exactly one of `port`, `socketPath`, `address` and `url` says where to. */
 export type ConnectOptions = DialOptions &
   (
     | {
@@ -63,18 +65,28 @@ export type ConnectOptions = DialOptions &
         readonly port: number | string;
         readonly address?: undefined;
         readonly url?: undefined;
+        readonly socketPath?: undefined;
       }
     | {
         /** Bytes from the peer's `getAddress()` or `ucp_worker_get_address`. */
         readonly address: Bytes;
         readonly port?: undefined;
         readonly url?: undefined;
+        readonly socketPath?: undefined;
       }
     | {
         /** A `ws:` or `wss:` URL. */
         readonly url: string | URL;
         readonly port?: undefined;
         readonly address?: undefined;
+        readonly socketPath?: undefined;
+      }
+    | {
+        /** The Unix socket or named pipe of a ucxjs listener. */
+        readonly socketPath: string;
+        readonly port?: undefined;
+        readonly address?: undefined;
+        readonly url?: undefined;
       }
   );
 
@@ -129,13 +141,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     const onRequest = (request: IncomingRequest): void => queue.add(request);
     const server = await (onWeb
       ? wireup.listenOnWeb(siteArgument(options, protocols.peers.reporter), onRequest)
-      : wireup.listen(
-          {
-            host: hostArgument(options.host),
-            port: portArgument(options.port ?? 0, 0),
-          },
-          onRequest,
-        ));
+      : this.listenOnSocket(options, onRequest));
     const listener = new Listener(server, queue);
     this.listeners.add(listener);
     if (protocols.closed || signal?.aborted) await listener.close();
@@ -270,6 +276,22 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   }
 
   /** @internal */
+  private listenOnSocket(
+    options: ListenOptions,
+    onRequest: (request: IncomingRequest) => void,
+  ): Promise<Server> {
+    const { wireup } = this.parts;
+    const { host, port, socketPath } = options;
+    if (socketPath === undefined)
+      return wireup.listen(
+        { host: hostArgument(host), port: portArgument(port ?? 0, 0) },
+        onRequest,
+      );
+    refuseOptions(options, ["host", "port"], "does not go with socketPath");
+    return wireup.listenOnPath(textArgument(socketPath, "socketPath"), onRequest);
+  }
+
+  /** @internal */
   private dial(options: ConnectOptions): Peer | Promise<Peer> {
     const { wireup } = this.parts;
     const {
@@ -277,12 +299,13 @@ export class Worker extends TagReceiver implements AsyncDisposable {
       port,
       address,
       url,
+      socketPath,
       clientId,
       errorMode = "peer",
     } = (options as ConnectOptions | undefined) ?? ({} as Partial<ConnectOptions>);
     const signal = signalArgument(options);
-    if ([port, address, url].filter((target) => target !== undefined).length !== 1) {
-      throw invalid("connect takes exactly one of port (with host), address and url");
+    if ([port, address, url, socketPath].filter((target) => target !== undefined).length !== 1) {
+      throw invalid("connect takes exactly one of port (with host), socketPath, address and url");
     }
     const client = {
       errorMode: choiceArgument<ErrorMode>(errorMode, "errorMode", ["peer", "none"]),
@@ -290,6 +313,8 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     };
     if (url !== undefined) return wireup.connectToUrl(dialArgument(url, options), client, signal);
     refuseOptions(options, ["grantMemory", "headers", "tls"], "needs url");
+    if (socketPath !== undefined)
+      return wireup.connectToPath(textArgument(socketPath, "socketPath"), client, signal);
     if (address !== undefined) return wireup.connectToAddress(address, client.errorMode);
     return wireup.connectToListener(
       { host: hostArgument(host), port: portArgument(port, 1) },
@@ -315,8 +340,8 @@ export class Worker extends TagReceiver implements AsyncDisposable {
 function isForWeb(options: ListenOptions | WebListenOptions): options is WebListenOptions {
   if (typeof options !== "object" || (options as unknown) === null)
     throw invalid(`listen takes options such as { port }, not ${show(options)}`);
-  const { server, port } = options as { server?: unknown; port?: unknown };
-  return server !== undefined || ("server" in options && port === undefined);
+  const { server, port, socketPath } = options as ListenOptions & { server?: unknown };
+  return server !== undefined || ("server" in options && (port ?? socketPath) === undefined);
 }
 
 function hostArgument(host: unknown): string {

@@ -1,4 +1,4 @@
-import { projectWithUcxjs } from "../support/project.js";
+import { projectWithUcxjs, ROOT } from "../support/project.js";
 import { describeManualCode } from "./manual-code.js";
 
-describeManualCode(projectWithUcxjs());
+describeManualCode(projectWithUcxjs(), ROOT, ["websocket", "processes"]);

@@ -19,7 +19,7 @@ async function expectToPrintItsComments(project: string, code: string): Promise<
 }
 
 /** Declares a test for each program in a checkout's manual, to run in `project`. */
-export function describeManualCode(project: string, checkout = ROOT): void {
+export function describeManualCode(project: string, checkout = ROOT, pages = ["websocket"]): void {
   describe.concurrent("the guide", () => {
     const [first, ...rest] = codeIn(join(checkout, "docs/guide.md"));
     test.each(rest)("$heading", ({ code }) =>
@@ -31,8 +31,8 @@ export function describeManualCode(project: string, checkout = ROOT): void {
   });
 
   const forNode = ({ code }) => !code.includes("ucxjs/browser");
-  test.each(codeIn(join(checkout, "docs/websocket.md")).filter(forNode))(
-    "the WebSocket page: $heading",
+  test.each(pages.flatMap((page) => codeIn(join(checkout, `docs/${page}.md`))).filter(forNode))(
+    "$heading",
     ({ code }) => expectToPrintItsComments(project, code),
   );
 }

@@ -12,7 +12,7 @@ async function start(variables: Record<string, string>, options: WorkerOptions =
 }
 
 const KIB = 1024;
-const ALL = ["self", "shm", "tcp", "ws"];
+const ALL = ["self", "shm", "ipc", "tcp", "ws"];
 const threshold = (rendezvousThreshold: number) => ({ rendezvousThreshold });
 const interval = (intervalMs: number) => ({ keepalive: { intervalMs } });
 
@@ -22,13 +22,13 @@ const SPELLINGS: Record<string, Record<string, object>> = {
     "": { transports: ALL },
     tcp: { transports: ["tcp", "ws"] },
     "tcp,cuda_copy,cuda_ipc": { transports: ["tcp", "ws"] },
-    "rc,sm,self": { transports: ["self", "shm"] },
+    "rc,sm,self": { transports: ["self", "shm", "ipc"] },
     "posix,\\tcp,,ud:aux": { transports: ["shm", "tcp", "ws"] },
     ws: { transports: ["ws"] },
     "^posix": { transports: ALL },
     "^ib,cuda": { transports: ALL },
     "^sm,ws": { transports: ["self", "tcp"] },
-    "^tcp": { transports: ["self", "shm", "ws"] },
+    "^tcp": { transports: ["self", "shm", "ipc", "ws"] },
   },
   UCX_NET_DEVICES: {
     all: { devices: undefined },

@@ -8,7 +8,7 @@ const CLIENTS = 100;
 const MESSAGES = 6000;
 
 async function clients(ucx, { target, extensions, count, messages }, { tell, plateau }) {
-  const worker = await ucx.createWorker({ extensions });
+  const worker = await ucx.createWorker({ extensions, transports: ["tcp", "ws"] });
   const [empty, small, large] = [0, 100, 300_000].map((size) => new Uint8Array(size));
   let [sent, bytes] = [0, 0];
   const endpoints = await Promise.all(Array.from({ length: count }, () => worker.connect(target)));

@@ -102,6 +102,14 @@ describeLanes(
       expect(`${Buffer.concat(chunks)}`).toBe("last");
     });
 
+    test("has no end after our own close by force", async () => {
+      const { toA, toB } = await connect();
+      const reading = toA.duplex().toArray();
+      await toB.streamSend(text("half"));
+      await toA.close({ force: true });
+      await expect(reading).rejects.toMatchObject({ code: "ERR_STREAM_PREMATURE_CLOSE" });
+    });
+
     test("fails, unread, when its peer is lost", async () => {
       const { toA, toB } = await connect({}, { errorMode: "peer" });
       const ending = finished(toA.duplex());

@@ -41,7 +41,10 @@ test.each([
       });
     const warnings = [];
     const a = await ucx.createWorker({ transports: ["tcp"], onWarning() {} });
-    const b = await ucx.createWorker({ onWarning: ({ message }) => warnings.push(message) });
+    const b = await ucx.createWorker({
+      transports: ["shm", "tcp"],
+      onWarning: ({ message }) => warnings.push(message),
+    });
     const listener = await b.listen();
     const [byPort] = await Promise.all([a.connect({ port: listener.port }), listener.accept()]);
     const byAddress = await a.connect({ address: await b.getAddress() });

@@ -8,9 +8,9 @@ import { testWorker } from "../support/lanes.js";
 
 const ran = ({ exited }) => exited.then((end) => end.code ?? end);
 
-describe.each(["tcp", "ws", "shm"])("over %s", (lane) => {
-  async function serve(body, options = {}) {
-    const worker = await testWorker({ onWarning() {}, ...options });
+describe.each(["tcp", "ipc", "ws", "shm"])("over %s", (lane) => {
+  async function serve(body) {
+    const worker = await testWorker({ onWarning() {}, transports: [lane, "tcp"] });
     const listener = await worker.listen(lane === "ws" ? { server: await httpServer() } : {});
     const target = lane === "ws" ? { url: urlOf(listener) } : { port: listener.port };
     const other = (lane === "shm" ? inThread : inProcess)(body, target);

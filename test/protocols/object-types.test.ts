@@ -154,7 +154,7 @@ test.each([
     const options = { richTypes: mode === "rich" };
     const arrives = async ({ source, [mode]: expected }) => {
       const sending = endpoint.tagSendObject(1, make(`(${source})`), options);
-      if (expected === REFUSED) return expect(sending).rejects.toThrow(/: value.* is a /s);
+      if (expected === REFUSED) return expect(sending).rejects.toThrow(/: value.* is (a|of) /s);
       await sending;
       expect(shown((await worker.tagRecvObject(1, options)).value)).toBe(shown(expected));
     };

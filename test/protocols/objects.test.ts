@@ -120,9 +120,9 @@ describe.each([
   });
 
   test.each([
-    [{ jobs: [1, { done: Promise.resolve() }] }, "value.jobs[1].done is a Promise"],
-    [[new WeakMap()], "value[0] is a WeakMap"],
-    [{ body: new Blob(["x"]) }, "value.body is a Blob"],
+    [{ jobs: [1, { done: Promise.resolve() }] }, "value.jobs[1].done is of the kind Promise"],
+    [[new WeakMap()], "value[0] is of the kind WeakMap"],
+    [{ body: new Blob(["x"]) }, "value.body is of the kind Blob"],
     [{ key: Symbol() }, "value.key is a symbol"],
   ])("refuses %o by name", (value, reason) => {
     expect(() => codec.encode(value)).toThrow(reason);

@@ -38,6 +38,7 @@ const LANES = [
     options: { shm: { ringBytes: 1024 } },
     join: joinByAddress,
   },
+  { name: "ipc", transport: "ipc", options: { transports: ["ipc", "tcp"] } },
   { name: "tcp", transport: "tcp", options: tcpOnly },
   {
     name: "tcp by address, through Node's streams",

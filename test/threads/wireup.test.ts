@@ -16,13 +16,13 @@ async function reportLane(ucx, target, { tell }) {
   await worker.close();
 }
 
-test("one address serves a thread over shm and a process over tcp, and so does one port", async () => {
+test("one address serves a thread over shm and a process over ipc, and so does one port", async () => {
   const worker = await testWorker();
   const listener = await worker.listen();
   for (const target of [{ address: [...(await worker.getAddress())] }, { port: listener.port }]) {
     for (const [start, transport] of [
       [inThread, "shm"],
-      [inProcess, "tcp"],
+      [inProcess, "ipc"],
     ]) {
       const client = start(reportLane, target);
       if (target.port) await listener.accept();

@@ -1,7 +1,7 @@
 // Workers on a host like macOS or Windows: no /proc, another name for loopback, no descriptors.
 import { describe, expect, onTestFinished, test } from "vitest";
 import { nodeServices, threadLoop } from "../../src/platform/node-platform.js";
-import { readHostIdentity, type Host } from "../../src/transports/tcp/host.js";
+import { readHostIdentity, type Host } from "../../src/transports/socket/host.js";
 import { Refs } from "../../src/base/refs.js";
 import { TcpNetwork } from "../../src/transports/tcp/tcp-network.js";
 import { resolveSettings, type WorkerOptions } from "../../src/worker/options.js";

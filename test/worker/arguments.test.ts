@@ -8,7 +8,7 @@ import { failure } from "../support/outcomes.js";
 test.each([
   [
     { transports: ["rdma"] },
-    /each of transports must be one of "self", "shm", "tcp", "ws", not "rdma"/,
+    /each of transports must be one of "self", "shm", "ipc", "tcp", "ws", not "rdma"/,
   ],
   [{ limits: { maxMessageBytes: -1 } }, /limits.maxMessageBytes must be an integer from 1, not -1/],
   [{ limit: {} }, /unknown option "limit"; known are .*limits/],

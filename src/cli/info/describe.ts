@@ -11,6 +11,7 @@ type Row = readonly [label: string, value: string];
 const REACH: Readonly<Record<TransportName, string>> = {
   self: "the same worker",
   shm: "other workers in this process, on any thread",
+  ipc: "ucxjs in other processes of this host",
   tcp: "ucxjs and native UCX, anywhere",
   ws: "ucxjs in Node or a browser",
 };

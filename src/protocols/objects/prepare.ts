@@ -104,12 +104,13 @@ export class Preparation {
     if (BOXES.has(kind)) return this.of(value.valueOf());
     const fields = this.ofFields(value);
     if (kind === "Object" || Object.keys(fields).length > 0) return fields;
-    throw new Refusal(`is a ${kind}, which has no fields that show what it holds`);
+    throw new Refusal(`is of the kind ${kind}, which has no fields that show what it holds`);
   }
 
   private ofBytes(value: object, kind: string): Binary {
     const index = BYTE_KINDS.indexOf(kind === "SharedArrayBuffer" ? "ArrayBuffer" : kind);
-    if (this.rich && index < 0) throw new Refusal(`is a ${kind}, which has no form in MessagePack`);
+    if (this.rich && index < 0)
+      throw new Refusal(`is of the kind ${kind}, which has no form in MessagePack`);
     return new Binary(toBytes(value, "value"), this.rich ? index : undefined);
   }
 

@@ -168,6 +168,7 @@ export class Lifecycle {
   private current: State = "connecting";
   #refusal: UcxError | undefined = undefined;
   #error: UcxError | undefined = undefined;
+  #forced = false;
   private readonly wired = new Deferred<undefined>();
   private readonly over = new Deferred<{ readonly error?: UcxError }>();
   private closing: Promise<void> | undefined = undefined;
@@ -197,6 +198,11 @@ export class Lifecycle {
   /** Why it ended, unless that was a clean close. */
   get error(): UcxError | undefined {
     return this.#error;
+  }
+
+  /** Whether the program has ended it by force. */
+  get forced(): boolean {
+    return this.#forced;
   }
 
   get ready(): Promise<undefined> {
@@ -286,7 +292,8 @@ export class Lifecycle {
         return;
       default:
         if (action === "answerAndFinish") host.takeLeave();
-        this.end(this.verdict(action, cause), action !== "abandon" && action !== "cutShort");
+        this.#forced = action === "abandon" || action === "cutShort";
+        this.end(this.verdict(action, cause), !this.#forced);
     }
   }
 

@@ -45,9 +45,7 @@ export class Matcher {
     this.queue = new MessageQueue(tables, {
       channel: Channel.Tag,
       senderOf: (peer) => peer,
-      onChange: (peer, now) => {
-        for (const inbox of this.byPeer.of(peer).behind) inbox.wake(now);
-      },
+      onChange: (peer, now) => this.wakeHandlers(peer, now),
       onRunEnded: () => (this.found = undefined),
     });
   }
@@ -98,6 +96,10 @@ export class Matcher {
       if ((this.match(message.key, message.peer)?.order ?? Infinity) > receive.order)
         return message;
     return undefined;
+  }
+
+  wakeHandlers(peer: Peer, now: boolean): void {
+    for (const inbox of this.byPeer.of(peer).behind) inbox.wake(now);
   }
 
   noteRelease(): void {

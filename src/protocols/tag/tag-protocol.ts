@@ -97,7 +97,10 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
   }
 
   place(receive: TagReceive<unknown>): void {
-    this.placeWith(receive, this.matcher.findFor(receive, receive.from));
+    const message = this.matcher.findFor(receive, receive.from);
+    this.placeWith(receive, message);
+    // A handler may have been waiting for the rest of that message.
+    if (message) this.matcher.wakeHandlers(message.peer, false);
   }
 
   offerAgain(message: Queued): void {
@@ -126,7 +129,7 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     const message = this.matcher.findFree(key, mask, from);
     if (!message) return undefined;
     const { order, length, peer } = message;
-    let claimed = claim ? queue.extract(message) : undefined;
+    let claimed = claim ? queue.extract(message, true) : undefined;
     claimed?.setClaimed(true);
     claimed?.handOut();
     const remove = (): Arrival | undefined => {

@@ -175,7 +175,7 @@ export class Inbox implements Work {
       this.deliver(recipient, key, message.copyHeader(), queue.takeRow(message, undefined), peer);
       return;
     }
-    const arrival = queue.extract(message);
+    const arrival = queue.extract(message, recipient.deferred);
     const { header, error } = arrival;
     if (error) {
       arrival.drop();

@@ -1,3 +1,4 @@
+import { allocatePrivate } from "../../base/bytes.js";
 import { List } from "../../base/list.js";
 import type { Reader } from "../../base/reader.js";
 import type { Steps } from "../../base/ready-queue.js";
@@ -145,7 +146,7 @@ export class MessageQueue implements ArrivalOwner {
   }
 
   /** Takes an entry's first message out of the queue. It stays in the backlog until it is matched. */
-  extract(entry: Queued): Arrival {
+  extract(entry: Queued, mayWait = false): Arrival {
     if (entry instanceof Arrival) {
       this.remove(entry);
       return entry;
@@ -154,7 +155,7 @@ export class MessageQueue implements ArrivalOwner {
     const header = entry.copyHeader();
     const envelope = { key, header, length, manner: "eager", senderRequest: 0 } as const;
     const arrival = new Arrival(this, peer, order, envelope);
-    arrival.adopt(entry.shift(undefined));
+    arrival.adopt(entry.shift(mayWait ? allocatePrivate(length) : undefined));
     this.afterShift(entry);
     return arrival;
   }

@@ -1,10 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer, type Server, type Socket } from "node:net";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { ignore } from "../../base/errors.js";
 import type { Pipe } from "../pipe.js";
+import { localPath } from "../socket/local-path.js";
 import { socketError } from "../socket-error.js";
 import type { Shortcut, TransportKind } from "../transport.js";
 import { Mailbox } from "./mailbox.js";
@@ -27,18 +26,9 @@ interface Invitation {
 const SECRET_BYTES = randomUUID().length;
 /** A socket that shows no secret is dropped after this. */
 const CLAIM_MS = 30_000;
-/** What macOS and the BSDs allow for a socket. */
-const MAX_PATH_BYTES = 103;
 
 function nameOf(uuid: bigint): string {
   return `ucxjs-${uuid.toString(16)}`;
-}
-
-function doorbellPath(uuid: bigint): string {
-  if (process.platform === "linux") return `\0${nameOf(uuid)}`;
-  if (process.platform === "win32") return `\\\\.\\pipe\\${nameOf(uuid)}`;
-  const path = join(tmpdir(), nameOf(uuid));
-  return Buffer.byteLength(path) <= MAX_PATH_BYTES ? path : join("/tmp", nameOf(uuid));
 }
 
 /** Joins workers on any two threads of a process. */
@@ -80,7 +70,7 @@ class ShmShortcut implements Shortcut {
 
   async connect(uuid: bigint, signal: AbortSignal): Promise<Pipe> {
     signal.throwIfAborted();
-    const socket = connect(doorbellPath(uuid));
+    const socket = connect(localPath(nameOf(uuid)));
     try {
       await once(socket, "connect", { signal });
     } catch (error) {
@@ -135,7 +125,7 @@ class Acceptor {
     this.server = createServer((socket) => this.awaitSecret(socket)).on("error", ignore);
     this.untrack = environment.refs.track(this.server);
     this.listening = once(
-      this.server.listen({ path: doorbellPath(uuid), exclusive: true, backlog: 4096 }),
+      this.server.listen({ path: localPath(nameOf(uuid)), exclusive: true, backlog: 4096 }),
       "listening",
     );
   }

@@ -1,20 +1,25 @@
 import { once } from "node:events";
-import { connect, createServer, Socket, type AddressInfo } from "node:net";
+import { createServer, type AddressInfo } from "node:net";
 import { ignore, UcxError } from "../../base/errors.js";
 import { formatSocketAddress, isLoopback, unmapped, type SocketAddress } from "../../base/ip.js";
+import type { Host } from "../socket/host.js";
+import { NodeSocketPipe, type Describe, type SocketEnvironment } from "../socket/socket-pipe.js";
 import { socketError } from "../socket-error.js";
 import type { HostIdentity, Network, NetworkDevice, Server, SocketPipe } from "../transport.js";
-import { descriptorOf, type HasHandle } from "./descriptor.js";
-import type { Host } from "./host.js";
-import { TcpPipe, type TcpPipeEnvironment } from "./tcp-pipe.js";
 
-export interface TcpNetworkOptions extends TcpPipeEnvironment {
+export interface TcpNetworkOptions extends SocketEnvironment {
   readonly host: Host;
   readonly noDelay: boolean;
   readonly keepIdleMs: number;
   readonly warn: (warning: UcxError) => void;
 }
 
+const TRAITS = {
+  transport: "tcp",
+  // Copying even a full frame into the batch costs less than a system call of its own.
+  tuning: { batchBytes: 511 * 1024, inPlaceBytes: 96 * 1024 },
+  pieceBytes: 1024 * 1024,
+} as const;
 const BACKLOG = 4096;
 const LOOPBACK: NetworkDevice = { name: "lo", host: "127.0.0.1", prefixLength: 8, bridge: false };
 /** Listing interfaces costs more than a connection does, so a burst of connections shares a list. */
@@ -50,7 +55,7 @@ export class TcpNetwork implements Network {
   ): Promise<Server> {
     this.devices();
     const server = createServer({ pauseOnConnect: true, allowHalfOpen: true }, (socket) => {
-      const pipe = this.adopt(socket);
+      const pipe = NodeSocketPipe.adopt(socket, this.options, this.describe);
       if (pipe) onPipe(pipe);
     });
     try {
@@ -71,21 +76,13 @@ export class TcpNetwork implements Network {
   async connect(address: SocketAddress, signal: AbortSignal): Promise<SocketPipe> {
     signal.throwIfAborted();
     this.devices();
-    const onread = this.options.useDescriptors ? TcpPipe.readInto(() => pipe) : undefined;
-    const socket = connect({ ...address, onread, allowHalfOpen: true, autoSelectFamily: true });
-    socket.pause();
-    let pipe: TcpPipe | undefined;
     try {
-      await once(socket, "connect", { signal });
-      pipe = this.wrap(socket);
+      const target = { ...address, autoSelectFamily: true };
+      return await NodeSocketPipe.dial(target, signal, this.options, this.describe);
     } catch (error) {
-      socket.on("error", ignore).destroy();
       signal.throwIfAborted();
       throw socketError(`connect to ${formatSocketAddress(address)}`, error);
     }
-    if (!pipe)
-      throw socketError(`connect to ${formatSocketAddress(address)}`, { code: "ECONNRESET" });
-    return pipe;
   }
 
   private doWithoutList(cause: unknown): void {
@@ -97,31 +94,9 @@ export class TcpNetwork implements Network {
     this.options.warn(new UcxError("UCS_ERR_NO_DEVICE", message, { cause }));
   }
 
-  /** A server has no `onread` option, so the handle moves to a socket that has. */
-  private adopt(accepted: Socket): TcpPipe | undefined {
-    if (!this.options.useDescriptors || descriptorOf(accepted) === undefined)
-      return this.wrap(accepted);
-    const donor = accepted as HasHandle;
-    const options = {
-      handle: donor._handle,
-      onread: TcpPipe.readInto(() => pipe),
-      allowHalfOpen: true,
-      pauseOnCreate: true,
-    };
-    const socket = new Socket(options);
-    donor._handle = null;
-    accepted.destroy();
-    const pipe: TcpPipe | undefined = this.wrap(socket);
-    return pipe;
-  }
-
-  /** Undefined if the peer has reset the connection already. */
-  private wrap(socket: Socket): TcpPipe | undefined {
+  private readonly describe: Describe = (socket) => {
     const { localAddress, localPort, remoteAddress, remotePort } = socket;
-    if (!localAddress || !localPort || !remoteAddress || !remotePort) {
-      socket.destroy();
-      return undefined;
-    }
+    if (!localAddress || !localPort || !remoteAddress || !remotePort) return undefined;
     const { noDelay, keepIdleMs } = this.options;
     socket.setNoDelay(noDelay);
     if (Number.isFinite(keepIdleMs)) socket.setKeepAlive(true, keepIdleMs);
@@ -133,6 +108,6 @@ export class TcpNetwork implements Network {
     // Without a list, a socket's own address is all that shows of its interface.
     if (!device && this.listedAt === Infinity)
       this.listed.push({ name: local.host, host: local.host, prefixLength: 0, bridge: false });
-    return new TcpPipe(socket, device?.name ?? local.host, local, remote, this.options);
-  }
+    return { ...TRAITS, device: device?.name ?? local.host, local, remote };
+  };
 }

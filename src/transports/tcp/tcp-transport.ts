@@ -1,5 +1,5 @@
 import type { TransportKind } from "../transport.js";
-import { thisHost } from "./host.js";
+import { thisHost } from "../socket/host.js";
 import { TcpNetwork, type TcpNetworkOptions } from "./tcp-network.js";
 
 interface TcpSetup extends Pick<TcpNetworkOptions, "loop" | "spinUs" | "refs" | "warn"> {

@@ -78,7 +78,8 @@ export function extendedRequest(
     clientId: hello.address.clientId,
     errorMode: hello.errorMode,
     accept(here) {
-      const faster = selectShortcuts(allow.shortcuts ? here.shortcuts : [], hello.address);
+      const others = here.shortcuts.filter(({ name }) => name !== handshake.pipe.transport);
+      const faster = selectShortcuts(allow.shortcuts ? others : [], hello.address);
       return acceptClient(here, handshake, hello, formatSocketAddress(clientAddress), faster);
     },
     reject: (reason) => refuse(handshake, statusOf("UCS_ERR_REJECTED"), reason),
@@ -114,7 +115,7 @@ function acceptClient(
 }
 
 /**
- * Moves a client to an in-process lane, and gives the pipe on which it has come back: the new one,
+ * Moves a client to a faster lane, and gives the pipe on which it has come back: the new one,
  * or the first if it could not. Neither side sends before that, so nothing can be lost or reordered.
  */
 async function redirect(

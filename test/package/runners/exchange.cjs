@@ -14,7 +14,7 @@ async function join(lane, a, b) {
 }
 
 async function exchangeOn(lane, { createWorker }) {
-  const options = { transports: lane === "shm" ? ["shm", "tcp"] : [lane] };
+  const options = { transports: ["shm", "ipc"].includes(lane) ? [lane, "tcp"] : [lane] };
   const a = await createWorker(options);
   const b = lane === "self" ? a : await createWorker(options);
   const endpoint = await join(lane, a, b);
@@ -36,7 +36,7 @@ async function exchangeOn(lane, { createWorker }) {
   return `${endpoint.lanes[0].transport} ${bytes} ${values.join()}`;
 }
 
-const LANES = ["self", "shm", "tcp", "ws"];
+const LANES = ["self", "shm", "ipc", "tcp", "ws"];
 
 module.exports = async function exchange(ucxjs) {
   for (const lane of LANES) {

@@ -87,7 +87,12 @@ export class Connector {
     ledger.call({
       name: `${name} connect by ${connection.kind} to ${side.other.party.name}, mode ${errorMode}`,
       start: (signal) => party.worker.connect({ ...target, errorMode, signal }),
-      mayFail: side.mayFail,
+      mayFail: ({ code }) => {
+        // UCX's refusal cannot say that the listener's worker is out of memory.
+        const mayBeFull = side.other.party.settings.limits.maxWorkerBytes < 2 ** 24;
+        if (connection.native && mayBeFull && code === "UCS_ERR_REJECTED") connection.harms++;
+        return side.mayFail();
+      },
       abortable: connection.kind === "listener" && random.chance(0.3),
       onAbort: () => connection.harms++,
       onValue: (endpoint) => {

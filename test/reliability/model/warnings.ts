@@ -1,5 +1,11 @@
 import type { UcxError } from "../../../src/public.js";
+import type { Shipment } from "./shipments.js";
 import type { Party, World } from "./world.js";
+
+/** The announcement of an empty message is all of it, so that can arrive after its sender has given up. */
+function mayBeDropped({ arrived, eager, length }: Shipment): boolean {
+  return !arrived || (!eager && length === 0);
+}
 
 /** Notes which endpoints a warning may be about, and checks that a drop which it reports is real. */
 export function onWarning(world: World, party: Party, warning: UcxError): void {
@@ -12,10 +18,7 @@ export function onWarning(world: World, party: Party, warning: UcxError): void {
   for (const side of suspects) side.warnings.push(warning);
   if (warning.code === "UCS_ERR_CANCELED" && warning.message.includes("dropped")) {
     world.checkAtEnd(
-      () =>
-        suspects.some(
-          (side) => side.isSubjectOf(warning) && side.shipments.some(({ arrived }) => !arrived),
-        ),
+      () => suspects.some((side) => side.isSubjectOf(warning) && side.shipments.some(mayBeDropped)),
       `${party.name} dropped nothing, but was warned: ${warning.message}`,
     );
   }

@@ -1,17 +1,25 @@
-import type { OnReadOpts, Socket } from "node:net";
+import { once } from "node:events";
+import { connect, Socket, type NetConnectOpts, type OnReadOpts } from "node:net";
 import { dataViewOf } from "../../base/bytes.js";
-import { UcxError } from "../../base/errors.js";
+import { ignore, UcxError } from "../../base/errors.js";
 import type { SocketAddress } from "../../base/ip.js";
 import { afterwards } from "../../base/operation.js";
 import type { Refs } from "../../base/refs.js";
 import type { Scheduler } from "../../base/scheduler.js";
-import { writeInTurn, type PipeReceiver } from "../pipe.js";
+import { writeInTurn, type Pipe, type PipeReceiver } from "../pipe.js";
 import type { Pollable, Poller } from "../polling.js";
 import type { SocketPipe } from "../transport.js";
-import { descriptorOf, readNow, WOULD_BLOCK, writeBothNow, writeNow } from "./descriptor.js";
+import {
+  descriptorOf,
+  readNow,
+  WOULD_BLOCK,
+  writeBothNow,
+  writeNow,
+  type HasHandle,
+} from "./descriptor.js";
 import { ReadTiming } from "./read-timing.js";
 
-export interface TcpPipeEnvironment {
+export interface SocketEnvironment {
   readonly loop: Scheduler & Poller;
   readonly refs: Refs;
   readonly spinUs: number;
@@ -26,13 +34,23 @@ const scratchView = dataViewOf(scratch);
 const scratchForHeader = scratch.subarray(0, 4096);
 /** How much is copied for the stream to write, when the kernel is full or there is no descriptor. */
 const STREAM_WRITE_BYTES = 64 * 1024;
-/** Copying even a full frame into the batch costs less than a system call of its own. */
-const TUNING = { batchBytes: 511 * 1024, inPlaceBytes: 96 * 1024 };
 
-export class TcpPipe implements SocketPipe, Pollable {
-  readonly transport = "tcp";
-  readonly tuning = TUNING;
-  readonly pieceBytes = 1024 * 1024;
+/** What differs between TCP and a local socket. */
+export type SocketTraits = Pick<
+  SocketPipe,
+  "transport" | "tuning" | "pieceBytes" | "device" | "local" | "remote"
+>;
+/** Gives undefined if the socket has been reset already. */
+export type Describe = (socket: Socket) => SocketTraits | undefined;
+
+/** A pipe over one of Node's sockets. A frozen process keeps its sockets, so they cannot detect death. */
+export class NodeSocketPipe implements SocketPipe, Pollable {
+  readonly transport: Pipe["transport"];
+  readonly tuning: Pipe["tuning"];
+  readonly pieceBytes: number;
+  readonly device: string;
+  readonly local: SocketAddress;
+  readonly remote: SocketAddress;
   readonly detectsDeath = false;
   readonly grantsMemory = true;
   readonly costly = true;
@@ -48,8 +66,63 @@ export class TcpPipe implements SocketPipe, Pollable {
   private failure: Error | undefined = undefined;
   private ended = false;
 
+  /** Rejects with the system's error. */
+  static async dial(
+    target: NetConnectOpts,
+    signal: AbortSignal,
+    environment: SocketEnvironment,
+    describe: Describe,
+  ): Promise<NodeSocketPipe> {
+    const onread = environment.useDescriptors ? NodeSocketPipe.readInto(() => pipe) : undefined;
+    const socket = connect({ ...target, onread, allowHalfOpen: true });
+    socket.pause();
+    let pipe: NodeSocketPipe | undefined;
+    try {
+      await once(socket, "connect", { signal });
+      pipe = NodeSocketPipe.wrap(socket, environment, describe);
+    } catch (error) {
+      socket.on("error", ignore).destroy();
+      throw error;
+    }
+    if (!pipe)
+      throw Object.assign(new Error("the peer reset the connection"), { code: "ECONNRESET" });
+    return pipe;
+  }
+
+  /** `accepted` is paused. A server has no `onread` option, so its handle moves to a socket that has. */
+  static adopt(
+    accepted: Socket,
+    environment: SocketEnvironment,
+    describe: Describe,
+  ): NodeSocketPipe | undefined {
+    if (!environment.useDescriptors || descriptorOf(accepted) === undefined)
+      return NodeSocketPipe.wrap(accepted, environment, describe);
+    const donor = accepted as HasHandle;
+    const options = {
+      handle: donor._handle,
+      onread: NodeSocketPipe.readInto(() => pipe),
+      allowHalfOpen: true,
+      pauseOnCreate: true,
+    };
+    const socket = new Socket(options);
+    donor._handle = null;
+    accepted.destroy();
+    const pipe: NodeSocketPipe | undefined = NodeSocketPipe.wrap(socket, environment, describe);
+    return pipe;
+  }
+
+  private static wrap(
+    socket: Socket,
+    environment: SocketEnvironment,
+    describe: Describe,
+  ): NodeSocketPipe | undefined {
+    const traits = describe(socket);
+    if (!traits) socket.destroy();
+    return traits && new NodeSocketPipe(socket, traits, environment);
+  }
+
   /** The option that makes a socket read into the shared buffer. */
-  static readInto(pipeOf: () => TcpPipe | undefined): OnReadOpts {
+  private static readInto(pipeOf: () => NodeSocketPipe | undefined): OnReadOpts {
     return {
       buffer: scratch,
       callback(length) {
@@ -59,14 +132,17 @@ export class TcpPipe implements SocketPipe, Pollable {
     };
   }
 
-  /** `socket` is connected and paused. */
-  constructor(
+  private constructor(
     private readonly socket: Socket,
-    readonly device: string,
-    readonly local: SocketAddress,
-    readonly remote: SocketAddress,
-    environment: TcpPipeEnvironment,
+    traits: SocketTraits,
+    environment: SocketEnvironment,
   ) {
+    this.transport = traits.transport;
+    this.tuning = traits.tuning;
+    this.pieceBytes = traits.pieceBytes;
+    this.device = traits.device;
+    this.local = traits.local;
+    this.remote = traits.remote;
     this.loop = environment.loop;
     this.spinUs = environment.spinUs;
     this.fd = environment.useDescriptors ? descriptorOf(socket) : undefined;

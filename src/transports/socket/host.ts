@@ -61,4 +61,9 @@ function listDevices(): NetworkDevice[] {
   });
 }
 
-export const thisHost: Host = { identity: readHostIdentity, devices: listDevices };
+let identity: HostIdentity | undefined;
+
+export const thisHost: Host = {
+  identity: () => (identity ??= readHostIdentity()),
+  devices: listDevices,
+};

@@ -1,0 +1,161 @@
+import { once } from "node:events";
+import { lstatSync, rmSync } from "node:fs";
+import { connect, createServer, type Server as NetServer } from "node:net";
+import { ignore, invalid } from "../../base/errors.js";
+import { Reader } from "../../base/reader.js";
+import { show } from "../../base/text.js";
+import { encode } from "../../base/writer.js";
+import type { Pipe } from "../pipe.js";
+import { socketError } from "../socket-error.js";
+import { thisHost } from "../socket/host.js";
+import { localPath, MAX_PATH_BYTES } from "../socket/local-path.js";
+import {
+  NodeSocketPipe,
+  type SocketEnvironment,
+  type SocketTraits,
+} from "../socket/socket-pipe.js";
+import type { LocalSockets, Server, Shortcut, TransportKind } from "../transport.js";
+
+interface IpcSetup extends Omit<SocketEnvironment, "useDescriptors"> {
+  readonly uuid: bigint;
+  readonly tcp: Pick<SocketEnvironment, "useDescriptors">;
+}
+
+const NOWHERE = { host: "", port: 0 };
+/** The kernel takes about 200 KiB at a time, and what it refuses of a piece has to be copied aside. */
+const TRAITS: SocketTraits = {
+  transport: "ipc",
+  tuning: { batchBytes: 127 * 1024, inPlaceBytes: 48 * 1024 },
+  pieceBytes: 128 * 1024,
+  device: "socket",
+  local: NOWHERE,
+  remote: NOWHERE,
+};
+const BACKLOG = 4096;
+const LOCATOR_BYTES = 16;
+
+/** Joins the processes of one host, by Unix sockets or named pipes. */
+export const ipc: TransportKind<IpcSetup> = {
+  name: "ipc",
+  // UCX's names for what reaches the other processes of a host.
+  aliases: { include: ["sm", "shm"], exclude: ["sm", "shm"] },
+  open: ({ uuid, loop, refs, spinUs, tcp }) => {
+    const local = new IpcSockets({ loop, refs, spinUs, useDescriptors: tcp.useDescriptors });
+    return { local, shortcut: new IpcShortcut(uuid, local) };
+  },
+};
+
+class IpcSockets implements LocalSockets {
+  constructor(private readonly environment: SocketEnvironment) {}
+
+  async listen(path: string, onPipe: (pipe: Pipe) => void, shared: boolean): Promise<Server> {
+    assertFits(path);
+    const server = createServer({ pauseOnConnect: true, allowHalfOpen: true }, (socket) => {
+      const pipe = NodeSocketPipe.adopt(socket, this.environment, () => TRAITS);
+      if (pipe) onPipe(pipe);
+    });
+    try {
+      await bind(server, path, shared).catch(async (error: unknown) => {
+        if (!(await isStale(path))) throw error;
+        rmSync(path, { force: true });
+        await bind(server, path, shared);
+      });
+    } catch (error) {
+      throw socketError(`listen on ${show(path)}`, error);
+    }
+    server.on("error", ignore); // A failed accept costs that one client.
+    const untrack = this.environment.refs.track(server);
+    const close = (): void => {
+      untrack();
+      server.close();
+    };
+    return { host: path, port: 0, close };
+  }
+
+  async connect(path: string, signal: AbortSignal): Promise<Pipe> {
+    assertFits(path);
+    signal.throwIfAborted();
+    try {
+      return await NodeSocketPipe.dial({ path }, signal, this.environment, () => TRAITS);
+    } catch (error) {
+      signal.throwIfAborted();
+      throw socketError(`connect to ${show(path)}`, error);
+    }
+  }
+}
+
+function assertFits(path: string): void {
+  const length = Buffer.byteLength(path);
+  if (length > MAX_PATH_BYTES && process.platform !== "win32")
+    throw invalid(`socketPath has ${length} bytes; this system takes ${MAX_PATH_BYTES}`);
+}
+
+function bind(server: NetServer, path: string, shared: boolean): Promise<unknown> {
+  return once(server.listen({ path, backlog: BACKLOG, exclusive: !shared }), "listening");
+}
+
+/** Whether it is the socket file of a process that has gone. Nothing else may be removed. */
+async function isStale(path: string): Promise<boolean> {
+  if (path.startsWith("\0") || !lstatSync(path, { throwIfNoEntry: false })?.isSocket())
+    return false;
+  const probe = connect(path);
+  const refused = await once(probe, "connect").then(
+    () => false,
+    (error: unknown) => (error as NodeJS.ErrnoException).code === "ECONNREFUSED",
+  );
+  probe.destroy();
+  return refused;
+}
+
+function pathOf(uuid: bigint): string {
+  return localPath(`ucxjs-ipc-${uuid.toString(16)}`);
+}
+
+class IpcShortcut implements Shortcut {
+  readonly name = "ipc";
+  readonly latencyUs = 6;
+  readonly reach = "the peer is on this host";
+  readonly locator: Uint8Array;
+  private readonly identity = thisHost.identity();
+  private server: Promise<Server> | undefined = undefined;
+  private closed = false;
+
+  constructor(
+    private readonly uuid: bigint,
+    private readonly sockets: LocalSockets,
+  ) {
+    this.locator = encode((out) => out.u64(this.identity.id).u64(this.identity.namespace));
+  }
+
+  obstacle(_uuid: bigint, locator: Uint8Array): string | undefined {
+    if (locator.length < LOCATOR_BYTES) return "the peer does not say where it is";
+    const { identity } = this;
+    const reader = new Reader(locator);
+    const [id, namespace] = [reader.bigint(), reader.bigint()];
+    // If either side was not allowed to read which host it is on, only a dial can tell.
+    if (identity.denied === true || id === identity.guess) return undefined;
+    if (id !== identity.id) return "the peer is on another host";
+    return namespace === identity.namespace
+      ? undefined
+      : "the peer is in another network namespace";
+  }
+
+  async listen(onPipe: (pipe: Pipe) => void): Promise<void> {
+    if (this.closed) return;
+    try {
+      await (this.server ??= this.sockets.listen(pathOf(this.uuid), onPipe, false));
+    } catch (error) {
+      this.server = undefined;
+      throw error;
+    }
+  }
+
+  connect(uuid: bigint, signal: AbortSignal): Promise<Pipe> {
+    return this.sockets.connect(pathOf(uuid), signal);
+  }
+
+  close(): void {
+    this.closed = true;
+    this.server?.then((server) => server.close(), ignore);
+  }
+}
