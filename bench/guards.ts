@@ -4,12 +4,13 @@ import { fileURLToPath } from "node:url";
 import { GROWTH_GUARDS } from "./growth.js";
 import { MeasuredProcess } from "./harness/measured-process.js";
 import type { Guard, Settings, Workload } from "./harness/model.js";
+import { pinnedCpus } from "./harness/node-runner.js";
 import { quantile } from "./harness/statistics.js";
 import { pingPong, stream } from "./rows.js";
 
 const KiB = 1024;
 const MiB = 1024 * KiB;
-const LINK_NAMES = { tcp: "TCP", shm: "shared memory" };
+const LINK_NAMES = { tcp: "TCP", ipc: "ipc", shm: "shared memory" };
 
 /** Room for V8's own growth, such as compiled code and type feedback. */
 const FLAT_RETAINED_KIB = 1024;
@@ -40,7 +41,7 @@ function underLoad(id: string, loadName: string, workload: Workload): Guard {
     id: `guard-load-${workload.link}-${id}`,
     title: `Full load, ${LINK_NAMES[workload.link]}, ${loadName}`,
     async read(settings) {
-      const options = { workload, cpus: settings.cpus };
+      const options = { workload, cpus: pinnedCpus(settings) };
       const seen = await observe<Seen>("watched-pair", "underLoad", options, settings);
       const lateness = (fraction: number) => quantile(seen.latenessMs, fraction);
       return [
@@ -75,7 +76,7 @@ function idle(link: Workload["link"]): Guard {
     id: `guard-idle-${link}`,
     title: `Idle pair, ${LINK_NAMES[link]}`,
     async read(settings) {
-      const options = { workload: pingPong(link, "tag"), cpus: settings.cpus };
+      const options = { workload: pingPong(link, "tag"), cpus: pinnedCpus(settings) };
       const seen = await observe<{ coreShare: number }>(
         "watched-pair",
         "atRest",

@@ -9,9 +9,10 @@ export const USAGE = `Usage: npm run bench -- [options]
   --against-release  run only ucxjs, as the current and as the released build, and compare them
   --list             show what would run, and run nothing
   --rounds N         turns that each contestant takes in a row (5)
-  --seconds S        length of a turn (0.2)
-  --warm-up S        seconds of warm-up for each Node contestant (0.6)
-  --cpus A,B|none    cores for the sending and the receiving thread (the first two)
+  --seconds S        length of a turn (0.5)
+  --warm-up S        seconds of warm-up for each Node contestant (1)
+  --cpus A,B|none    cores for native's sender and receiver (the first two)
+  --pin              pin Node's sending and receiving threads to those cores too
   --node=FLAG        a flag for the Node processes that run ucxjs; may be repeated
   --json FILE        also write the results as JSON
   --write-docs       rewrite the figures of docs/performance.md and its chart
@@ -26,9 +27,10 @@ export function parseOptions(args: string[]) {
       "against-release": { type: "boolean" },
       list: { type: "boolean" },
       rounds: { type: "string", default: "5" },
-      seconds: { type: "string", default: "0.2" },
-      "warm-up": { type: "string", default: "0.6" },
+      seconds: { type: "string", default: "0.5" },
+      "warm-up": { type: "string", default: "1" },
       cpus: { type: "string" },
+      pin: { type: "boolean" },
       node: { type: "string", multiple: true, default: [] },
       json: { type: "string" },
       "write-docs": { type: "boolean" },
@@ -41,6 +43,7 @@ export function parseOptions(args: string[]) {
     sampleSeconds: positive("--seconds", values.seconds),
     warmUpSeconds: positive("--warm-up", values["warm-up"]),
     cpus: values.cpus === undefined ? defaultCpus() : parseCpus(values.cpus),
+    pinsNode: values.pin,
     nodeFlags: values.node,
   };
   const only = values.only.flatMap((words) => words.split(","));

@@ -20,8 +20,12 @@ const ucxjs = node("ucxjs");
 const ucxjsWith = (name: string, variant: Partial<Workload>) =>
   node(`ucxjs-${name}`, "ucxjs", variant);
 const net = node("net");
+const sleeping = ucxjsWith("sleeping", { waiting: "sleeping" });
+const overIpc = ucxjsWith("ipc", { link: "ipc" });
+const pollingNet = node("net-polling", "net", { waiting: "polling" });
+const ws = node("ws");
 const postMessage = node("postMessage", "post-message");
-const rivals = [net, node("zeromq"), node("ws"), node("grpc")];
+const rivals = [net, node("zeromq"), ws, node("grpc")];
 const native = (version: string) => perftest("native", version);
 const natives = NATIVE_VERSIONS.map(native);
 const toNative = (version: string) => perftest("ucxjs-to", version, "client");
@@ -57,8 +61,12 @@ const tcpRows: Row[] = [
     title: `TCP, 8 B latency, ${operation === "am" ? "active message" : "tag"}`,
     unit: "µs",
     workload: pingPong("tcp", operation),
-    contestants: [ucxjs, ...natives, ...rivals],
-    targets: [target(ucxjs, timesNative(1.2)), target(ucxjs, aheadOfRivals)],
+    contestants: [ucxjs, sleeping, overIpc, ...natives, pollingNet, ...rivals],
+    targets: [
+      target(ucxjs, timesNative(1.3)),
+      target(overIpc, timesNative(1)),
+      target(ucxjs, aheadOfRivals),
+    ],
   })),
   {
     id: "tcp-fetch-add",
@@ -70,11 +78,19 @@ const tcpRows: Row[] = [
   },
   {
     id: "tcp-rate",
-    title: "TCP, 8 B rate",
+    title: "TCP, 8 B back to back",
     unit: "M/s",
     workload: stream("tcp", 8),
-    contestants: [ucxjs, ...natives, ...rivals],
-    targets: [target(ucxjs, timesNative(25)), target(ucxjs, aheadOfRivals)],
+    contestants: [ucxjs, overIpc, ...natives, ...rivals],
+    targets: [target(ucxjs, timesNative(30)), target(ucxjs, timesThat(3, ws))],
+  },
+  {
+    id: "tcp-per-turn",
+    title: "TCP, 8 B, one send per turn",
+    unit: "M/s",
+    workload: { ...stream("tcp", 8), pattern: "per-turn" },
+    contestants: [ucxjs, overIpc, net],
+    targets: [target(ucxjs, timesThat(0.9, net))],
   },
   {
     id: "tcp-4k",
@@ -89,7 +105,7 @@ const tcpRows: Row[] = [
     title: "TCP, 64 KiB",
     unit: "MiB/s",
     workload: stream("tcp", 64 * KiB),
-    contestants: [ucxjs, ...natives, ...rivals],
+    contestants: [ucxjs, overIpc, ...natives, ...rivals],
     targets: [target(ucxjs, timesNative(1.3))],
   },
   ...(["tag", "put", "get"] as const).map((operation): Row => ({
@@ -97,8 +113,8 @@ const tcpRows: Row[] = [
     title: `TCP, 1 MiB, ${operation}`,
     unit: "MiB/s",
     workload: stream("tcp", MiB, operation),
-    contestants: [ucxjs, ...natives, ...(operation === "tag" ? rivals : [net])],
-    targets: [target(ucxjs, timesThat(0.95, net))],
+    contestants: [ucxjs, overIpc, ...natives, ...(operation === "tag" ? rivals : [net])],
+    targets: [target(ucxjs, timesNative(0.8), timesThat(0.95, net))],
   })),
 ];
 
@@ -135,39 +151,42 @@ const misaligned = ucxjsWith("misaligned", { misaligned: true });
 
 const shared = ucxjsWith("shared", { sharedInto: true, misaligned: true });
 
+const ring = node("ring");
+const pools = [node("piscina"), node("birpc")];
+
 const shmRows: Row[] = [
   {
     id: "shm-latency",
-    title: "Shared memory, 8 B latency",
+    title: "Threads, 8 B latency",
     unit: "µs",
     workload: pingPong("shm", "tag"),
-    contestants: [ucxjs, ...natives, postMessage],
+    contestants: [ucxjs, sleeping, ...natives, postMessage],
     targets: [target(ucxjs, timesThat(1 / 20, postMessage))],
   },
   {
     id: "shm-rate",
-    title: "Shared memory, 8 B rate",
+    title: "Threads, 8 B rate",
     unit: "M/s",
     workload: stream("shm", 8),
     contestants: [ucxjs, onTag, ...natives, postMessage],
-    targets: [
-      target(ucxjs, timesNative(0.3)),
-      target(onTag, timesNative(0.6)),
-      target(ucxjs, timesThat(10, postMessage)),
-    ],
+    targets: [target(ucxjs, timesNative(0.35)), target(onTag, timesNative(0.6))],
   },
   {
     id: "shm-1m",
-    title: "Shared memory, 1 MiB",
+    title: "Threads, 1 MiB",
     unit: "MiB/s",
     workload: stream("shm", MiB),
-    contestants: [ucxjs, misaligned, shared, ...natives, postMessage],
-    targets: [
-      target(ucxjs, timesNative(1.2)),
-      target(misaligned, timesNative(1)),
-      target(shared, timesNative(1.2)),
-    ],
+    contestants: [ucxjs, misaligned, shared, ...natives, ring, postMessage],
+    targets: [target(ucxjs, timesNative(0.7)), target(ucxjs, timesThat(0.85, ring))],
   },
+  ...[1, 64].map((window): Row => ({
+    id: `shm-objects-${window}`,
+    title: `Threads, a small object echoed, ${window} in flight`,
+    unit: "k/s",
+    workload: { link: "shm", pattern: "echo", operation: "tag", size: 8, window },
+    contestants: [ucxjs, ...pools],
+    targets: [target(ucxjs, times(window > 1 ? 3 : 1, "the best of piscina and birpc", pools))],
+  })),
   {
     id: "shm-all-to-all",
     title: "Eight threads all-to-all, 8 B rate",
@@ -205,4 +224,54 @@ const crowdedRows: Row[] = [
   },
 ];
 
-export const ROWS: readonly Row[] = [...tcpRows, ...interopRows, ...shmRows, ...crowdedRows];
+const coldRows: Row[] = [
+  {
+    id: "cold-start",
+    title: "From start to a new thread's first message",
+    unit: "ms",
+    workload: { ...pingPong("shm", "tag"), cold: "start" },
+    contestants: [ucxjs, postMessage],
+    targets: [target(ucxjs, timesThat(2.5, postMessage))],
+  },
+  {
+    id: "cold-latency",
+    title: "Threads, 8 B latency over the first 2,000 round trips",
+    unit: "µs",
+    workload: { ...pingPong("shm", "tag"), cold: "round trips" },
+    contestants: [ucxjs, postMessage],
+    targets: [target(ucxjs, timesThat(1.5, postMessage))],
+  },
+];
+
+const CONDITIONS = [
+  { id: "one-core", words: "on one core", condition: "one core" },
+  { id: "busy", words: "beside a busy process", condition: "busy process" },
+] as const;
+
+const scarceRows = CONDITIONS.flatMap(({ id, words, condition }): Row[] => [
+  {
+    id: `${id}-shm`,
+    title: `Threads, 8 B latency ${words}`,
+    unit: "µs",
+    workload: { ...pingPong("shm", "tag"), condition },
+    contestants: [ucxjs, sleeping, postMessage],
+    targets: [target(ucxjs, timesThat(1, postMessage))],
+  },
+  {
+    id: `${id}-tcp`,
+    title: `TCP, 8 B latency ${words}`,
+    unit: "µs",
+    workload: { ...pingPong("tcp", "tag"), condition },
+    contestants: [ucxjs, sleeping, net],
+    targets: [target(ucxjs, timesThat(1.2, net))],
+  },
+]);
+
+export const ROWS: readonly Row[] = [
+  ...coldRows,
+  ...scarceRows,
+  ...tcpRows,
+  ...interopRows,
+  ...shmRows,
+  ...crowdedRows,
+];

@@ -1,4 +1,6 @@
 // Runs one row or one guard. A failure is recorded and the rest goes on.
+import { spawn } from "node:child_process";
+import { ColdRunner } from "./cold-runner.js";
 import type {
   Contestant,
   Failure,
@@ -36,6 +38,7 @@ export async function measureRow(
     samples: [],
   }));
 
+  const neighbour = workload.condition === "busy process" ? startBusyProcess() : undefined;
   for (const entry of entries) await attempt(entry, () => entry.runner.prepare());
   for (let round = 0; round < settings.rounds; round++) {
     for (const entry of rotated(entries, round).filter(({ failure }) => !failure)) {
@@ -43,6 +46,7 @@ export async function measureRow(
     }
   }
   for (const entry of entries) await attempt(entry, () => entry.runner.close());
+  neighbour?.kill();
 
   const standings = entries
     .filter(({ samples }) => samples.length === settings.rounds)
@@ -61,10 +65,15 @@ export async function measureGuard(guard: Guard, settings: Settings): Promise<Gu
   }
 }
 
+/** It keeps one core busy, and ends by itself if this process does. */
+function startBusyProcess() {
+  const program = `while (process.ppid === ${process.pid}) for (let i = 0; i < 1e8; i++);`;
+  return spawn(process.execPath, ["--eval", program], { stdio: "ignore" });
+}
+
 function runnerFor({ engine }: Contestant, workload: Workload, settings: Settings): Runner {
-  return engine.kind === "node"
-    ? new NodeRunner(engine, workload, settings)
-    : new PerftestRunner(engine, workload, settings);
+  if (engine.kind === "perftest") return new PerftestRunner(engine, workload, settings);
+  return new (workload.cold ? ColdRunner : NodeRunner)(engine, workload, settings);
 }
 
 async function attempt(entry: Entry, step: () => Promise<unknown>): Promise<void> {

@@ -18,11 +18,18 @@ export class MeasuredProcess {
   readonly #remote: Remote;
   #hasFailed = false;
 
-  constructor(module: string, nodeFlags: readonly string[], dist?: URL) {
+  constructor(module: string, nodeFlags: readonly string[], dist?: URL, onlyCpu?: number) {
     const url = new URL(`../measured/${module}.js`, import.meta.url);
     const env = { ...MEASURED_ENV, UCXJS_BENCH_DIST: dist?.href };
     // Explicit flags also keep this process's TypeScript loader from being inherited.
-    this.#remote = Remote.inProcess(url, { execArgv: nodeFlags, env });
+    const launch =
+      onlyCpu === undefined
+        ? { execArgv: nodeFlags }
+        : {
+            execPath: "taskset",
+            execArgv: ["-c", String(onlyCpu), process.execPath, ...nodeFlags],
+          };
+    this.#remote = Remote.inProcess(url, { ...launch, env });
   }
 
   async call<T>(method: string, ...args: unknown[]): Promise<T> {

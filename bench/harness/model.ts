@@ -1,9 +1,16 @@
 // The vocabulary of the benchmark: what is run, what is aimed at, and what comes out.
 
 export interface Workload {
-  /** "tcp" runs between two processes. "shm" runs between threads, or native's processes. */
-  link: "tcp" | "shm";
-  pattern: "ping-pong" | "round-trip" | "stream" | "all-to-all";
+  /** "tcp" and "ipc" run between two processes. "shm" runs between threads, or native's processes. */
+  link: "tcp" | "ipc" | "shm";
+  /** "per-turn" is a stream with one send in each turn of the event loop. "echo" returns an object. */
+  pattern: "ping-pong" | "round-trip" | "stream" | "per-turn" | "echo" | "all-to-all";
+  /** Without one, two cores are idle. */
+  condition?: "one core" | "busy process";
+  /** Each turn is a new process: the time to its first message, or of its first round trips. */
+  cold?: "start" | "round trips";
+  /** Departs from a contestant's own way to wait: ucxjs polls, and bare Node sleeps. */
+  waiting?: "sleeping" | "polling";
   /** What UCX does with the bytes. Rivals have only one way to send. */
   operation: "tag" | "onTag" | "am" | "put" | "get" | "fetch-add";
   size: number;
@@ -53,7 +60,7 @@ export interface Target {
   bounds: readonly Bound[];
 }
 
-export type Unit = "µs" | "ns" | "M/s" | "MiB/s";
+export type Unit = "ms" | "µs" | "ns" | "k/s" | "M/s" | "MiB/s";
 
 export interface Row {
   id: string;
@@ -68,8 +75,10 @@ export interface Settings {
   rounds: number;
   sampleSeconds: number;
   warmUpSeconds: number;
-  /** The cores for the sender and the receiver; without them nothing is pinned. */
+  /** The cores for native's sender and receiver. */
   cpus?: readonly [number, number];
+  /** Pins Node's two threads to those too, which a program cannot do for itself. */
+  pinsNode?: boolean;
   /** Given to the Node processes that run ucxjs. */
   nodeFlags: readonly string[];
 }

@@ -8,6 +8,10 @@ const WARM_UP_RUNS = 8;
 /** As many as `ucx_perftest` takes its percentile from. */
 const TIMED_ROUND_TRIPS = 2048;
 
+export function pinnedCpus({ pinsNode, cpus }: Settings): Settings["cpus"] {
+  return pinsNode ? cpus : undefined;
+}
+
 /** Keeps one contestant's processes for the whole row, so that they are warmed up only once. */
 export class NodeRunner implements Runner {
   #process?: MeasuredProcess;
@@ -25,8 +29,14 @@ export class NodeRunner implements Runner {
       workload.pattern === "all-to-all" ? "mesh" : "pair",
       engine.module === "ucxjs" ? settings.nodeFlags : [],
       distOf(engine),
+      workload.condition === "one core" ? (settings.cpus?.[0] ?? 0) : undefined,
     );
-    await this.#process.call("open", engine.module, workload, settings.cpus);
+    await this.#process.call(
+      "open",
+      engine.module,
+      workload,
+      workload.condition ? undefined : pinnedCpus(settings),
+    );
 
     // Several short runs, because V8 optimizes a function's entry as well as its loop.
     await this.#run(FIRST_COUNT);

@@ -30,9 +30,13 @@ function bothBuilds(contestant: Contestant): Contestant[] {
 
 export function pairWithRelease(plan: Plan): Plan {
   const rows = plan.rows
+    // The release has no such lane.
+    .filter(({ workload }) => workload.link !== "ipc")
     .map((row) => ({
       ...row,
-      contestants: row.contestants.filter(runsUcxjs).flatMap(bothBuilds),
+      contestants: row.contestants
+        .filter((each) => runsUcxjs(each) && each.variant?.link !== "ipc")
+        .flatMap(bothBuilds),
       targets: [],
     }))
     .filter(({ contestants }) => contestants.length > 0);

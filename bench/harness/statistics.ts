@@ -14,12 +14,21 @@ export function median(values: readonly number[]): number {
   return quantile(values, 0.5);
 }
 
+/** Whether every round is within 15% of the median. */
+export function isSteady({ median, min, max }: Standing): boolean {
+  return min >= median * 0.85 && max <= median * 1.15;
+}
+
 export function lowerIsBetter(unit: Unit): boolean {
-  return unit === "µs" || unit === "ns";
+  return !unit.includes("/");
 }
 
 export function toFigure(secondsPerMessage: number, unit: Unit, size: number): number {
   switch (unit) {
+    case "ms":
+      return secondsPerMessage * 1e3;
+    case "k/s":
+      return 1e-3 / secondsPerMessage;
     case "µs":
       return secondsPerMessage * 1e6;
     case "ns":

@@ -9,3 +9,5 @@ export function createPayload(size, offset = 0) {
   for (let i = 0; i < size; i++) payload[i] = 1 + (i % 251);
   return payload;
 }
+
+export const SMALL_OBJECT = { id: 4711, job: "resize", sizes: [64, 128], urgent: false };

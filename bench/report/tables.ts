@@ -8,7 +8,7 @@ import type {
   Standing,
   Verdict,
 } from "../harness/model.js";
-import { lowerIsBetter, quantile } from "../harness/statistics.js";
+import { isSteady, lowerIsBetter, quantile } from "../harness/statistics.js";
 import { judgeReading } from "../harness/targets.js";
 
 const threeDigits = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
@@ -44,6 +44,7 @@ export function standingsTable({ unit, standings }: RowResult): string {
     ["Contestant", ({ name }) => name],
     [`Median, ${unit}:`, ({ median }) => formatNumber(median)],
     ["Range:", ({ min, max }) => `${formatNumber(min)} to ${formatNumber(max)}`],
+    ["Within 15%", (standing) => (isSteady(standing) ? "yes" : "no")],
     ["p99, µs:", ({ p99Microseconds }) => formatNumber(p99Microseconds)],
     ["CPU per message, µs:", ({ cpuMicroseconds }) => formatNumber(cpuMicroseconds)],
     [

@@ -1,18 +1,46 @@
 // The loops of the rivals that deliver by callback. They answer from inside the callback and so
 // pay for no promise per message.
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { createPayload } from "../payload.js";
 
 const MAX_BURST_MESSAGES = 1024;
 const MAX_BURST_BYTES = 256 * 1024;
+const POLLING_TURNS = 100;
 
 /**
  * A channel has `send(payload)`; `sendBurst(payload, count)`, which resolves when more may be
  * sent; `onMessages(handler)`, where the handler gets how many arrived; and `close()`.
  */
-export function eventedPlayer(role, { pattern, size }, channel) {
+export function eventedPlayer(role, { pattern, size, waiting }, channel) {
   const payload = createPayload(size);
+  if (waiting === "polling") pollAfterMessages(channel);
   const run = LOOPS[pattern][role](channel, payload);
   return { run, close: () => channel.close() };
+}
+
+/** Keeps the event loop turning for a while after each message, so that the thread does not sleep. */
+function pollAfterMessages(channel) {
+  const onMessages = channel.onMessages.bind(channel);
+  let turnsLeft = 0;
+  const turn = () => --turnsLeft > 0 && setImmediate(turn);
+  channel.onMessages = (handler) =>
+    onMessages((count) => {
+      if (turnsLeft === 0) setImmediate(turn);
+      turnsLeft = POLLING_TURNS;
+      handler(count);
+    });
+}
+
+function counting(channel) {
+  let left, finish;
+  channel.onMessages((arrived) => {
+    left -= arrived;
+    if (left === 0) finish();
+  });
+  return (count) => {
+    left = count;
+    return new Promise((resolve) => (finish = resolve));
+  };
 }
 
 const LOOPS = {
@@ -46,16 +74,16 @@ const LOOPS = {
         }
       };
     },
-    follower(channel) {
-      let left, finish;
-      channel.onMessages((arrived) => {
-        left -= arrived;
-        if (left === 0) finish();
-      });
-      return (count) => {
-        left = count;
-        return new Promise((resolve) => (finish = resolve));
-      };
+    follower: counting,
+  },
+
+  "per-turn": {
+    leader: (channel, payload) => async (count) => {
+      for (let i = 0; i < count; i++) {
+        channel.send(payload);
+        await nextTurn();
+      }
     },
+    follower: counting,
   },
 };

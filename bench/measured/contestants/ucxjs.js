@@ -1,7 +1,9 @@
 // ucxjs at its default options. Each loop is written out as a user would write it.
 import assert from "node:assert/strict";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { createWorker } from "../library.js";
-import { allocate, createPayload } from "../payload.js";
+import { allocate, createPayload, SMALL_OBJECT } from "../payload.js";
+import { windowed } from "../windowed.js";
 import { CROWDS } from "./ucxjs-crowds.js";
 
 const HOST = "127.0.0.1";
@@ -9,8 +11,16 @@ const TAG = 1;
 const REGION_TAG = 2;
 const AM_ID = 1;
 
+/** Between the processes of one host, wireup would choose ipc. */
+function optionsFor({ link, waiting }) {
+  return {
+    transports: link === "tcp" ? ["tcp"] : undefined,
+    spinUs: waiting === "sleeping" ? 0 : undefined,
+  };
+}
+
 export async function lead(workload) {
-  const worker = await createWorker();
+  const worker = await createWorker(optionsFor(workload));
   const listener = await worker.listen({ host: HOST, port: 0 });
   const player = listener
     .accept()
@@ -19,7 +29,7 @@ export async function lead(workload) {
 }
 
 export async function follow(workload, port) {
-  const worker = await createWorker();
+  const worker = await createWorker(optionsFor(workload));
   const connect = () => worker.connect({ host: HOST, port });
   return createPlayer("follower", { worker, endpoint: await connect(), connect }, workload);
 }
@@ -50,12 +60,6 @@ async function createPlayer(role, connection, workload) {
   };
 }
 
-/** Shares `count` iterations among `window` loops that run at once. */
-function windowed(window, loop) {
-  const share = (count, index) => Math.floor((count + index) / window);
-  return (count) => Promise.all(Array.from({ length: window }, (_, i) => loop(share(count, i))));
-}
-
 async function offerRegion({ worker, endpoint }, bytes) {
   const { address, length, rkey } = worker.mapMemory(bytes);
   const header = new BigUint64Array([address, BigInt(length)]);
@@ -81,6 +85,14 @@ const passive = async () => {};
 const tagSender = ({ endpoint, payload, window }) => ({
   run: windowed(window, async (count) => {
     for (let i = 0; i < count; i++) await endpoint.tagSend(TAG, payload);
+  }),
+});
+
+const tagReceiver = ({ worker, into, window }) => ({
+  received: () => into,
+  run: windowed(window, async (count) => {
+    const options = { into };
+    for (let i = 0; i < count; i++) await worker.tagRecv(TAG, options);
   }),
 });
 
@@ -133,12 +145,35 @@ const LOOPS = {
 
   "tag stream": {
     leader: tagSender,
-    follower: ({ worker, into, window }) => ({
-      received: () => into,
+    follower: tagReceiver,
+  },
+
+  "tag per-turn": {
+    leader: ({ endpoint, payload }) => ({
+      async run(count) {
+        for (let i = 0; i < count; i++) {
+          await endpoint.tagSend(TAG, payload);
+          await nextTurn();
+        }
+      },
+    }),
+    follower: tagReceiver,
+  },
+
+  "tag echo": {
+    leader: ({ endpoint, window }) => ({
       run: windowed(window, async (count) => {
-        const options = { into };
-        for (let i = 0; i < count; i++) await worker.tagRecv(TAG, options);
+        for (let i = 0; i < count; i++) {
+          await endpoint.tagSendObject(TAG, SMALL_OBJECT);
+          assert.equal((await endpoint.tagRecvObject(TAG)).value.id, SMALL_OBJECT.id);
+        }
       }),
+    }),
+    follower: ({ endpoint }) => ({
+      async run(count) {
+        for (let i = 0; i < count; i++)
+          await endpoint.tagSendObject(TAG, (await endpoint.tagRecvObject(TAG)).value);
+      },
     }),
   },
 

@@ -1,5 +1,5 @@
 // ws with binary messages, no compression and its bufferutil addon. Streams run from server to
-// client, the direction that needs no masking.
+// client, the direction that needs no masking, in corked bursts.
 import { once } from "node:events";
 import { WebSocket, WebSocketServer } from "ws";
 import { eventedPlayer } from "./evented.js";
@@ -10,9 +10,9 @@ const OPTIONS = { perMessageDeflate: false, skipUTF8Validation: true };
 export async function lead(workload) {
   const server = new WebSocketServer({ host: HOST, port: 0, ...OPTIONS });
   await once(server, "listening");
-  const player = once(server, "connection").then(([socket]) => {
+  const player = once(server, "connection").then(([socket, request]) => {
     server.close();
-    return eventedPlayer("leader", workload, channelOf(socket));
+    return eventedPlayer("leader", workload, channelOf(socket, request.socket));
   });
   return { contact: server.address().port, player };
 }
@@ -23,12 +23,15 @@ export async function follow(workload, port) {
   return eventedPlayer("follower", workload, channelOf(socket));
 }
 
-function channelOf(socket) {
+function channelOf(socket, stream) {
   return {
     send: (payload) => socket.send(payload),
     sendBurst(payload, count) {
+      stream.cork();
       for (let i = 1; i < count; i++) socket.send(payload);
-      return new Promise((resolve) => socket.send(payload, resolve));
+      const sent = new Promise((resolve) => socket.send(payload, resolve));
+      stream.uncork();
+      return sent;
     },
     onMessages: (handler) => socket.on("message", () => handler(1)),
     close: () => socket.close(),
