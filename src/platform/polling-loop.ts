@@ -6,6 +6,7 @@ import type { Refs } from "../base/refs.js";
 import type { Cancel } from "../base/scheduler.js";
 import { Lane } from "../transports/lane.js";
 import type { Pollable, Poller } from "../transports/polling.js";
+import { CoreWatch } from "./core-watch.js";
 import { EventLoop, MAX_TIMER_MS } from "./event-loop.js";
 
 const settled = Promise.resolve();
@@ -40,6 +41,8 @@ export class PollingLoop extends EventLoop implements Poller {
   private resumeDue = false;
   private spinsToSkip = 0;
   private penalty = 0;
+  private readonly cores = new CoreWatch();
+  private hasCore = true;
   private anchors = 0;
   private anchorTimer: NodeJS.Timeout | undefined = undefined;
 
@@ -49,6 +52,10 @@ export class PollingLoop extends EventLoop implements Poller {
     process.on("exit", () => {
       for (const task of this.dueTasks()) if (task instanceof Lane) task.flush();
     });
+  }
+
+  get pollsSockets(): boolean {
+    return this.hasCore && this.spinMs > 0 && this.costlySources <= MAX_COSTLY_SOURCES;
   }
 
   /** The global `performance` is a getter, and slower for it. */
@@ -106,11 +113,16 @@ export class PollingLoop extends EventLoop implements Poller {
     if (this.order.length === 0) this.order = [...this.watched.values()];
     if (this.overdue(0)) this.resumeNextTurn();
     else if (this.costlySources === 0 && this.pollEach()) this.requestTurnEnd();
-    else if (this.spinMs === 0) this.sleep(this.order);
+    else if (this.spinMs === 0 || !this.checkCores()) this.sleep(this.order);
     else if (this.spinsToSkip > 0) {
       this.spinsToSkip--;
       this.sleep(this.order);
     } else void settled.then(this.spin);
+  }
+
+  /** A spin on shared memory is judged by its catches alone: it makes no call in which to be preempted. */
+  private checkCores(): boolean {
+    return this.costlySources === 0 || (this.hasCore = this.cores.maySpin(this.now()));
   }
 
   private entryFor(source: Pollable): Watched {

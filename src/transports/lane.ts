@@ -307,8 +307,10 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   }
 
   onWritable(): void {
+    const before = this.bytesOut;
     this.full = false;
     this.flush();
+    if (this.blocked && this.bytesOut === before) return;
     this.requestTurnEnd();
     this.owner.onWritable();
   }

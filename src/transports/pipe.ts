@@ -16,7 +16,7 @@ export interface PipeReceiver {
   onFilled(length: number): void;
   /** So many bytes have arrived that the pipe may not be able to hand over yet. */
   onTrickle?(length: number): void;
-  /** There is room again after a short write. */
+  /** There may be room again after a short write. */
   onWritable(): void;
   /** Everything that arrived has been delivered, and nothing more will come. */
   onEnd(error: UcxError | undefined): void;

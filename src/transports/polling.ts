@@ -11,6 +11,8 @@ export interface Pollable {
 }
 
 export interface Poller {
+  /** Whether a socket that is watched now can expect to be polled. */
+  readonly pollsSockets: boolean;
   /** The pipe has been active: poll it from the end of this turn until it goes quiet. */
   watch(source: Pollable): void;
   forget(source: Pollable): void;

@@ -26,7 +26,7 @@ const NOWHERE = { host: "", port: 0 };
 const TRAITS: SocketTraits = {
   transport: "ipc",
   tuning: { batchBytes: 127 * 1024, inPlaceBytes: 48 * 1024 },
-  pieceBytes: 128 * 1024,
+  pieceBytes: 192 * 1024,
   device: "socket",
   local: NOWHERE,
   remote: NOWHERE,

@@ -63,6 +63,10 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
   private afterBody = false;
   private streamBusy = false;
   private awaitsRoom = false;
+  /** Room is found by trying again, which is sooner than the event loop would report it. */
+  private pollsForRoom = false;
+  private bytesWritten = 0;
+  private goingToSleep = false;
   private failure: Error | undefined = undefined;
   private ended = false;
 
@@ -171,11 +175,13 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     if (this.canWriteNow(this.fd)) {
       try {
         position += Math.max(0, writeNow(this.fd, bytes, start, end));
+        this.bytesWritten += position - start;
       } catch (error) {
         this.breakOff(error);
       }
       this.timing.onWrite(this.loop.now());
       this.loop.watch(this);
+      if (position < end && this.startPollingForRoom()) return position - start;
     }
     return this.writeThroughStream(bytes, position, end) - start;
   }
@@ -185,10 +191,12 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     let taken = 0;
     try {
       taken = Math.max(0, writeBothNow(this.fd, head, tail));
+      this.bytesWritten += taken;
     } catch (error) {
       this.breakOff(error);
     }
     this.loop.watch(this);
+    if (taken < head.length + tail.length && this.startPollingForRoom()) return taken;
     if (taken < head.length) taken = this.writeThroughStream(head, taken, head.length);
     if (taken < head.length) return taken;
     return head.length + this.writeThroughStream(tail, taken - head.length, tail.length);
@@ -210,11 +218,31 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
   }
 
   poll(): boolean {
+    return this.pollInput() || (this.pollsForRoom && this.writeAgain());
+  }
+
+  /** Only a write that waits in the stream brings word of room. */
+  sleep(): boolean {
+    this.goingToSleep = true;
+    if (this.pollsForRoom) this.writeAgain();
+    this.goingToSleep = false;
+    return true;
+  }
+
+  private pollInput(): boolean {
     return !this.paused && !this.timing.isTooEarly(this.loop.now()) && this.read();
   }
 
-  sleep(): boolean {
-    return true;
+  private startPollingForRoom(): boolean {
+    return (this.pollsForRoom = this.loop.pollsSockets && !this.goingToSleep && !this.failure);
+  }
+
+  /** Gives whether the kernel took anything. */
+  private writeAgain(): boolean {
+    const before = this.bytesWritten;
+    this.pollsForRoom = false;
+    this.receiver?.onWritable();
+    return this.bytesWritten > before;
   }
 
   private canWriteNow(fd: number | undefined): fd is number {
@@ -253,7 +281,7 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
   private onRead(bytes: Uint8Array, view: DataView, length: number): void {
     this.afterBody = false;
     this.receiver?.onData(bytes, view, 0, length);
-    while (this.receiver?.destination() && this.poll());
+    while (this.receiver?.destination() && this.pollInput());
     if (this.fd !== undefined) this.loop.watch(this);
   }
 
