@@ -51,7 +51,7 @@ module.exports = {
       name: "the-browser-gets-nothing-of-node",
       severity: "error",
       from: { path: "^src/browser\\.ts$" },
-      to: { reachable: true, pathNot: ["^src/", "^node_modules/msgpackr/dist/index-no-eval\\."] },
+      to: { reachable: true, pathNot: ["^src/", "^msgpackr/index-no-eval$"] },
     },
     {
       name: "no-circles",
