@@ -44,6 +44,17 @@ test.each([
   await expectLane(worker, { unreachable, target: { address } }, lane);
 });
 
+test.runIf(process.platform === "linux")(
+  "its socket has a name that every Node spells alike",
+  async () => {
+    const worker = await testWorker();
+    await worker.getAddress();
+    const names = readFileSync("/proc/net/unix", "utf8").match(/@ucxjs-ipc-.*/g);
+    // The kernel shows a zero as "@".
+    expect(names).toContainEqual(expect.stringMatching(/^@[^@]{107}$/));
+  },
+);
+
 test("a socketPath needs no tcp, and its file goes with the listener", async () => {
   const socketPath = join(folder, "plain.sock");
   const worker = await testWorker({ transports: ["ipc"] });

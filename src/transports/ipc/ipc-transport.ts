@@ -85,7 +85,8 @@ class IpcSockets implements LocalSockets {
 }
 
 function assertFits(path: string): void {
-  const length = Buffer.byteLength(path);
+  // The zero that ends a file's path starts an abstract name.
+  const length = Buffer.byteLength(path) - (path.startsWith("\0") ? 1 : 0);
   if (length > MAX_PATH_BYTES && process.platform !== "win32")
     throw invalid(`socketPath has ${length} bytes; this system takes ${MAX_PATH_BYTES}`);
 }
@@ -107,8 +108,14 @@ async function isStale(path: string): Promise<boolean> {
   return refused;
 }
 
+/**
+ * An abstract name is filled up, as Node 20 pads a short one with zeros and later releases do not.
+ * Bun refuses a full one.
+ */
 function pathOf(uuid: bigint): string {
-  return localPath(`ucxjs-ipc-${uuid.toString(16)}`);
+  const path = localPath(`ucxjs-ipc-${uuid.toString(16)}`);
+  const isFilled = path.startsWith("\0") && !("bun" in process.versions);
+  return isFilled ? path.padEnd(1 + MAX_PATH_BYTES, "-") : path;
 }
 
 class IpcShortcut implements Shortcut {
