@@ -40,7 +40,9 @@ export const ipc: TransportKind<IpcSetup> = {
   // UCX's names for what reaches the other processes of a host.
   aliases: { include: ["sm", "shm"], exclude: ["sm", "shm"] },
   open: ({ uuid, loop, refs, spinUs, tcp }) => {
-    const local = new IpcSockets({ loop, refs, spinUs, useDescriptors: tcp.useDescriptors });
+    // On Deno the handle of a Unix socket cannot move to another socket.
+    const useDescriptors = tcp.useDescriptors && !process.versions.deno;
+    const local = new IpcSockets({ loop, refs, spinUs, useDescriptors });
     return { local, shortcut: new IpcShortcut(uuid, local) };
   },
 };
@@ -114,7 +116,7 @@ async function isStale(path: string): Promise<boolean> {
  */
 function pathOf(uuid: bigint): string {
   const path = localPath(`ucxjs-ipc-${uuid.toString(16)}`);
-  const isFilled = path.startsWith("\0") && !("bun" in process.versions);
+  const isFilled = path.startsWith("\0") && !process.versions.bun;
   return isFilled ? path.padEnd(1 + MAX_PATH_BYTES, "-") : path;
 }
 
