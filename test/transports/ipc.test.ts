@@ -14,7 +14,7 @@ async function client(ucx, { target, unreachable }) {
   const { Socket } = process.getBuiltinModule("node:net");
   const { connect } = Socket.prototype;
   Socket.prototype.connect = function (args, ...rest) {
-    if (unreachable && args[0].path) args[0].path += "-elsewhere";
+    if (unreachable && args[0].path) args[0].path = args[0].path.replace("ucxjs", "other");
     return connect.call(this, args, ...rest);
   };
   const worker = await ucx.createWorker();
