@@ -16,7 +16,6 @@ const STYLE = `
   .heading { font-size: 17px; font-weight: 600 }
   .title { font-size: 12px; font-weight: 600 }
   .note { fill: #59636e }
-  .missed { fill: #cf222e; font-weight: 600 }
   .ucxjs { fill: #0969da } .native { fill: #e8a33d } .rival { fill: #b6bfc9 }
   .range { stroke: #1f2328; stroke-opacity: 0.7 }`;
 
@@ -56,13 +55,11 @@ function legend(): string[] {
   });
 }
 
-function panel({ title, unit, standings, verdicts }: RowResult): string[] {
+function panel({ title, unit, standings }: RowResult): string[] {
   const scale = BAR.longest / Math.max(...standings.map(({ max }) => max));
-  const isMissed = verdicts.some(({ status }) => status === "missed");
   return [
     text(0, 12, title, "title"),
     text(0, 28, `${unit}, ${lowerIsBetter(unit) ? "lower" : "higher"} is better`, "note"),
-    ...(isMissed ? [text(BAR.left, 28, "misses a target", "missed")] : []),
     ...standings.map((standing, index) =>
       group(0, PANEL.titleHeight + index * BAR.pitch, bar(standing, scale)),
     ),

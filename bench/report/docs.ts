@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { format, resolveConfig } from "prettier";
 import type { Report } from "../harness/model.js";
 import { drawChart } from "./chart.js";
-import { growthTable, guardsTable, paragraphs, standingsTable, targetsTable } from "./tables.js";
+import { paragraphs, standingsTable } from "./tables.js";
 
 const PAGE = fileURLToPath(new URL("../../docs/performance.md", import.meta.url));
 const CHART = new URL("../../docs/performance.svg", import.meta.url);
@@ -23,23 +23,16 @@ export function withFigures(page: string, report: Report): string {
   return page.slice(0, begin) + paragraphs(BEGIN) + figures(report) + page.slice(end);
 }
 
-function figures({ date, machine, versions, settings, rows, guards }: Report): string {
+function figures({ date, machine, versions, settings, rows }: Report): string {
   const software = Object.entries(versions).map(([name, version]) => `${name} ${version}`);
-  const pinning = settings.cpus ? `pinned to cores ${settings.cpus.join(" and ")}` : "not pinned";
+  const pinning = `Node is ${settings.pinsNode ? "" : "not "}pinned`;
   return (
     paragraphs(
-      "![Bar charts of the tables below](performance.svg)",
       [
-        `- Measured on ${date}: ${settings.rounds} rounds of ${settings.sampleSeconds} s, ${pinning}.`,
+        `- Measured on ${date}: ${settings.rounds} rounds of ${settings.sampleSeconds} s. ${pinning}.`,
         `- Hardware: ${machine}.`,
         `- Software: ${software.join(", ")}.`,
       ].join("\n"),
-      "### Targets",
-      targetsTable(rows),
-      "### Guards",
-      guardsTable(guards),
-      "### Growth",
-      growthTable(guards),
     ) + rows.map((row) => paragraphs(`### ${row.title}`, standingsTable(row))).join("")
   );
 }

@@ -4,6 +4,7 @@ import type { Report } from "../../bench/harness/model.js";
 import { summarize } from "../../bench/harness/statistics.js";
 import { drawChart } from "../../bench/report/chart.js";
 import { withFigures } from "../../bench/report/docs.js";
+import { targetsTable } from "../../bench/report/tables.js";
 
 const PAGE = readFileSync(new URL("../../docs/performance.md", import.meta.url), "utf8");
 const LOSS: Report = {
@@ -36,11 +37,13 @@ const LOSS: Report = {
   ],
 };
 
-it("shows a loss in the tables and in the chart", () => {
+it("shows a loss on the page, and its verdict only in the benchmark's output", () => {
   const page = withFigures(PAGE, LOSS);
-  expect(page).toMatch(/A lost row .* at most 2 × native .* 3 × native .* MISSED/);
   expect(page).toMatch(/\| native .* 3 × slower/);
-  expect(drawChart(LOSS)).toContain("misses a target");
+  expect(page).not.toContain("MISSED");
+  expect(targetsTable(LOSS.rows)).toMatch(
+    /A lost row .* at most 2 × native .* 3 × native .* MISSED/,
+  );
 });
 
 it("replaces earlier figures and keeps the rest of the page", () => {
