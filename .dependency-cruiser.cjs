@@ -1,7 +1,7 @@
-const layers = ["base", "transports", "protocols", "wireup", "worker", "platform", "cli"];
-const entryPoints = "^src/(index|browser)\\.ts$";
+const layers = ["base", "transports", "protocols", "wireup", "worker", "rpc", "platform", "cli"];
+const entryPoints = "^src/[^/]+\\.ts$";
 const concreteTransports = "^src/transports/[^/]+/";
-const portable = "^src/((protocols|wireup|worker)/|(base|transports)/[^/]+$)";
+const portable = "^src/((protocols|wireup|worker|rpc)/|(base|transports)/[^/]+$)";
 /** Inside src/protocols, from the ground up. Those on one floor do not import each other. */
 const floors = [["wire"], ["peer"], ["transfer"], ["tag", "am", "stream", "rma", "objects"]];
 /** Public classes that really refer to each other: a message has its endpoint, a request its worker. */
@@ -36,6 +36,12 @@ module.exports = {
       to: { path: "^src/", pathNot: "^src/(cli/|index\\.ts$)" },
     },
     {
+      name: "only-its-users-load-rpc",
+      severity: "error",
+      from: { pathNot: "^src/rpc" },
+      to: { path: "^src/rpc" },
+    },
+    {
       name: "portable-code-names-no-transport",
       severity: "error",
       from: { path: portable },
@@ -50,7 +56,7 @@ module.exports = {
     {
       name: "the-browser-gets-nothing-of-node",
       severity: "error",
-      from: { path: "^src/browser\\.ts$" },
+      from: { path: "^src/(rpc-)?browser\\.ts$" },
       to: { reachable: true, pathNot: ["^src/", "^msgpackr/index-no-eval$"] },
     },
     {

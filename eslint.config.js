@@ -27,7 +27,7 @@ export default defineConfig(
     },
   },
   {
-    files: ["src/{protocols,wireup,worker}/**", "src/{base,transports}/*.ts"],
+    files: ["src/{protocols,wireup,worker,rpc}/**", "src/{base,transports}/*.ts"],
     rules: {
       "no-restricted-globals": [
         "error",
@@ -41,7 +41,7 @@ export default defineConfig(
     // With every field private or read-only, the type checker keeps others from writing it.
     files: [
       "src/base/{list,operation,ready-queue}.ts",
-      "src/protocols/**",
+      "src/{protocols,rpc}/**",
       "src/transports/{frame-parser,lane}.ts",
       "src/wireup/**/*link*.ts",
     ],
@@ -61,7 +61,7 @@ export default defineConfig(
   },
   {
     files: [
-      "src/{browser,public}.ts",
+      "src/{browser,public,rpc-browser}.ts",
       "src/platform/{browser-platform,event-loop}.ts",
       "src/transports/{self/*,ws/{browser-transport,message-pipe}}.ts",
     ],

@@ -19,6 +19,8 @@ export default defineConfig({
   input: {
     index: "src/index.ts",
     browser: "src/browser.ts",
+    rpc: "src/rpc.ts",
+    "rpc-browser": "src/rpc-browser.ts",
     "cli/main": "src/cli/main.ts",
     // It is looked for beside the chunk that starts it.
     "server-thread": "src/cli/perftest/server-thread.ts",

@@ -102,10 +102,12 @@ const AM_PROTOCOLS = [undefined, "eager", "rendezvous"] as const;
 export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
   /** For the program's own use. It starts as the `context` of the request that was accepted. */
   context: unknown = undefined;
-  private readonly parts: EndpointParts;
+  /** @internal */
+  readonly parts: EndpointParts;
   private readonly tables: TransferTables;
   private readonly tagSender: TagSender;
-  private readonly peer: Peer;
+  /** @internal */
+  readonly peer: Peer;
   private stream: NodeOnly<"Duplex"> | undefined = undefined;
 
   /** @internal */

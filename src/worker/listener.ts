@@ -1,6 +1,6 @@
 import { invalid, UcxError } from "../base/errors.js";
 import type { SocketAddress } from "../base/ip.js";
-import { leavable, Waiter } from "../base/operation.js";
+import { afterwards, leavable, Waiter } from "../base/operation.js";
 import { eachIn, runSteps } from "../base/ready-queue.js";
 import type { ErrorMode } from "../protocols/peer/settings.js";
 import type { Server } from "../transports/transport.js";
@@ -89,9 +89,10 @@ export class RequestQueue {
   private unseen = new Map<IncomingRequest, ConnectionRequest>();
   private readonly waits = new Set<Waiter<Offered | undefined>>();
   private closedError: UcxError | undefined = undefined;
+  private onAccepted: ((endpoint: Endpoint) => void) | undefined = undefined;
 
   constructor(
-    private readonly parts: WorkerParts,
+    readonly parts: WorkerParts,
     /** Called once the queue is closed and holds nothing. */
     private readonly onSpent: () => void,
   ) {}
@@ -113,6 +114,15 @@ export class RequestQueue {
       this.forget(incoming);
     };
     if (!this.handToWaiter([incoming, request])) this.unseen.set(incoming, request);
+    if (this.onAccepted) afterwards(() => this.acceptUnseen());
+  }
+
+  /** Accepts every client from now on. Like a handler, and unlike a loop, this is no pending work. */
+  acceptAll(onAccepted: (endpoint: Endpoint) => void): void {
+    if (this.closed) throw new UcxError("UCS_ERR_CANCELED", CLOSED);
+    if (this.onAccepted) throw new UcxError("UCS_ERR_BUSY", "the listener is served already");
+    this.onAccepted = onAccepted;
+    this.acceptUnseen();
   }
 
   /** Accepts the next client. A call that fails leaves the request for the next. */
@@ -171,6 +181,10 @@ export class RequestQueue {
       eachIn(this.waits, (wait) => this.waits.delete(wait) && wait.resolve(undefined)),
     );
     if (this.size === 0) this.onSpent();
+  }
+
+  private acceptUnseen(): void {
+    for (const request of this.unseen.values()) this.onAccepted?.(request.accept());
   }
 
   private handToWaiter(offered: Offered): boolean {

@@ -1,10 +1,10 @@
 import { toBytes, type Bytes } from "../base/bytes.js";
-import { ignore, invalid } from "../base/errors.js";
+import { ignore, invalid, UcxError } from "../base/errors.js";
 import { abortable, quiet } from "../base/operation.js";
 import { throwIfAborted } from "../base/signals.js";
 import { show } from "../base/text.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import type { ErrorMode } from "../protocols/peer/settings.js";
+import type { ErrorMode, Timeouts } from "../protocols/peer/settings.js";
 import type { NetworkDevice, Server } from "../transports/transport.js";
 import { advertisedDevices } from "../wireup/devices.js";
 import type { IncomingRequest } from "../wireup/incoming-request.js";
@@ -108,6 +108,13 @@ export interface WorkerInfo {
 
 const DEFAULT_HOST = "127.0.0.1";
 
+/**
+ * The deadlines of the worker whose `connect` has failed. A client that is given only a function to
+ * dial with has no other way to them.
+ * @internal
+ */
+export const failedDials = new WeakMap<object, Timeouts>();
+
 /** One party to communication: it owns endpoints, listeners, mapped memory and a tag space. */
 export class Worker extends TagReceiver implements AsyncDisposable {
   /** @internal */
@@ -155,8 +162,13 @@ export class Worker extends TagReceiver implements AsyncDisposable {
    * waiting for the peer: sends queue, and `endpoint.ready` reports wireup.
    */
   async connect(options: ConnectOptions): Promise<Endpoint> {
-    this.parts.protocols.assertOpen();
-    return this.parts.endpoints.of(await this.dial(options));
+    try {
+      this.parts.protocols.assertOpen();
+      return this.parts.endpoints.of(await this.dial(options));
+    } catch (error) {
+      if (error instanceof UcxError) failedDials.set(error, this.settings.timeouts);
+      throw error;
+    }
   }
 
   /** This worker's address, for peers of every kind. The first call opens its data ports. */

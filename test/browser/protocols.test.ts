@@ -3,6 +3,7 @@ import { createServer } from "node:http";
 import { buildSync } from "esbuild";
 import { expect, test, type TestContext } from "vitest";
 import type { Worker } from "../../src/index.js";
+import { createClient, serve } from "../../src/rpc.js";
 import { expectBytes, MIB, pattern } from "../support/bytes.js";
 import { httpServer, urlOf } from "../support/http.js";
 import { testWorker } from "../support/lanes.js";
@@ -12,7 +13,10 @@ import { useChromium } from "./chromium.js";
 const openPage = useChromium();
 const [bundle] = buildSync({
   absWorkingDir: ROOT,
-  entryPoints: ["src/browser.ts"],
+  stdin: {
+    resolveDir: ROOT,
+    contents: 'export * from "./src/browser.ts"; export * as rpc from "./src/rpc-browser.ts";',
+  },
   bundle: true,
   globalName: "ucxjs",
   platform: "browser",
@@ -26,7 +30,7 @@ const HEADERS = {
   "content-security-policy": "script-src 'self'",
 };
 
-async function site(context: TestContext) {
+async function site(context: TestContext, listenOptions = {}) {
   const server = await httpServer(
     createServer((request, response) => {
       const isScript = request.url === "/ucxjs.js";
@@ -38,7 +42,7 @@ async function site(context: TestContext) {
     }),
   );
   const worker: Worker = await testWorker();
-  const listener = await worker.listen({ server, grantMemory: true });
+  const listener = await worker.listen({ server, grantMemory: true, ...listenOptions });
   const page = await openPage(context, urlOf(listener, "/", "http"));
   return { page, worker, listener, url: urlOf(listener) };
 }
@@ -98,6 +102,59 @@ test("objects, active messages, streams and remote memory work, and a close is c
   expect(await toPage.closed).toEqual({});
   for (let index = 0; index < 1000; index++)
     expect((await toPage.tagRecvObject(2)).value).toEqual({ index });
+});
+
+test("a page makes and serves calls, under the identity that authorize gave it", async (context) => {
+  const authorize = ({ url }) => ({ context: { user: url.split("?user=")[1] } });
+  const { page, listener, url } = await site(context, { authorize });
+  let aborts = 0;
+  const server = serve(listener, {
+    whoAmI: (_, { endpoint, metadata }) => [endpoint.context.user, metadata.trace],
+    askBack: (bytes, { endpoint }) => createClient(endpoint).call("reverse", bytes),
+    async *double(numbers) {
+      for await (const number of numbers) yield 2n * number;
+    },
+    fail() {
+      throw Object.assign(new RangeError("too far"), { code: "E_FAR" });
+    },
+    hang: (_, { signal }) => new Promise((done) => (signal.onabort = () => done(aborts++))),
+    drop: (_, { endpoint }) => endpoint.close({ force: true }),
+  });
+  const seen = await page.evaluate(async (url) => {
+    const { createClient, RemoteError, serve } = ucxjs.rpc;
+    const worker = await ucxjs.createWorker();
+    const client = createClient(async () => {
+      const endpoint = await worker.connect({ url: `${url}?user=ada` });
+      serve(endpoint, { reverse: (floats) => floats.reverse() });
+      return endpoint;
+    });
+    async function* numbers() {
+      for (let number = 0n; number < 1000n; number++) yield number;
+    }
+    const who = await client.call("whoAmI", null, { metadata: { trace: "t" } });
+    const floats = await client.call("askBack", new Float32Array(3_000_000).fill(1.5, 0, 1));
+    let sum = 0n;
+    for await (const number of client.stream("double", numbers())) sum += number;
+    const error = await client.call("fail").catch((error) => error);
+    const signal = AbortSignal.timeout(20);
+    const late = await client.call("hang", 0, { signal }).catch(({ name }) => name);
+    const lost = await client.call("drop").catch(({ code }) => code);
+    const [again] = await client.call("whoAmI");
+    await client.close();
+    const thrown = [error instanceof RemoteError, error.code, error.stack];
+    return { who, last: floats.at(-1), sum: Number(sum), thrown, late, lost, again };
+  }, url);
+  expect(seen).toEqual({
+    who: ["ada", "t"],
+    last: 1.5,
+    sum: 999_000,
+    thrown: [true, "E_FAR", "RangeError: too far"],
+    late: "TimeoutError",
+    lost: "UCS_ERR_CONNECTION_RESET",
+    again: "ada",
+  });
+  await server.close();
+  expect(aborts).toBe(1);
 });
 
 test("a page's memory is closed to the server unless granted", async (context) => {

@@ -1,4 +1,4 @@
 import { projectWithUcxjs, ROOT } from "../support/project.js";
 import { describeManualCode } from "./manual-code.js";
 
-describeManualCode(projectWithUcxjs(), ROOT, ["websocket", "processes"]);
+describeManualCode(projectWithUcxjs(), ROOT, ["websocket", "processes", "rpc"]);

@@ -1,5 +1,5 @@
 // Installs the working tree into projects outside it, in the two ways that the README offers.
-import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
@@ -92,11 +92,14 @@ test.concurrent.each([
     "--lib es2022 --module nodenext",
     ["--typeRoots", join(ROOT, "node_modules/@types")],
   ],
+  ["calls.mts", "--lib es2022,dom --module nodenext", []],
   ["in-browser.mts", "--lib es2022,dom --module preserve", []],
 ])("the declarations compile for %s", async (file, options, more) => {
   const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
   // One run for both, since tsc spends its seconds on the declarations.
-  const files = hasRelease() ? [file, join("released", file)] : [file];
+  const files = [file, join("released", file)].filter((each) =>
+    existsSync(join(projects["a tarball"], each)),
+  );
   const args = [
     tsc,
     ...files,

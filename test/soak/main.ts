@@ -5,13 +5,15 @@ import { mutate, randomEdits } from "../reliability/fuzz/mutation.js";
 import { judge, type Target } from "../reliability/fuzz/target.js";
 import { TARGETS } from "../reliability/fuzz/targets.js";
 import { runScenario } from "../reliability/model/scenario.js";
+import { runCallScenario } from "../rpc/scenario.js";
 import { Random } from "../support/simulation/random.js";
 
 const USAGE = `Usage: npm run soak -- [options]
-  --seeds N    simulate N seeds (default 100000)
+  --seeds N    simulate N seeds, and a tenth as many with calls (default 100000)
   --inputs N   give each parser N inputs (default 1000000)
   --first N    the seed to start from (default 0)
-  --seed N     only replay this seed, and print every call, fault and frame`;
+  --seed N     only replay this seed, and print every call, fault and frame
+  --calls      only the simulation of ucxjs/rpc, with all N seeds`;
 
 /** More than these rarely show another cause. */
 const MAX_REPORTS = 10;
@@ -32,15 +34,16 @@ async function timed(name: string, run: () => Promise<string>): Promise<void> {
 }
 
 async function simulate(
+  calls: boolean,
   first: number,
   count: number,
   log?: (line: string) => void,
 ): Promise<string> {
   let [seed, failures] = [first, 0];
   for (; seed < first + count && failures < MAX_REPORTS; seed++) {
-    running = `seed ${seed}; replay with: npm run soak -- --seed ${seed}`;
+    running = `seed ${seed}; replay with: npm run soak -- ${calls ? "--calls " : ""}--seed ${seed}`;
     if (seed > first && seed % PROGRESS_SEEDS === 0) console.log(`  at seed ${seed}`);
-    const violations = await runScenario(seed, log);
+    const violations = await (calls ? runCallScenario : runScenario)(seed, log);
     if (violations.length === 0) continue;
     fail(violations.slice(0, MAX_REPORTS).join("\n  "));
     failures++;
@@ -65,13 +68,19 @@ async function fuzz(target: Target, seed: number, count: number): Promise<string
   return `${counts.taken} inputs taken, ${counts.refused} refused, ${counts.failed} failed`;
 }
 
-function readOptions(): Partial<Record<"seeds" | "inputs" | "first" | "seed", number>> {
+function readOptions(): Partial<Record<"seeds" | "inputs" | "first" | "seed" | "calls", number>> {
   const number = { type: "string" } as const;
   try {
     const { values } = parseArgs({
-      options: { seeds: number, inputs: number, first: number, seed: number },
+      options: {
+        seeds: number,
+        inputs: number,
+        first: number,
+        seed: number,
+        calls: { type: "boolean" },
+      },
     });
-    if (Object.values(values).every((value) => /^\d+$/.test(value)))
+    if (Object.values(values).every((value) => /^(\d+|true)$/.test(String(value))))
       return Object.fromEntries(
         Object.entries(values).map(([name, value]) => [name, Number(value)]),
       );
@@ -82,15 +91,16 @@ function readOptions(): Partial<Record<"seeds" | "inputs" | "first" | "seed", nu
   process.exit(2);
 }
 
-const { seeds = 100_000, inputs = 1_000_000, first = 0, seed } = readOptions();
+const { seeds = 100_000, inputs = 1_000_000, first = 0, seed, calls } = readOptions();
 process.on("unhandledRejection", (reason) => fail(`an unhandled rejection: ${String(reason)}`));
 process.on("uncaughtExceptionMonitor", () => fail("an uncaught exception"));
 
-if (seed !== undefined) console.log(await simulate(seed, 1, console.log));
+if (seed !== undefined) console.log(await simulate(Boolean(calls), seed, 1, console.log));
 else {
   // Stack traces would take a third of the time.
   Error.stackTraceLimit = 0;
-  if (seeds > 0) await timed("simulation", () => simulate(first, seeds));
-  for (const target of inputs > 0 ? TARGETS : [])
+  if (seeds > 0 && !calls) await timed("simulation", () => simulate(false, first, seeds));
+  if (seeds > 0) await timed("calls", () => simulate(true, first, calls ? seeds : seeds / 10));
+  for (const target of inputs > 0 && !calls ? TARGETS : [])
     await timed(target.name, () => fuzz(target, first, inputs));
 }

@@ -12,14 +12,14 @@ import { onTestFinished } from "vitest";
 
 let libraryUrl;
 
-/** The library as one JavaScript file, which starts far sooner than a TypeScript loader does. */
+/** The library, with `rpc`, as one JavaScript file, which starts far sooner than a TypeScript loader does. */
 export function bundledLibrary() {
   if (libraryUrl) return libraryUrl;
   const folder = fileURLToPath(new URL("../../node_modules/.cache/ucxjs-test/", import.meta.url));
   mkdirSync(folder, { recursive: true });
-  const entry = fileURLToPath(new URL("../../src/index.ts", import.meta.url));
+  const resolveDir = fileURLToPath(new URL("../../src", import.meta.url));
   const [{ contents, hash }] = buildSync({
-    entryPoints: [entry],
+    stdin: { resolveDir, contents: 'export * from "./index.ts"; export * as rpc from "./rpc.ts";' },
     write: false,
     bundle: true,
     format: "esm",

@@ -3,7 +3,16 @@ import { UcxError } from "../../base/errors.js";
 import { escapeText } from "../../base/text.js";
 import "./errors.js";
 import { Inspection, notADocument, type MarkedString } from "./inspect.js";
-import { addExtension, BYTE_KINDS, createPackr, KnownDate, Type, type Packr } from "./msgpackr.js";
+import {
+  addExtension,
+  APART,
+  BYTE_KINDS,
+  createPackr,
+  KnownDate,
+  Type,
+  type Packr,
+  type Parcel,
+} from "./msgpackr.js";
 
 /** Deep enough for any real document, and shallow enough for code that recurses over the result. */
 export const MAX_OBJECT_DEPTH = 512;
@@ -20,20 +29,27 @@ type ViewClass = (new (buffer: ArrayBufferLike, offset?: number, length?: number
 
 /** Whether the document being read is ours to change. */
 let owned = false;
+/** The arrays that came with it, and that it has yet to name. */
+let apart: Iterator<Uint8Array, undefined> | undefined;
+/** The heap that the last value is estimated to take. */
+let weight = 0;
 
 function unsupported(what: string): UcxError {
   return new UcxError("UCS_ERR_UNSUPPORTED", `the object has ${what}`);
 }
 
 function unpackBytes(data: Uint8Array): object {
-  const kind = BYTE_KINDS[data[0] ?? -1];
+  const [number = -1] = data;
+  const own = number >= APART ? apart?.next().value : undefined;
+  const kind = BYTE_KINDS[own ? number - APART : number];
   if (kind === undefined) throw unsupported(`an array of the unknown kind ${String(data[0])}`);
   const { buffer } = data;
-  const [start, length] = [data.byteOffset + 1, data.length - 1];
-  if (kind === "ArrayBuffer") return privateCopyOf(data, 1, data.length).buffer;
+  const [start, length] = [data.byteOffset + 1, own?.length ?? data.length - 1];
+  if (kind === "ArrayBuffer") return (own ?? privateCopyOf(data, 1, data.length)).buffer;
   const View = (globalThis as unknown as Record<string, ViewClass>)[kind] as ViewClass;
   const { BYTES_PER_ELEMENT: size = 1 } = View;
   if (length % size !== 0) throw new Error(`a ${kind} has ${length} bytes`);
+  if (own) return new View(own.buffer);
   const shift = start % size;
   if (length < VIEW_BYTES || (shift > 0 && !owned))
     return new View(privateCopyOf(data, 1, data.length).buffer);
@@ -66,7 +82,7 @@ const decoders: { plain?: Packr; rich?: Packr } = {};
 function decode(bytes: Uint8Array, rich: boolean, maxBytes: number, ours: boolean): unknown {
   const { buffer, byteOffset, length } = bytes;
   const inspection = new Inspection(bytes, rich);
-  if (inspection.weigh(maxBytes) > maxBytes) {
+  if ((weight = inspection.weigh(maxBytes)) > maxBytes) {
     const message = `the object in a message of ${length} bytes would take more memory than limits.maxWorkerBytes (${maxBytes})`;
     throw new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length });
   }
@@ -138,6 +154,23 @@ function explain(error: unknown, rich: boolean): UcxError {
 /** The value of a received message. It may change `bytes`, and hold views of them. */
 export function decodeMessage(bytes: Uint8Array, rich: boolean, maxBytes: number): unknown {
   return decode(bytes, rich, maxBytes, true);
+}
+
+export interface Decoded {
+  readonly value: unknown;
+  /** An estimate of the memory that it takes. */
+  readonly weight: number;
+}
+
+/** Each of its arrays must have a buffer to itself, which the value then uses. */
+export function decodeParcel({ document, arrays, length }: Parcel, maxBytes: number): Decoded {
+  if (arrays.length > 0) apart = arrays.values();
+  try {
+    const value = decode(document, true, maxBytes, true);
+    return { value, weight: weight + length };
+  } finally {
+    apart = undefined;
+  }
 }
 
 /** The value of the program's own bytes, which it may use again unless they are very many. */

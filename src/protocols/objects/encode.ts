@@ -1,7 +1,16 @@
-import { allocate, allocatePrivate, copy, dataViewOf } from "../../base/bytes.js";
+import { allocate, allocatePrivate, copy, dataViewOf, lengthOf } from "../../base/bytes.js";
 import { invalid } from "../../base/errors.js";
 import { escapeText } from "../../base/text.js";
-import { addExtension, createPackr, Type, type Packr, type Reserve } from "./msgpackr.js";
+import {
+  addExtension,
+  APART,
+  APART_BYTES,
+  createPackr,
+  Type,
+  type Packr,
+  type Parcel,
+  type Reserve,
+} from "./msgpackr.js";
 import { Binary, NegativeZero, Preparation, Refusal } from "./prepare.js";
 
 const SCRATCH_BYTES = 64 * 1024;
@@ -9,14 +18,24 @@ const SCRATCH_BYTES = 64 * 1024;
 const LONG_BYTES = 16 * 1024;
 const MAX_PATH_SHOWN = 8;
 /** By the width of their length: 1, 2 or 4 bytes. */
-const [BIN_TOKENS, EXTENSION_TOKENS, FLOAT64_TOKEN] = [0xc4, 0xc7, 0xcb];
+const [BIN_TOKENS, EXTENSION_TOKENS] = [0xc4, 0xc7];
+const [FLOAT64_TOKEN, ONE_BYTE_EXTENSION_TOKEN] = [0xcb, 0xd4];
 /** No type is written for these classes, but msgpackr wants one. */
 const UNUSED_TYPE = 0x7f;
 
 /** The long arrays of the document being written, and where each belongs in it. */
 let gaps: { readonly at: number; readonly bytes: Uint8Array }[] = [];
+/** While a parcel is written: the arrays that stay out of its document. */
+let apart: Uint8Array[] | undefined;
 
 function packBinary({ bytes, kind }: Binary, reserve: Reserve): undefined {
+  if (apart && kind !== undefined && bytes.length >= APART_BYTES) {
+    const { target, position } = reserve(3);
+    target.set([ONE_BYTE_EXTENSION_TOKEN, Type.Bytes, kind + APART], position);
+    // A view of a fixed length has none once its buffer is transferred or has shrunk.
+    apart.push(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length));
+    return;
+  }
   const length = bytes.length + (kind === undefined ? 0 : 1);
   if (length >= 2 ** 32) throw new Refusal("holds an array of 4 GiB or more");
   const step = length < 0x100 ? 0 : length < 0x10000 ? 1 : 2;
@@ -53,17 +72,24 @@ function start(): NonNullable<typeof state> {
   return { plain, rich: createPackr(true), scratch };
 }
 
-function encode(value: unknown, rich: boolean, take: (length: number) => Uint8Array): Uint8Array {
-  const { plain, rich: richPackr, scratch } = (state ??= start());
+function encode(
+  value: unknown,
+  preparation: Preparation,
+  take: (length: number) => Uint8Array,
+  arrays?: Uint8Array[],
+): Uint8Array {
+  const { plain, rich, scratch } = (state ??= start());
   try {
-    const prepared = new Preparation(rich).of(value);
-    return join((rich ? richPackr : plain).pack(prepared), take);
+    const prepared = preparation.of(value);
+    apart = arrays;
+    return join((preparation.rich ? rich : plain).pack(prepared), take);
   } catch (error) {
     throw explain(error);
   } finally {
     // All encoders share one buffer. This lets go of one that has grown.
     plain.useBuffer(scratch);
     if (gaps.length > 0) gaps = [];
+    apart = undefined;
   }
 }
 
@@ -95,10 +121,17 @@ function explain(error: unknown): Error {
 
 /** One MessagePack document. A short one shares its buffer with other messages. */
 export function encodeMessage(value: unknown, rich: boolean): Uint8Array {
-  return encode(value, rich, allocate);
+  return encode(value, new Preparation(rich), allocate);
 }
 
 /** The same, in a buffer of its own. */
 export function encodeAlone(value: unknown, rich: boolean): Uint8Array {
-  return encode(value, rich, allocatePrivate);
+  return encode(value, new Preparation(rich), allocatePrivate);
+}
+
+/** Its long arrays are the program's own, and not copies. */
+export function encodeParcel(value: unknown, withStacks = true): Parcel {
+  const arrays: Uint8Array[] = [];
+  const document = encode(value, new Preparation(true, withStacks), allocate, arrays);
+  return { document, arrays, length: document.length + lengthOf(arrays) };
 }

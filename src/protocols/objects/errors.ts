@@ -29,8 +29,9 @@ function kindOf(error: Error): string {
   return "Error";
 }
 
-export function itemsOf(error: Error): unknown[] {
-  const { name, message, cause, stack } = error;
+export function itemsOf(error: Error, withStack: boolean): unknown[] {
+  const { name, message, cause } = error;
+  const stack = withStack ? error.stack : `${name}: ${message}`;
   const kind = kindOf(error);
   const errors = kind === "AggregateError" ? (error as AggregateError).errors : undefined;
   // An assigned cause is a field too, and a long chain of them must not double at each link.

@@ -66,5 +66,18 @@ export const BYTE_KINDS: readonly (string | undefined)[] = [
   undefined, undefined, undefined, undefined, undefined, "ArrayBuffer", "DataView",
 ];
 
+/** Added to such a number, for an array whose bytes travel apart from the document. */
+export const APART = 0x80;
+/** Only arrays of this length do. */
+export const APART_BYTES = 64 * 1024;
+
+/** A rich document, and its long arrays in the order in which it names them. */
+export interface Parcel {
+  readonly document: Uint8Array;
+  readonly arrays: readonly Uint8Array[];
+  /** Of all together. */
+  readonly length: number;
+}
+
 /** The class that msgpackr has seen. Fake timers may replace the global one later. */
 export const { Date: KnownDate } = globalThis;

@@ -31,7 +31,10 @@ const BOXES = new Set(["Number", "String", "Boolean", "BigInt"]);
 export class Preparation {
   private readonly ancestors: object[] = [];
 
-  constructor(private readonly rich: boolean) {}
+  constructor(
+    readonly rich: boolean,
+    private readonly withStacks = true,
+  ) {}
 
   of(value: unknown): unknown {
     switch (typeof value) {
@@ -99,7 +102,8 @@ export class Preparation {
     if (kind === "RegExp") return rich ? new RegExp(value as RegExp) : (value as RegExp).toString();
     if (kind === "Error" || kind === "DOMException" || value instanceof Error) {
       const error = value as Error;
-      return rich ? new RichError(this.ofItems(itemsOf(error))) : this.ofFields(fieldsOf(error));
+      if (!rich) return this.ofFields(fieldsOf(error));
+      return new RichError(this.ofItems(itemsOf(error, this.withStacks)));
     }
     if (BOXES.has(kind)) return this.of(value.valueOf());
     const fields = this.ofFields(value);

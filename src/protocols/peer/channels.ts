@@ -1,7 +1,7 @@
 import type { Limits } from "./settings.js";
 
 /** The kinds of send. Each keeps its own order, so one that has to wait holds back only itself. */
-export const Channel = { Tag: 0, Am: 1, Stream: 2, Rma: 3, Reply: 4 } as const;
+export const Channel = { Tag: 0, Am: 1, Stream: 2, Rma: 3, Reply: 4, Call: 5 } as const;
 export type Channel = (typeof Channel)[keyof typeof Channel];
 
 /** The channels whose messages can wait at the receiver, and so have a limit and need credit. */
@@ -16,6 +16,8 @@ export const CHANNELS = [
   { flushed: true },
   // Data that the peer has asked for is the peer's to wait for.
   { flushed: false },
+  // Calls and their streams have windows of their own.
+  { flushed: true },
 ] as const;
 
 /** The credit that a peer with `Feature.Allowances` starts with, unless the limits are lower. */

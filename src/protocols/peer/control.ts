@@ -15,7 +15,7 @@ function onReading({ isUcxjs, ledger }: Peer): void {
   if (isUcxjs && !ledger.isConfirmed) ledger.noteProgress();
 }
 
-/** The frames that are about the peer's own parts: its ledger and its credit. */
+/** The frames that are about the peer's own parts: its ledger, its credit and its profile. */
 export const control: Protocol = {
   frames: {
     [FrameId.PutAck](source, frame) {
@@ -54,6 +54,11 @@ export const control: Protocol = {
 
     [FrameId.CreditReturn](source, frame) {
       source.inflow.backlogs[readChannel(frame)].onCreditReturned(frame.size(), frame.size());
+    },
+
+    // This may come before the program has loaded `ucxjs/rpc`, which then takes the frame over.
+    [FrameId.Serving](source, frame) {
+      source.learn({ serves: frame.u8() !== 0 });
     },
   },
 };

@@ -28,6 +28,10 @@ export interface Profile {
   readonly putsOnRequest: boolean;
   /** The endpoint is joined to itself, and has both ends of its lane. */
   readonly isSelf: boolean;
+  /** A ucxjs peer that was joined by address, whichever side dialled. */
+  readonly byAddress: boolean;
+  /** Whether it serves calls. Undefined until it has begun to. */
+  readonly serves: boolean | undefined;
 }
 
 export type FirstProfile = Pick<Profile, "kind" | "name" | "errorMode"> & Partial<Profile>;
@@ -44,6 +48,7 @@ const NO_LIMITS: ReceiveLimits = {
 export function createProfile(known: FirstProfile): Profile {
   const { kind, name, errorMode, remoteId = 0, features = 0, maxFrameBytes } = known;
   const { limits = NO_LIMITS, putsOnRequest = false, isSelf = false } = known;
+  const { byAddress = false, serves } = known;
   return Object.freeze({
     kind,
     name,
@@ -54,5 +59,7 @@ export function createProfile(known: FirstProfile): Profile {
     limits,
     putsOnRequest,
     isSelf,
+    byAddress,
+    serves,
   });
 }

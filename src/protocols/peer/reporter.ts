@@ -88,6 +88,6 @@ function dropWarning(peer: string, first: PendingOperation, count: number): UcxE
   return new UcxError("UCS_ERR_CANCELED", message);
 }
 
-function isThenable(value: unknown): value is PromiseLike<unknown> {
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as Partial<PromiseLike<unknown>> | null)?.then === "function";
 }

@@ -69,6 +69,11 @@ export class WorkerMemory {
     return this.total - this.inUse > this.limit * OVERRUN_SHARE;
   }
 
+  /** What is left before even peers that cannot be held back are stopped. */
+  get headroom(): number {
+    return this.limit * OVERRUN_SHARE - this.total;
+  }
+
   /** Whether most of what can be promised is still free. */
   get roomy(): boolean {
     return !this.crowded && this.promised * 4 < this.limit * PROMISED_SHARE;

@@ -1,6 +1,6 @@
 import { Reader } from "../../base/reader.js";
 import { hex } from "../../base/text.js";
-import { ATOMIC_OPS, FrameId } from "./frame-ids.js";
+import { ATOMIC_OPS, CallKind, FrameId } from "./frame-ids.js";
 
 /** One of a frame's leading fields. */
 interface Field {
@@ -31,6 +31,7 @@ const errorMode = choice("errorMode", ["none", "peer"]);
 const channel = choice("channel", ["tag", "am", "stream"]);
 const first = [tag, length, key("message")];
 const activeMessage = [u16("id"), u16("flags"), u32("headerLength")];
+const call = [choice("kind", Object.keys(CallKind)), size("call")];
 const wireupType = choice("type", ["pre-request", "request", "reply", "ack", "check", "removed"]);
 
 /** For logs only. It stops short of the user's bytes. */
@@ -74,6 +75,11 @@ const FIELDS: Partial<Record<number, readonly Field[]>> = {
   [FrameId.Recall]: [channel],
   [FrameId.CreditReturn]: [channel, size("bytes"), size("messages")],
   [FrameId.Withdraw]: [request],
+  [FrameId.Serving]: [choice("serving", ["no", "yes"])],
+  [FrameId.Call]: call,
+  [FrameId.CallLong]: [...call, length],
+  [FrameId.CallPiece]: [size("part"), length],
+  [FrameId.CallCredit]: [...call, size("weight")],
 };
 
 /** A frame's leading fields as `name=value`, as far as `head` holds them. */

@@ -47,6 +47,11 @@ export const FrameId = {
   Recall: 78,
   CreditReturn: 79,
   Withdraw: 80,
+  Serving: 81,
+  Call: 82,
+  CallLong: 83,
+  CallPiece: 84,
+  CallCredit: 85,
 } as const;
 
 export const FIRST_EXTENSION_ID = 64;
@@ -63,6 +68,8 @@ export const Feature = {
   Withdrawals: 8,
   /** Between threads, shared regions are listed once for all peers, and not lent to each. */
   Catalogs: 16,
+  /** `Serving`, and once that has come, the other frames of calls. */
+  Calls: 32,
 } as const;
 export type Feature = (typeof Feature)[keyof typeof Feature];
 
@@ -70,6 +77,19 @@ export const ALL_FEATURES = Object.values(Feature).reduce<number>((all, each) =>
 
 /** In the order of their opcodes on the wire, which is not that of UCX's public enum. */
 export const ATOMIC_OPS = ["add", "and", "or", "xor", "swap", "cswap"] as const;
+
+/** The messages of a call. Up to `Cancel` they are the caller's. */
+export const CallKind = {
+  Request: 0,
+  Argument: 1,
+  ArgumentsEnd: 2,
+  Cancel: 3,
+  Result: 4,
+  Item: 5,
+  Thrown: 6,
+  Refused: 7,
+} as const;
+export type CallKind = (typeof CallKind)[keyof typeof CallKind];
 
 const names = new Map<number, string>(Object.entries(FrameId).map(([name, id]) => [id, name]));
 

@@ -39,7 +39,7 @@ export function answerGreeting(here: LocalWorker, handshake: Handshake, hello: H
   if (paired instanceof ExtendedLink) answerPaired(here, paired, handshake, hello);
   else if (refusal) refuse(handshake, refusal.status, refusal.message);
   else {
-    const link = ExtendedLink.create(here.peers, hex(uuid), hello.errorMode);
+    const link = ExtendedLink.create(here.peers, hex(uuid), hello.errorMode, { byAddress: true });
     link.agree(hello.terms);
     here.pairings.add(uuid, hello.serial, link.peer);
     link.welcome(handshake, chosenByPeer(handshake), () => here.events.onInbound(link.peer));

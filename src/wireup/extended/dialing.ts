@@ -78,7 +78,8 @@ export function dialAddress(
   errorMode: ErrorMode,
 ): Peer {
   const { uuid } = address;
-  const link = ExtendedLink.create(here.peers, hex(uuid), errorMode, uuid === here.uuid);
+  const facts = { isSelf: uuid === here.uuid, byAddress: true };
+  const link = ExtendedLink.create(here.peers, hex(uuid), errorMode, facts);
   const { peer, attempt } = link;
   const hello = { ...helloFrom(here, { errorMode, clientId: undefined }), targetUuid: uuid };
   here.pairings.add(uuid, serial, peer);

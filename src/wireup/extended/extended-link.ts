@@ -2,6 +2,7 @@ import { malformed, type UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
 import type { PeerTable } from "../../protocols/peer/peer-table.js";
 import type { Link, Peer } from "../../protocols/peer/peer.js";
+import type { Profile } from "../../protocols/peer/profile.js";
 import type { ErrorMode } from "../../protocols/peer/settings.js";
 import { ALL_FEATURES, Feature, FrameId, frameName } from "../../protocols/wire/frame-ids.js";
 import type { Lane } from "../../transports/lane.js";
@@ -26,10 +27,10 @@ export class ExtendedLink implements Link {
     peers: PeerTable,
     where: string,
     errorMode: ErrorMode,
-    isSelf = false,
+    facts: Partial<Pick<Profile, "isSelf" | "byAddress">> = {},
   ): ExtendedLink {
     return peers.add(
-      { kind: "ucxjs", name: `peer ${where}`, errorMode, remoteId: ANY_ID, isSelf },
+      { kind: "ucxjs", name: `peer ${where}`, errorMode, remoteId: ANY_ID, ...facts },
       (peer) => new ExtendedLink(peer, peers, where),
     );
   }

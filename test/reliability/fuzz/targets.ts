@@ -26,6 +26,7 @@ import { readWireupMessage } from "../../../src/wireup/native/wireup-message.js"
 import { selectLanes } from "../../../src/wireup/selection.js";
 import { bytesOf, CAPTURES } from "../../interop/captures/load.js";
 import { createBareWorker } from "./bare-worker.js";
+import { CALL_FRAMES, feedCalls } from "./calls.js";
 import { NATIVE_FRAMES, UCXJS_FRAMES } from "./frame-samples.js";
 import { feedLivePeer, joinNative, joinUcxjs } from "./live-peer.js";
 import { ScriptedPipe } from "./scripted-pipe.js";
@@ -97,6 +98,7 @@ export const TARGETS: readonly Target[] = [
     samples: UCXJS_FRAMES,
     run: (input) => feedLivePeer(joinUcxjs, input),
   },
+  { name: "the frames of calls", samples: CALL_FRAMES, run: feedCalls },
   {
     name: "frames from a native peer",
     samples: [...NATIVE_FRAMES, ...openingFrames.slice(-8)],

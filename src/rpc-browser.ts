@@ -1,0 +1,23 @@
+/**
+ * `ucxjs/rpc` for browsers and web workers, which have no diagnostics channels.
+ *
+ * @packageDocumentation
+ */
+import { browserServices } from "./platform/browser-platform.js";
+import { Client, type Dial } from "./rpc/client.js";
+import { Server, type Served, type ServeOptions } from "./rpc/server.js";
+import { NO_TRACER } from "./rpc/tracing.js";
+import type { Handlers } from "./rpc/types.js";
+import type { Endpoint } from "./worker/endpoint.js";
+
+export * from "./rpc/public.js";
+
+/** Answers calls to the methods of `api` from the other end of an endpoint. */
+export function serve(served: Served, api: Handlers, options?: ServeOptions): Server {
+  return new Server(served, api, options, NO_TRACER);
+}
+
+/** A client for the `Api` that is served at the other end of an endpoint, or of whichever a function dials. */
+export function createClient<Api = Record<string, unknown>>(to: Endpoint | Dial): Client<Api> {
+  return new Client(to, browserServices(), NO_TRACER);
+}

@@ -1,0 +1,17 @@
+// What both entry points of `ucxjs/rpc` export.
+/// <reference lib="esnext.disposable" preserve="true" />
+export type { Client, Dial } from "./client.js";
+export { RemoteError } from "./remote-error.js";
+export type { Served, ServeOptions, Server } from "./server.js";
+export type { CallEvent } from "./tracing.js";
+export type {
+  Call,
+  CallArguments,
+  CallName,
+  CallOptions,
+  Handlers,
+  ItemOf,
+  ResultOf,
+  StopOptions,
+  StreamName,
+} from "./types.js";

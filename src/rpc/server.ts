@@ -1,0 +1,256 @@
+import { ignore, invalid, UcxError } from "../base/errors.js";
+import { abortable, Deferred } from "../base/operation.js";
+import { Queue } from "../base/queue.js";
+import { IDLE, Job, runSteps, type Work } from "../base/ready-queue.js";
+import { show } from "../base/text.js";
+import type { PeerTable } from "../protocols/peer/peer-table.js";
+import type { Peer } from "../protocols/peer/peer.js";
+import { choiceArgument, integerArgument } from "../worker/arguments.js";
+import { Endpoint } from "../worker/endpoint.js";
+import { Listener } from "../worker/listener.js";
+import { Worker } from "../worker/worker.js";
+import type { Callee, Handler, Scope, Service } from "./callee.js";
+import { whyUnsupported } from "./caller.js";
+import { CallProtocol } from "./protocol.js";
+import type { CallTracer } from "./tracing.js";
+import type { Handlers, StopOptions } from "./types.js";
+
+/** Whose calls a server answers: a listener's clients, a worker's peers by address, or one peer. */
+export type Served = Listener | Worker | Endpoint;
+
+/** Options for `serve`. */
+export interface ServeOptions {
+  /** Handlers that run at one time, for all peers together. Further calls wait. Default: no limit. */
+  readonly maxConcurrentCalls?: number | undefined;
+  /** For each peer: the memory of its calls under way, from which further ones wait. Default: 256 MiB. */
+  readonly maxCallBytes?: number | undefined;
+  /** Whether errors travel with their stacks. Default: on every lane but ws. */
+  readonly sendStacks?: boolean | undefined;
+}
+
+const DEFAULT_CALL_BYTES = 256 * 1024 * 1024;
+/** A handler may take long, so a call of one counts against the budget as so many bytes do. */
+const CALL_WEIGHT = 2048;
+
+function limitArgument(value: unknown, name: string): number {
+  return value === Infinity ? value : integerArgument(value, name, 1);
+}
+
+/** Its own functions, and the methods of its own class: nothing that it inherits beyond that. */
+function handlersOf(api: unknown): Map<string, Handler> {
+  if (typeof api !== "object" || api === null)
+    throw invalid(`api must be an object with methods, not ${show(api)}`);
+  const parent = Object.getPrototypeOf(api) as object | null;
+  const isInstance =
+    parent !== null &&
+    Object.getPrototypeOf(parent) !== null &&
+    Object.hasOwn(parent, "constructor");
+  const ofClass = Object.entries(isInstance ? Object.getOwnPropertyDescriptors(parent) : {})
+    .filter(([name]) => name !== "constructor")
+    .map(([name, { value }]): [string, unknown] => [name, value]);
+  const handlers = new Map<string, Handler>();
+  for (const [name, value] of [...ofClass, ...Object.entries<unknown>(api as never)])
+    if (typeof value === "function") handlers.set(name, (value as Handler).bind(api));
+  return handlers;
+}
+
+/** Starts the calls of all peers in turn, as far as `maxConcurrentCalls` and the budget allow. */
+class Dispatcher implements Service, Work {
+  readonly handlers: ReadonlyMap<string, Handler>;
+  readonly maxCallBytes: number;
+  readonly sendStacks: boolean | undefined;
+  readonly newScope: () => Scope;
+  private readonly maxRunning: number;
+  private readonly line = new Queue<Callee>();
+  private readonly inLine = new WeakMap<Callee, boolean>();
+  private readonly job: Job;
+  private running = 0;
+  private onIdle: (() => void) | undefined = undefined;
+
+  constructor(
+    private readonly peers: PeerTable,
+    api: Handlers,
+    options: ServeOptions | undefined,
+    readonly tracer: CallTracer,
+    readonly onLost: (callee: Callee) => void,
+  ) {
+    const { maxConcurrentCalls = Infinity, maxCallBytes = DEFAULT_CALL_BYTES } = options ?? {};
+    const { bindContext } = peers.reporter;
+    this.handlers = handlersOf(api);
+    this.maxRunning = limitArgument(maxConcurrentCalls, "maxConcurrentCalls");
+    this.maxCallBytes = limitArgument(maxCallBytes, "maxCallBytes");
+    this.sendStacks = choiceArgument(options?.sendStacks, "sendStacks", [undefined, true, false]);
+    this.job = new Job(peers.scheduler.ready, this);
+    // One scope for all calls would pass on a store that a handler has entered.
+    const run = (work: () => void): void => work();
+    const newScope = bindContext(() => bindContext(run));
+    this.newScope = () => newScope(undefined);
+  }
+
+  requestTurn(callee: Callee): void {
+    if (this.inLine.get(callee)) return;
+    this.inLine.set(callee, true);
+    this.line.push(callee);
+    this.job.run();
+  }
+
+  onHandlerDone(): void {
+    if (--this.running === 0) this.onIdle?.();
+    if (this.line.length > 0) this.job.run();
+  }
+
+  /** Resolves once no handler runs. */
+  whenIdle(): Promise<void> {
+    return new Promise((resolve) => {
+      if (this.running === 0) resolve();
+      else this.onIdle = resolve;
+    });
+  }
+
+  step(): number {
+    const callee = this.running < this.maxRunning ? this.line.shift() : undefined;
+    if (!callee) return IDLE;
+    this.inLine.set(callee, false);
+    if (callee.isReady) {
+      this.running++;
+      callee.startNext();
+    } else callee.review();
+    return CALL_WEIGHT;
+  }
+
+  fail(error: unknown): void {
+    this.peers.reporter.warn(error as UcxError);
+  }
+}
+
+function peersOf(served: unknown): PeerTable {
+  if (served instanceof Listener) return served.queue.parts.protocols.peers;
+  if (served instanceof Worker || served instanceof Endpoint) return served.parts.protocols.peers;
+  throw invalid(
+    `serve takes a Listener, a Worker or an Endpoint of this copy of ucxjs, not ${show(served)}`,
+  );
+}
+
+/** Answers calls until it is closed. */
+export class Server implements AsyncDisposable {
+  /** @internal */
+  private readonly peers: PeerTable;
+  /** @internal */
+  private readonly protocol: CallProtocol;
+  /** @internal */
+  private readonly dispatcher: Dispatcher;
+  /** @internal */
+  private readonly callees = new Set<Callee>();
+  /** @internal */
+  private readonly forced = new Deferred<undefined>();
+  private readonly ownsEndpoints: boolean;
+  private readonly stopAdmitting: () => unknown;
+  private closing: Promise<void> | undefined = undefined;
+
+  /** @internal */
+  constructor(
+    served: Served,
+    api: Handlers,
+    options: ServeOptions | undefined,
+    tracer: CallTracer,
+  ) {
+    const peers = (this.peers = peersOf(served));
+    this.protocol = CallProtocol.of(peers);
+    this.dispatcher = new Dispatcher(peers, api, options, tracer, (callee) =>
+      this.callees.delete(callee),
+    );
+    this.ownsEndpoints = served instanceof Listener;
+    this.stopAdmitting =
+      served instanceof Listener
+        ? this.serveListener(served)
+        : served instanceof Worker
+          ? this.serveWorker(served)
+          : this.serveEndpoint(served);
+  }
+
+  /**
+   * Takes no new call, and resolves once those under way are answered. A server of a listener also
+   * closes that, and the endpoints that it has accepted.
+   */
+  async close(options?: StopOptions): Promise<void> {
+    const force = (): void => this.forced.resolve(undefined);
+    this.closing ??= this.drain();
+    if (options?.force) force();
+    await abortable(this.closing, options?.signal, force);
+  }
+
+  /** The same as `close()`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** @internal */
+  private serveListener(listener: Listener): () => unknown {
+    listener.queue.acceptAll((endpoint) => this.admit(endpoint));
+    return () => listener.close();
+  }
+
+  /** @internal */
+  private serveWorker({ parts }: Worker): () => unknown {
+    const { watchers } = this.protocol;
+    parts.protocols.assertOpen();
+    if (watchers.size > 0) throw new UcxError("UCS_ERR_BUSY", "the worker is served already");
+    const watcher = (peer: Peer): void => {
+      if (peer.profile.byAddress) this.admit(parts.endpoints.of(peer));
+    };
+    watchers.add(watcher);
+    this.peers.all().forEach(watcher);
+    return () => watchers.delete(watcher);
+  }
+
+  /** @internal */
+  private serveEndpoint(endpoint: Endpoint): () => unknown {
+    const { peer } = endpoint;
+    const unsupported = whyUnsupported(peer);
+    if (unsupported) throw unsupported;
+    if (this.protocol.sessions.of(peer).callee.isServed)
+      throw new UcxError("UCS_ERR_BUSY", `${peer.name}: the endpoint is served already`);
+    this.admit(endpoint);
+    return ignore;
+  }
+
+  /** @internal */
+  private admit(endpoint: Endpoint): void {
+    const { callee } = this.protocol.sessions.of(endpoint.peer);
+    if (callee.isServed || endpoint.peer.ended) return;
+    this.callees.add(callee);
+    callee.serve(this.dispatcher, endpoint);
+  }
+
+  /** @internal */
+  private async drain(): Promise<void> {
+    const { scheduler, settings, refs } = this.peers;
+    this.stopAdmitting();
+    await Promise.all([...this.callees].map((callee) => this.dismiss(callee)));
+    // Only the handlers of aborted calls are left, and one of those may never finish.
+    const stopWaiting = (): void => this.forced.resolve(undefined);
+    const cancel = scheduler.after(settings.timeouts.closeMs, stopWaiting);
+    refs.hold();
+    await Promise.race([this.dispatcher.whenIdle(), this.forced.promise]);
+    refs.release();
+    cancel();
+  }
+
+  /** @internal */
+  private async dismiss(callee: Callee): Promise<void> {
+    const { peer } = callee;
+    const answered = callee.drain();
+    const delivered = answered
+      .then(() => (this.ownsEndpoints ? peer.lifecycle.close() : peer.flush(undefined)))
+      .catch((error: unknown) => {
+        if ((error as UcxError).code !== "UCS_ERR_CANCELED") peer.warn(error as UcxError);
+      });
+    if (!(await Promise.race([delivered.then(() => true), this.forced.promise]))) {
+      const reason = new UcxError("UCS_ERR_CANCELED", "the server was closed by force");
+      if (this.ownsEndpoints) peer.lifecycle.raise("force");
+      else await runSteps(this.peers.scheduler.ready, callee.cutShort(reason));
+    }
+    this.callees.delete(callee);
+    callee.release();
+  }
+}

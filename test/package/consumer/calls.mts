@@ -1,0 +1,63 @@
+// Compiled against the installed declarations, without Node's, and never run.
+import { createWorker } from "ucxjs";
+import { createClient, RemoteError, serve, type Call } from "ucxjs/rpc";
+
+const api = {
+  add: ({ a, b }: { a: number; b: number }) => a + b,
+  ping: async () => "pong" as const,
+  greet: (name?: string) => `hello, ${name}`,
+  fail(): never {
+    throw new Error();
+  },
+  async *rows(limit: number, { signal }: Call) {
+    if (!signal.aborted) yield { limit };
+  },
+  total: async (numbers: AsyncIterable<number>) => [numbers].length,
+  version: 3,
+};
+declare const numbers: AsyncGenerator<number>, words: AsyncIterable<string>;
+declare class Counter {
+  add(step: number): Promise<bigint>;
+}
+
+const worker = await createWorker();
+await using server = serve(await worker.listen(), api, { maxConcurrentCalls: undefined });
+serve(worker, { name: (_: undefined, { endpoint, metadata }) => endpoint.name + metadata.id });
+serve(worker, new Counter());
+await using client = createClient<typeof api>(({ signal }) => worker.connect({ port: 1, signal }));
+
+export const sum: number = await client.call("add", { a: 1, b: 2 }, { metadata: { id: "1" } });
+export const pong: "pong" = await client.call("ping");
+await client.call("ping", undefined, { signal: AbortSignal.timeout(1) });
+await Promise.all([client.call("greet"), client.call("greet", "you"), client.call("fail")]);
+for await (const { limit } of client.stream("rows", 1)) limit.toFixed();
+await client.call("total", numbers).catch((error) => error instanceof RemoteError && error.code);
+const endpoint = await worker.connect({ port: 1 });
+export const count: bigint = await createClient<Counter>(endpoint).call("add", 1);
+await createClient(endpoint).call("anything", 1);
+await server.close({ signal: AbortSignal.timeout(1) });
+
+// @ts-expect-error There is no such method.
+await client.call("ad", { a: 1, b: 2 });
+// @ts-expect-error That is no method.
+await client.call("version");
+// @ts-expect-error The argument has the wrong type.
+await client.call("add", { a: 1, b: "2" });
+// @ts-expect-error The argument is missing.
+await client.call("add");
+// @ts-expect-error Options come third, even for a method without an argument.
+await client.call("ping", { signal: AbortSignal.timeout(1) });
+// @ts-expect-error The stream has the wrong items.
+await client.call("total", words);
+// @ts-expect-error The result is a number.
+export const text: string = await client.call("add", { a: 1, b: 2 });
+// @ts-expect-error It gives a stream.
+await client.call("rows", 1);
+// @ts-expect-error It gives one result.
+client.stream("add", { a: 1, b: 2 });
+// @ts-expect-error An item has no such field.
+for await (const row of client.stream("rows", 1)) void row.name;
+// @ts-expect-error Metadata is strings.
+await client.call("ping", undefined, { metadata: { id: 1 } });
+// @ts-expect-error Without a type, a result is unknown.
+(await createClient(endpoint).call("anything")).toFixed();

@@ -1,0 +1,12 @@
+import { Client } from "../../src/rpc/client.js";
+import { NO_TRACER } from "../../src/rpc/tracing.js";
+
+/** A client whose pauses between dials pass on the virtual clock, on the thread of `worker`. */
+export function clientOn(simulation, worker, to) {
+  const runtime = {
+    scheduler: simulation.threadOf(worker),
+    random: (bytes) => simulation.random.fill(bytes),
+    bindContext: (callback) => callback,
+  };
+  return new Client(to, runtime, NO_TRACER);
+}
