@@ -14,6 +14,11 @@ const licence = {
   },
 };
 
+/** What Node and browsers share, and the rest of what `ucxjs` needs in Node. */
+const CORE =
+  /msgpackr|src.(public|base.[^\\/]+$|protocols|wireup|worker|transports.([^\\/]+$|self|ws.message)|platform.event-loop)/;
+const NODE = /src.(index\.ts|base|transports.(?!ws.browser)|platform.(?!browser))/;
+
 export default defineConfig({
   cwd: fileURLToPath(new URL(".", import.meta.url)),
   input: {
@@ -35,5 +40,12 @@ export default defineConfig({
     sourcemap: true,
     comments: false,
     chunkFileNames: "chunk-[hash].js",
+    // Each further file takes a millisecond or two to import, on every thread.
+    codeSplitting: {
+      groups: [
+        { name: "core", test: CORE, priority: 1 },
+        { name: "node", test: NODE },
+      ],
+    },
   },
 });

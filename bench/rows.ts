@@ -19,6 +19,8 @@ function perftest(name: string, version: string, ucxjs?: "client" | "server"): C
 const ucxjs = node("ucxjs");
 const ucxjsWith = (name: string, variant: Partial<Workload>) =>
   node(`ucxjs-${name}`, "ucxjs", variant);
+const rpc = node("ucxjs-rpc");
+const unary = node("grpc-unary");
 const net = node("net");
 const sleeping = ucxjsWith("sleeping", { waiting: "sleeping" });
 const overIpc = ucxjsWith("ipc", { link: "ipc" });
@@ -116,6 +118,14 @@ const tcpRows: Row[] = [
     contestants: [ucxjs, overIpc, ...natives, ...(operation === "tag" ? rivals : [net])],
     targets: [target(ucxjs, timesNative(0.8), timesThat(0.95, net))],
   })),
+  ...[1, 64].map((window): Row => ({
+    id: `tcp-calls-${window}`,
+    title: `TCP, a small object echoed by a call, ${window} in flight`,
+    unit: "k/s",
+    workload: { link: "tcp", pattern: "echo", operation: "tag", size: 8, window },
+    contestants: [rpc, unary],
+    targets: [target(rpc, timesThat(window > 1 ? 50 : 12, unary))],
+  })),
 ];
 
 function fromNativeRow(id: string, sizeName: string, size: number): Row {
@@ -153,6 +163,7 @@ const shared = ucxjsWith("shared", { sharedInto: true, misaligned: true });
 
 const ring = node("ring");
 const pools = [node("piscina"), node("birpc")];
+const timesPools = (factor: number) => times(factor, "the best of piscina and birpc", pools);
 
 const shmRows: Row[] = [
   {
@@ -184,8 +195,11 @@ const shmRows: Row[] = [
     title: `Threads, a small object echoed, ${window} in flight`,
     unit: "k/s",
     workload: { link: "shm", pattern: "echo", operation: "tag", size: 8, window },
-    contestants: [ucxjs, ...pools],
-    targets: [target(ucxjs, times(window > 1 ? 3 : 1, "the best of piscina and birpc", pools))],
+    contestants: [ucxjs, rpc, ...pools],
+    targets: [
+      target(ucxjs, timesPools(window > 1 ? 3 : 1)),
+      target(rpc, timesPools(window > 1 ? 2.5 : 3)),
+    ],
   })),
   {
     id: "shm-all-to-all",

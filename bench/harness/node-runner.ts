@@ -27,7 +27,7 @@ export class NodeRunner implements Runner {
     const { engine, workload, settings } = this;
     this.#process = new MeasuredProcess(
       workload.pattern === "all-to-all" ? "mesh" : "pair",
-      engine.module === "ucxjs" ? settings.nodeFlags : [],
+      engine.module.startsWith("ucxjs") ? settings.nodeFlags : [],
       distOf(engine),
       workload.condition === "one core" ? (settings.cpus?.[0] ?? 0) : undefined,
     );

@@ -1,7 +1,7 @@
 // The messages of calls as frames. A short one is one frame; a long one is announced, and its arrays
 // and then its document follow in pieces. Long ones never overlap, so a piece need not name its own.
 
-import { bufferLost, copyOf } from "../base/bytes.js";
+import { bufferLost, copyOut } from "../base/bytes.js";
 import { malformed, UcxError } from "../base/errors.js";
 import type { Reader } from "../base/reader.js";
 import { APART_BYTES, type Parcel } from "../protocols/objects/msgpackr.js";
@@ -192,7 +192,7 @@ export class Unloader {
     const kind = readKind(frame);
     const id = frame.size();
     const length = this.checked(frame.remaining);
-    const document = copyOf(frame.bytes, frame.position, frame.end);
+    const document = copyOut(frame.bytes, frame.view, frame.position, frame.end, undefined);
     this.recipient.onMessage(kind, id, { document, arrays: NO_ARRAYS, length });
   }
 

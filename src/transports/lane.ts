@@ -49,6 +49,13 @@ export type Pause = (typeof Pause)[keyof typeof Pause];
 
 /** After a read this long more is likely to wait, and Node would read on before serving a timer. */
 const LONG_READ_BYTES = 256 * 1024;
+/** More than any turn has. Infinity would make V8 keep the field as a float. */
+const NEVER_FRAMES = 2 ** 20;
+/**
+ * A turn's first batches are short, so that the peer works on one while we write the next. With one
+ * batch to a turn, two sides that answer each other would take turns and leave a core idle.
+ */
+const [EARLY_BATCHES, EARLY_BATCH_FRAMES] = [4, 16];
 
 /**
  * Frames over a pipe. To send, `begin` each frame and write its fields, then `commit` the message.
@@ -69,7 +76,8 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   private shut = false;
   private pauses = 0;
   private turnEndDue = false;
-  private firstOfTurn = true;
+  private flushAtFrame = 0;
+  private earlyFlushes = 0;
   private receiving = false;
   private answersDue = false;
   /** The pipe's end, while input from before it still waits for time. */
@@ -191,7 +199,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   }
 
   commit(): void {
-    if (this.firstOfTurn) this.commitFirst();
+    if (this.framesOut >= this.flushAtFrame) this.flushEarly();
   }
 
   /** Commits an acknowledgement. All that one read calls for share a write. */
@@ -254,7 +262,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
 
   endTurn(): void {
     this.turnEndDue = false;
-    this.firstOfTurn = true;
+    this.flushAtFrame = this.earlyFlushes = 0;
     this.flush();
     if (this.output.position === 0) this.output.idle();
     this.owner.refs.noteOutput();
@@ -365,8 +373,9 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     this.payload(payload, 0, payload.length);
   }
 
-  private commitFirst(): void {
-    this.firstOfTurn = false;
+  private flushEarly(): void {
+    const more = this.earlyFlushes++ < EARLY_BATCHES;
+    this.flushAtFrame = this.framesOut + (more ? EARLY_BATCH_FRAMES : NEVER_FRAMES);
     this.flush();
     this.requestTurnEnd();
   }

@@ -4,6 +4,7 @@ import { inspect } from "node:util";
 import { createContext, runInContext, runInThisContext } from "node:vm";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { createClient, serve } from "../../src/rpc.js";
 import { testWorker } from "../support/lanes.js";
 
 const REFUSED = Symbol("refused");
@@ -164,6 +165,24 @@ test.each([
     );
   },
 );
+
+test("in a call, a value arrives as in rich mode", async () => {
+  const worker = await testWorker();
+  const endpoint = await worker.connect({ address: await worker.getAddress() });
+  let arrived;
+  serve(endpoint, { keep: (value) => void (arrived = value) });
+  const client = createClient(endpoint);
+  const arrives = async ({ source, rich: expected }) => {
+    const call = client.call("keep", runInContext(`(${source})`, otherRealm));
+    if (expected === REFUSED) return expect(call).rejects.toThrow(/: value.* is (a|of) /s);
+    await call;
+    expect(shown(arrived)).toBe(shown(expected));
+  };
+  await fc.assert(
+    fc.asyncProperty(cases, async (each) => void (await arrives(each))),
+    { seed: 12, numRuns: 1500 },
+  );
+});
 
 test("an error keeps its cause, and an AggregateError its errors", async () => {
   const worker = await testWorker();

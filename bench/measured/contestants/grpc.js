@@ -6,7 +6,7 @@ import grpc from "@grpc/grpc-js";
 import { eventedPlayer } from "./evented.js";
 
 const HOST = "127.0.0.1";
-const OPTIONS = {
+export const OPTIONS = {
   "grpc.enable_channelz": 0,
   "grpc.enable_retries": 0,
   "grpc.enable_http_proxy": 0,
@@ -27,6 +27,16 @@ const SERVICE = {
   },
 };
 
+export function bind(server) {
+  const credentials = grpc.ServerCredentials.createInsecure();
+  return promisify(server.bindAsync.bind(server))(`${HOST}:0`, credentials);
+}
+
+export function dial(service, port) {
+  const Client = grpc.makeGenericClientConstructor(service, "Bench");
+  return new Client(`ipv4:${HOST}:${port}`, grpc.credentials.createInsecure(), OPTIONS);
+}
+
 export async function lead(workload) {
   const server = new grpc.Server(OPTIONS);
   const player = new Promise((resolve) => {
@@ -37,14 +47,11 @@ export async function lead(workload) {
       },
     });
   });
-  const bind = promisify(server.bindAsync.bind(server));
-  return { contact: await bind(`${HOST}:0`, grpc.ServerCredentials.createInsecure()), player };
+  return { contact: await bind(server), player };
 }
 
 export async function follow(workload, port) {
-  const Client = grpc.makeGenericClientConstructor(SERVICE, "Bench");
-  const client = new Client(`ipv4:${HOST}:${port}`, grpc.credentials.createInsecure(), OPTIONS);
-  const call = client.exchange();
+  const call = dial(SERVICE, port).exchange();
   await once(call, "metadata");
   return eventedPlayer("follower", workload, channelOf(call));
 }

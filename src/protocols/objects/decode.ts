@@ -8,6 +8,8 @@ import {
   APART,
   BYTE_KINDS,
   createPackr,
+  Format,
+  formatOf,
   KnownDate,
   Type,
   type Packr,
@@ -18,6 +20,7 @@ import {
 export const MAX_OBJECT_DEPTH = 512;
 /** From here a second copy costs more than an array is worth that has its buffer to itself. */
 const VIEW_BYTES = 8 * 1024 * 1024;
+const SHORT_BYTES = 512;
 const MAX_KEPT_BYTES = 64 * 1024;
 const MAX_REASON_LENGTH = 200;
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
@@ -26,6 +29,9 @@ const STRING32_TOKEN = 0xdb;
 type ViewClass = (new (buffer: ArrayBufferLike, offset?: number, length?: number) => object) & {
   readonly BYTES_PER_ELEMENT?: number;
 };
+
+/** msgpackr makes a `DataView` for each new array, which takes longer than a copy into this one. */
+const shortDocument = new Uint8Array(SHORT_BYTES);
 
 /** Whether the document being read is ours to change. */
 let owned = false;
@@ -77,35 +83,40 @@ addExtension({ type: Type.Bytes, unpack: unpackBytes });
 addExtension({ type: Type.Timestamp, unpack: unpackTimestamp });
 
 /** Apart from the encoders, so that a peer's record definitions cannot affect what we send. */
-const decoders: { plain?: Packr; rich?: Packr } = {};
+const decoders: (Packr | undefined)[] = [undefined, undefined, undefined];
 
-function decode(bytes: Uint8Array, rich: boolean, maxBytes: number, ours: boolean): unknown {
-  const { buffer, byteOffset, length } = bytes;
-  const inspection = new Inspection(bytes, rich);
+function decode(bytes: Uint8Array, format: Format, maxBytes: number, ours: boolean): unknown {
+  const { length } = bytes;
+  const inspection = new Inspection(bytes, format);
   if ((weight = inspection.weigh(maxBytes)) > maxBytes) {
     const message = `the object in a message of ${length} bytes would take more memory than limits.maxWorkerBytes (${maxBytes})`;
     throw new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length });
   }
-  const decoder = rich
-    ? (decoders.rich ??= createPackr(true))
-    : (decoders.plain ??= createPackr(false));
+  const decoder = (decoders[format] ??= createPackr(format));
   const { markedStrings } = inspection;
-  decoder.copyBuffers = !ours && length < VIEW_BYTES;
+  const short = length <= SHORT_BYTES && markedStrings.length === 0;
+  decoder.copyBuffers = (short || !ours) && length < VIEW_BYTES;
   owned = ours;
   try {
-    // msgpackr adds a field to the array that it is given.
-    const document = ours ? bytes : new Uint8Array(buffer, byteOffset, length);
-    const value = decoder.unpack(
-      markedStrings.length > 0 ? markTwice(bytes, markedStrings) : document,
-    );
+    if (short) shortDocument.set(bytes);
+    const value = short
+      ? decoder.unpack(shortDocument, length)
+      : decoder.unpack(
+          markedStrings.length > 0 ? markTwice(bytes, markedStrings) : viewOfAll(bytes),
+        );
     if (length > MAX_OBJECT_DEPTH) checkDepth(value, MAX_OBJECT_DEPTH);
     return value;
   } catch (error) {
-    throw explain(error, rich);
+    throw explain(error, format);
   } finally {
     // msgpackr keeps its last document until it is given another.
     if (length > MAX_KEPT_BYTES) decoder.unpack(Uint8Array.of(0));
   }
+}
+
+/** msgpackr adds a field to the array that it is given. */
+function viewOfAll({ buffer, byteOffset, length }: Uint8Array): Uint8Array {
+  return new Uint8Array(buffer, byteOffset, length);
 }
 
 /** Gives each of these strings another mark, for the decoder to drop. */
@@ -140,11 +151,11 @@ function childrenOf(value: object): Iterable<unknown> {
 }
 
 /** With no `cause`: its message can quote the peer, unescaped. */
-function explain(error: unknown, rich: boolean): UcxError {
+function explain(error: unknown, format: Format): UcxError {
   if (error instanceof UcxError) return error;
   const { message } = error as Error;
   if (message.includes("call stack")) return notADocument("it is nested too deeply");
-  if (!rich && message.startsWith("Invalid property type"))
+  if (format === Format.Plain && message.startsWith("Invalid property type"))
     return unsupported(
       "a map with a key that is no string, number, boolean or nil; with richTypes a map is a Map, which takes any key",
     );
@@ -153,7 +164,7 @@ function explain(error: unknown, rich: boolean): UcxError {
 
 /** The value of a received message. It may change `bytes`, and hold views of them. */
 export function decodeMessage(bytes: Uint8Array, rich: boolean, maxBytes: number): unknown {
-  return decode(bytes, rich, maxBytes, true);
+  return decode(bytes, formatOf(rich), maxBytes, true);
 }
 
 export interface Decoded {
@@ -166,7 +177,7 @@ export interface Decoded {
 export function decodeParcel({ document, arrays, length }: Parcel, maxBytes: number): Decoded {
   if (arrays.length > 0) apart = arrays.values();
   try {
-    const value = decode(document, true, maxBytes, true);
+    const value = decode(document, Format.Parcel, maxBytes, true);
     return { value, weight: weight + length };
   } finally {
     apart = undefined;
@@ -178,5 +189,5 @@ export function decodeCopy(bytes: Uint8Array, rich: boolean): unknown {
   // A `TextDecoder` may refuse shared memory, and another thread could change it after inspection.
   if (isShared(bytes))
     return decodeMessage(privateCopyOf(bytes, 0, bytes.length), rich, defaultWorkerBytes());
-  return decode(bytes, rich, defaultWorkerBytes(), false);
+  return decode(bytes, formatOf(rich), defaultWorkerBytes(), false);
 }

@@ -1,4 +1,11 @@
-import { allocate, allocatePrivate, copy, dataViewOf, lengthOf } from "../../base/bytes.js";
+import {
+  allocate,
+  allocatePrivate,
+  copy,
+  copyOut,
+  dataViewOf,
+  lengthOf,
+} from "../../base/bytes.js";
 import { invalid } from "../../base/errors.js";
 import { escapeText } from "../../base/text.js";
 import {
@@ -6,12 +13,15 @@ import {
   APART,
   APART_BYTES,
   createPackr,
+  Format,
+  formatOf,
+  IN_PLACE,
   Type,
   type Packr,
   type Parcel,
   type Reserve,
 } from "./msgpackr.js";
-import { Binary, NegativeZero, Preparation, Refusal } from "./prepare.js";
+import { Binary, Entries, NegativeZero, Preparation, Refusal } from "./prepare.js";
 
 const SCRATCH_BYTES = 64 * 1024;
 /** From here an array is left out of msgpackr's buffer, which would grow to a multiple of it. */
@@ -50,6 +60,12 @@ function packBinary({ bytes, kind }: Binary, reserve: Reserve): undefined {
 }
 
 addExtension<Binary>({ type: UNUSED_TYPE, Class: Binary, pack: packBinary });
+addExtension<Entries>({
+  type: Type.Map,
+  Class: Entries,
+  write: ({ pairs }) => pairs,
+  read: (pairs) => new Map(pairs as [unknown, unknown][]),
+});
 addExtension<NegativeZero>({
   type: UNUSED_TYPE,
   Class: NegativeZero,
@@ -60,16 +76,17 @@ addExtension<NegativeZero>({
   },
 });
 
-let state:
-  { readonly plain: Packr; readonly rich: Packr; readonly scratch: Uint8Array } | undefined;
+/** By `Format`. */
+const encoders: (Packr | undefined)[] = [undefined, undefined, undefined];
+let scratch: Uint8Array | undefined;
 
-function start(): NonNullable<typeof state> {
+function start(format: Format): Packr {
   // Where there is a Buffer, msgpackr writes strings with its methods.
   const { Buffer } = globalThis as { Buffer?: { allocUnsafeSlow(length: number): Uint8Array } };
-  const scratch = Buffer?.allocUnsafeSlow(SCRATCH_BYTES) ?? new Uint8Array(SCRATCH_BYTES);
-  const plain = createPackr(false);
-  plain.useBuffer(scratch);
-  return { plain, rich: createPackr(true), scratch };
+  const encoder = createPackr(format);
+  scratch ??= Buffer?.allocUnsafeSlow(SCRATCH_BYTES) ?? new Uint8Array(SCRATCH_BYTES);
+  encoder.useBuffer(scratch);
+  return encoder;
 }
 
 function encode(
@@ -78,16 +95,19 @@ function encode(
   take: (length: number) => Uint8Array,
   arrays?: Uint8Array[],
 ): Uint8Array {
-  const { plain, rich, scratch } = (state ??= start());
+  const encoder = (encoders[preparation.format] ??= start(preparation.format));
   try {
     const prepared = preparation.of(value);
     apart = arrays;
-    return join((preparation.rich ? rich : plain).pack(prepared), take);
+    const packed = encoder.pack(prepared, IN_PLACE);
+    const { end } = packed;
+    if (gaps.length > 0) return join(packed.subarray(0, end), take);
+    return copyOut(packed, packed.dataView, 0, end, take(end));
   } catch (error) {
     throw explain(error);
   } finally {
     // All encoders share one buffer. This lets go of one that has grown.
-    plain.useBuffer(scratch);
+    encoder.useBuffer(scratch as Uint8Array);
     if (gaps.length > 0) gaps = [];
     apart = undefined;
   }
@@ -121,17 +141,17 @@ function explain(error: unknown): Error {
 
 /** One MessagePack document. A short one shares its buffer with other messages. */
 export function encodeMessage(value: unknown, rich: boolean): Uint8Array {
-  return encode(value, new Preparation(rich), allocate);
+  return encode(value, new Preparation(formatOf(rich)), allocate);
 }
 
 /** The same, in a buffer of its own. */
 export function encodeAlone(value: unknown, rich: boolean): Uint8Array {
-  return encode(value, new Preparation(rich), allocatePrivate);
+  return encode(value, new Preparation(formatOf(rich)), allocatePrivate);
 }
 
 /** Its long arrays are the program's own, and not copies. */
 export function encodeParcel(value: unknown, withStacks = true): Parcel {
   const arrays: Uint8Array[] = [];
-  const document = encode(value, new Preparation(true, withStacks), allocate, arrays);
-  return { document, arrays, length: document.length + lengthOf(arrays) };
+  const document = encode(value, new Preparation(Format.Parcel, withStacks), allocate, arrays);
+  return { document, arrays, length: document.length + (arrays.length > 0 ? lengthOf(arrays) : 0) };
 }

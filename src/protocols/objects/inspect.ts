@@ -2,7 +2,7 @@
 // decode wrongly, and estimates the heap that decoding would take: one byte can be an empty map.
 
 import { malformed, UcxError } from "../../base/errors.js";
-import { Type } from "./msgpackr.js";
+import { Format, Type } from "./msgpackr.js";
 
 const SLOT = 8;
 const NUMBER = 16;
@@ -17,8 +17,8 @@ const EXTENSION = 256;
 /** An `Error` has a stack. */
 const ERROR = 2048;
 
-/** These have one byte of data, and all but the first are followed by their value. */
-const MARKERS: readonly number[] = [Type.Undefined, Type.Error, Type.Record, Type.Set, Type.RegExp];
+/** These have one byte of data, and all but the first are followed by their value. So are a record and a map. */
+const MARKERS: readonly number[] = [Type.Undefined, Type.Error, Type.Set, Type.RegExp];
 /** msgpackr reads a longer string with a `TextDecoder`, which drops a byte order mark. */
 const MAX_HAND_READ_BYTES = 64;
 
@@ -42,7 +42,7 @@ export class Inspection {
 
   constructor(
     private readonly bytes: Uint8Array,
-    private readonly rich: boolean,
+    private readonly format: Format,
   ) {}
 
   /** Throws for what cannot be decoded. Stops counting at `limit`. */
@@ -54,7 +54,7 @@ export class Inspection {
 
   private next(): number {
     const token = this.bytes[this.at++] ?? 0;
-    const map = this.rich ? MAP : OBJECT;
+    const map = this.format === Format.Rich ? MAP : OBJECT;
     if (token < 0x80) return this.records && token >= 0x40 ? OBJECT : SLOT;
     if (token < 0x90) return map + (token & 0xf) * ENTRY;
     if (token < 0xa0) return ARRAY;
@@ -110,9 +110,10 @@ export class Inspection {
   private extension(length: number, short: boolean): number {
     const type = this.bytes[this.at++];
     if (type === undefined) return 0;
-    const ofRichTypes =
-      type === Type.BigInt || type === Type.Bytes || (short && MARKERS.includes(type));
-    if (type !== Type.Timestamp && !(this.rich && ofRichTypes)) {
+    const marker =
+      type === (this.format === Format.Parcel ? Type.Map : Type.Record) || MARKERS.includes(type);
+    const ofRichTypes = type === Type.BigInt || type === Type.Bytes || (short && marker);
+    if (type !== Type.Timestamp && !(this.format !== Format.Plain && ofRichTypes)) {
       const hint = ofRichTypes ? "; if ucxjs sent it, receive it with richTypes" : "";
       const message = `the object has a MessagePack extension of type ${(type << 24) >> 24}, for which ucxjs has no value${hint}`;
       throw new UcxError("UCS_ERR_UNSUPPORTED", message);

@@ -3,10 +3,17 @@
 // @ts-expect-error It has no declarations.
 import library from "msgpackr/index-no-eval";
 
+/** msgpackr's `REUSE_BUFFER_MODE`. */
+export const IN_PLACE = 512;
+
 export interface Packr {
   copyBuffers: boolean;
-  pack(value: unknown): Uint8Array;
-  unpack(bytes: Uint8Array): unknown;
+  /** With `IN_PLACE` it gives its own buffer, which holds the document from 0 to `end`. */
+  pack(
+    value: unknown,
+    mode: typeof IN_PLACE,
+  ): Uint8Array & { readonly end: number; readonly dataView: DataView };
+  unpack(bytes: Uint8Array, length?: number): unknown;
   /** The next document starts at the front of this. */
   useBuffer(buffer: Uint8Array): void;
 }
@@ -41,16 +48,27 @@ const PLAIN = {
 /** Objects go as msgpackr's records, which leaves MessagePack's maps to stand for `Map`. */
 const RICH = { useRecords: true, mapsAsObjects: false, moreTypes: true };
 
-export function createPackr(rich: boolean): Packr {
-  // Without references, a small document cannot stand for a cyclic or an enormous value.
-  return new Packr({ ...(rich ? RICH : PLAIN), structuredClone: false, useToJSON: false });
+/** The same values, for calls. A record takes long to define, so objects go as maps, and a `Map` as an extension. */
+const PARCEL = { useRecords: false, mapsAsObjects: true, variableMapSize: true, moreTypes: true };
+
+export const Format = { Plain: 0, Rich: 1, Parcel: 2 } as const;
+export type Format = (typeof Format)[keyof typeof Format];
+
+export function formatOf(rich: boolean): Format {
+  return rich ? Format.Rich : Format.Plain;
 }
 
-/** Extension types. The timestamp is the specification's, and the others are msgpackr's. */
+export function createPackr(format: Format): Packr {
+  // Without references, a small document cannot stand for a cyclic or an enormous value.
+  return new Packr({ ...[PLAIN, RICH, PARCEL][format], structuredClone: false, useToJSON: false });
+}
+
+/** Extension types. The timestamp is the specification's, the map is ours, and the others are msgpackr's. */
 export const Type = {
   Undefined: 0x00,
   BigInt: 0x42,
   Error: 0x65,
+  Map: 0x6d,
   Record: 0x72,
   Set: 0x73,
   Bytes: 0x74,

@@ -4,7 +4,7 @@
 
 import { kindOf, toBytes } from "../../base/bytes.js";
 import { fieldsOf, itemsOf, RichError } from "./errors.js";
-import { BYTE_KINDS, KnownDate } from "./msgpackr.js";
+import { BYTE_KINDS, Format, KnownDate } from "./msgpackr.js";
 
 /** Bytes, with their place in `BYTE_KINDS` if they are to keep their type. */
 export class Binary {
@@ -12,6 +12,11 @@ export class Binary {
     readonly bytes: Uint8Array,
     readonly kind: number | undefined,
   ) {}
+}
+
+/** A `Map`, where MessagePack's maps stand for objects. */
+export class Entries {
+  constructor(readonly pairs: unknown) {}
 }
 
 /** msgpackr would write it as the integer 0. */
@@ -29,12 +34,16 @@ const SHALLOW = 24;
 const BOXES = new Set(["Number", "String", "Boolean", "BigInt"]);
 
 export class Preparation {
-  private readonly ancestors: object[] = [];
+  private depth = 0;
+  private deepAncestors: object[] | undefined = undefined;
+  private readonly rich: boolean;
 
   constructor(
-    readonly rich: boolean,
+    readonly format: Format,
     private readonly withStacks = true,
-  ) {}
+  ) {
+    this.rich = format !== Format.Plain;
+  }
 
   of(value: unknown): unknown {
     switch (typeof value) {
@@ -55,16 +64,17 @@ export class Preparation {
   }
 
   private ofObject(value: object): unknown {
-    const { ancestors } = this;
-    if (ancestors.length >= SHALLOW && ancestors.includes(value)) throw new Refusal("is cyclic");
-    ancestors.push(value);
+    const ancestors = this.depth++ < SHALLOW ? undefined : (this.deepAncestors ??= []);
+    if (ancestors?.includes(value)) throw new Refusal("is cyclic");
+    ancestors?.push(value);
     const plain = Object.getPrototypeOf(value) === Object.prototype && !hasToJson(value);
     const prepared = plain
       ? this.ofFields(value)
       : Array.isArray(value)
         ? this.ofItems(value)
         : this.ofInstance(value);
-    ancestors.pop();
+    ancestors?.pop();
+    this.depth--;
     return prepared;
   }
 
@@ -79,8 +89,9 @@ export class Preparation {
   }
 
   private ofItems(items: readonly unknown[]): unknown[] {
-    const copy = [];
-    for (let index = 0; index < items.length; index++) copy.push(this.inside(index, items[index]));
+    const copy = new Array<unknown>(items.length);
+    for (let index = 0; index < copy.length; index++)
+      copy[index] = this.inside(index, items[index]);
     return copy;
   }
 
@@ -93,6 +104,7 @@ export class Preparation {
     if (json !== value) return this.of(json);
     if (kind === "Map") {
       const entries = this.ofItems([...(value as Map<unknown, unknown>)]);
+      if (this.format === Format.Parcel) return new Entries(entries);
       return new Map(entries as [unknown, unknown][]);
     }
     if (kind === "Set") {

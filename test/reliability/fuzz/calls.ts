@@ -86,6 +86,7 @@ export async function feedCalls(input: Uint8Array): Promise<void> {
   const { error } = endpoint.peer.lifecycle;
   pipe.end();
   await clock.sleep(10_000);
+  await Promise.all([endpoint.close({ discard: true }), clock.sleep(1)]); // Damage can make tag messages.
   clock.stop();
 
   assert.equal(open, 0, "a call, a handler or a source hangs");
