@@ -15,8 +15,12 @@ export class CoreWatch {
   private windowStart = -Infinity;
   private preemptions = 0;
 
+  restsAt(now: number): boolean {
+    return now < this.restsUntil;
+  }
+
   maySpin(now: number): boolean {
-    if (now < this.restsUntil) return false;
+    if (this.restsAt(now)) return false;
     const elapsed = now - this.windowStart;
     if (elapsed < WINDOW_MS) return true;
     const { involuntaryContextSwitches: total } = process.resourceUsage();

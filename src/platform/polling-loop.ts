@@ -72,6 +72,10 @@ export class PollingLoop extends EventLoop implements Poller {
     else timer.unref();
   }
 
+  get skipsSockets(): boolean {
+    return !this.hasCore && this.cores.restsAt(this.now());
+  }
+
   watch(source: Pollable): void {
     const entry = this.latest?.source === source ? this.latest : this.entryFor(source);
     entry.activeInSlice = this.slice;

@@ -1,6 +1,6 @@
 // The calling side: one call, and all the calls to one peer.
 
-import { UcxError } from "../base/errors.js";
+import { malformed, UcxError } from "../base/errors.js";
 import { List, type Linked } from "../base/list.js";
 import { afterwards, quiet } from "../base/operation.js";
 import { eachIn, IDLE, Job, type Steps, type Work } from "../base/ready-queue.js";
@@ -44,6 +44,7 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
   private flight: Flight | undefined = undefined;
   private writer: ItemWriter | undefined = undefined;
   private signal: AbortSignal | undefined = undefined;
+  private hasRun = false;
   private settled = false;
 
   constructor(
@@ -106,14 +107,18 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
   }
 
   onLost(reason: UcxError): void {
-    if (this.flight?.shipment?.withdraw()) this.turnAway(reason);
+    if (!this.hasRun && this.flight?.shipment?.withdraw()) this.turnAway(reason);
     else this.fail(reason);
   }
 
   onMessage(peer: Peer, kind: CallKind, parcel: Parcel): void {
-    if (kind === CallKind.Item) this.results?.add(parcel);
-    else if (kind === CallKind.Refused) this.turnAway(notServing(peer));
-    else {
+    if (kind === CallKind.Item) {
+      this.hasRun = true;
+      this.results?.add(parcel);
+    } else if (kind === CallKind.Refused) {
+      if (this.hasRun) throw malformed("a call is refused after it has begun");
+      this.turnAway(notServing(peer));
+    } else {
       try {
         const value = valueOf(peer, parcel);
         if (kind === CallKind.Result) this.succeed(value);
@@ -134,6 +139,7 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     const { caller, id } = flight;
     const writer = new ItemWriter(caller.peer, caller.tally, CallKind.Argument, id, weight);
     this.writer = writer;
+    this.hasRun = true;
     upload((source) => {
       writer.write(source).then(
         (whole) => whole && sendMessage(caller.peer, CallKind.ArgumentsEnd, id, NOTHING),

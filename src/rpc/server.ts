@@ -1,4 +1,4 @@
-import { ignore, invalid, UcxError } from "../base/errors.js";
+import { invalid, UcxError } from "../base/errors.js";
 import { abortable, Deferred } from "../base/operation.js";
 import { Queue } from "../base/queue.js";
 import { IDLE, Job, runSteps, type Work } from "../base/ready-queue.js";
@@ -143,8 +143,9 @@ export class Server implements AsyncDisposable {
   private readonly callees = new Set<Callee>();
   /** @internal */
   private readonly forced = new Deferred<undefined>();
-  private readonly ownsEndpoints: boolean;
-  private readonly stopAdmitting: () => unknown;
+  /** @internal */
+  private readonly watcher: ((peer: Peer) => void) | undefined;
+  private readonly listener: Listener | undefined;
   private closing: Promise<void> | undefined = undefined;
 
   /** @internal */
@@ -159,13 +160,9 @@ export class Server implements AsyncDisposable {
     this.dispatcher = new Dispatcher(peers, api, options, tracer, (callee) =>
       this.callees.delete(callee),
     );
-    this.ownsEndpoints = served instanceof Listener;
-    this.stopAdmitting =
-      served instanceof Listener
-        ? this.serveListener(served)
-        : served instanceof Worker
-          ? this.serveWorker(served)
-          : this.serveEndpoint(served);
+    if (served instanceof Worker) this.watcher = this.serveWorker(served);
+    else if (served instanceof Endpoint) this.serveEndpoint(served);
+    else (this.listener = served).queue.acceptAll((endpoint) => this.admit(endpoint));
   }
 
   /**
@@ -185,33 +182,26 @@ export class Server implements AsyncDisposable {
   }
 
   /** @internal */
-  private serveListener(listener: Listener): () => unknown {
-    listener.queue.acceptAll((endpoint) => this.admit(endpoint));
-    return () => listener.close();
-  }
-
-  /** @internal */
-  private serveWorker({ parts }: Worker): () => unknown {
+  private serveWorker({ parts }: Worker): (peer: Peer) => void {
     const { watchers } = this.protocol;
     parts.protocols.assertOpen();
     if (watchers.size > 0) throw new UcxError("UCS_ERR_BUSY", "the worker is served already");
     const watcher = (peer: Peer): void => {
-      if (peer.profile.byAddress) this.admit(parts.endpoints.of(peer));
+      if (peer.profile.byAddress && !this.closing) this.admit(parts.endpoints.of(peer));
     };
     watchers.add(watcher);
     this.peers.all().forEach(watcher);
-    return () => watchers.delete(watcher);
+    return watcher;
   }
 
   /** @internal */
-  private serveEndpoint(endpoint: Endpoint): () => unknown {
+  private serveEndpoint(endpoint: Endpoint): void {
     const { peer } = endpoint;
     const unsupported = whyUnsupported(peer);
     if (unsupported) throw unsupported;
     if (this.protocol.sessions.of(peer).callee.isServed)
       throw new UcxError("UCS_ERR_BUSY", `${peer.name}: the endpoint is served already`);
     this.admit(endpoint);
-    return ignore;
   }
 
   /** @internal */
@@ -225,8 +215,9 @@ export class Server implements AsyncDisposable {
   /** @internal */
   private async drain(): Promise<void> {
     const { scheduler, settings, refs } = this.peers;
-    this.stopAdmitting();
+    void this.listener?.close();
     await Promise.all([...this.callees].map((callee) => this.dismiss(callee)));
+    if (this.watcher) this.protocol.watchers.delete(this.watcher);
     // Only the handlers of aborted calls are left, and one of those may never finish.
     const stopWaiting = (): void => this.forced.resolve(undefined);
     const cancel = scheduler.after(settings.timeouts.closeMs, stopWaiting);
@@ -241,13 +232,13 @@ export class Server implements AsyncDisposable {
     const { peer } = callee;
     const answered = callee.drain();
     const delivered = answered
-      .then(() => (this.ownsEndpoints ? peer.lifecycle.close() : peer.flush(undefined)))
+      .then(() => (this.listener ? peer.lifecycle.close() : peer.flush(undefined)))
       .catch((error: unknown) => {
         if ((error as UcxError).code !== "UCS_ERR_CANCELED") peer.warn(error as UcxError);
       });
     if (!(await Promise.race([delivered.then(() => true), this.forced.promise]))) {
       const reason = new UcxError("UCS_ERR_CANCELED", "the server was closed by force");
-      if (this.ownsEndpoints) peer.lifecycle.raise("force");
+      if (this.listener) peer.lifecycle.raise("force");
       else await runSteps(this.peers.scheduler.ready, callee.cutShort(reason));
     }
     this.callees.delete(callee);

@@ -13,6 +13,8 @@ export interface Pollable {
 export interface Poller {
   /** Whether a socket that is watched now can expect to be polled. */
   readonly pollsSockets: boolean;
+  /** It would put a socket to sleep at once, so watching one is not worth its cost. */
+  readonly skipsSockets: boolean;
   /** The pipe has been active: poll it from the end of this turn until it goes quiet. */
   watch(source: Pollable): void;
   forget(source: Pollable): void;

@@ -180,6 +180,19 @@ test("a worker serves its peers by address, whoever dialled, and no others", asy
   await failure(newClient(toB).call("echo"), "UCS_ERR_TIMED_OUT");
 });
 
+test("a worker's next server takes over its peers once the last has closed", async () => {
+  const { simulation, a, newClient } = await setUp();
+  const b = await simulation.createWorker();
+  const first = serve(b, { which: () => 1 });
+  const client = newClient(await a.connect({ address: await b.getAddress() }));
+  expect(await client.call("which")).toBe(1);
+  const closing = first.close();
+  expect(() => serve(b, {})).toThrow("served already");
+  await closing;
+  serve(b, { which: () => 2 });
+  expect(await client.call("which")).toBe(2);
+});
+
 test("bad arguments are named", async () => {
   const { a, newClient } = await setUp();
   expect(() => serve({}, {})).toThrow("serve takes a Listener");

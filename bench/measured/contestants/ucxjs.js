@@ -10,6 +10,7 @@ const HOST = "127.0.0.1";
 const TAG = 1;
 const REGION_TAG = 2;
 const AM_ID = 1;
+const BURST = 64;
 
 /** Between the processes of one host, wireup would choose ipc. */
 function optionsFor({ link, waiting }) {
@@ -178,7 +179,15 @@ const LOOPS = {
   },
 
   "onTag stream": {
-    leader: tagSender,
+    leader: ({ endpoint, payload }) => ({
+      // A send's promise stands for those before it, as a small one is copied or queued in order.
+      async run(count) {
+        for (let left = count; left > 0; left--) {
+          const sent = endpoint.tagSend(TAG, payload);
+          if (left % BURST === 1) await sent;
+        }
+      },
+    }),
     follower({ worker }) {
       let left, last, finish;
       worker.onTag(TAG, ({ data }) => {

@@ -179,8 +179,7 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
       } catch (error) {
         this.breakOff(error);
       }
-      this.timing.onWrite(this.loop.now());
-      this.loop.watch(this);
+      if (this.watch()) this.timing.onWrite(this.loop.now());
       if (position < end && this.startPollingForRoom()) return position - start;
     }
     return this.writeThroughStream(bytes, position, end) - start;
@@ -195,7 +194,7 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     } catch (error) {
       this.breakOff(error);
     }
-    this.loop.watch(this);
+    this.watch();
     if (taken < head.length + tail.length && this.startPollingForRoom()) return taken;
     if (taken < head.length) taken = this.writeThroughStream(head, taken, head.length);
     if (taken < head.length) return taken;
@@ -229,12 +228,20 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     return true;
   }
 
+  /** Gives whether the loop is going to poll. */
+  private watch(): boolean {
+    if (this.spinUs === 0 || this.loop.skipsSockets) return false;
+    this.loop.watch(this);
+    return true;
+  }
+
   private pollInput(): boolean {
     return !this.paused && !this.timing.isTooEarly(this.loop.now()) && this.read();
   }
 
   private startPollingForRoom(): boolean {
-    return (this.pollsForRoom = this.loop.pollsSockets && !this.goingToSleep && !this.failure);
+    const polls = this.spinUs > 0 && this.loop.pollsSockets;
+    return (this.pollsForRoom = polls && !this.goingToSleep && !this.failure);
   }
 
   /** Gives whether the kernel took anything. */
@@ -282,7 +289,7 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     this.afterBody = false;
     this.receiver?.onData(bytes, view, 0, length);
     while (this.receiver?.destination() && this.pollInput());
-    if (this.fd !== undefined) this.loop.watch(this);
+    if (this.fd !== undefined) this.watch();
   }
 
   /** One read on the descriptor. The end of the stream is left for the event loop to report. */
