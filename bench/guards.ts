@@ -148,6 +148,26 @@ const churn: Guard = {
   },
 };
 
+const largeCall: Guard = {
+  id: "guard-large-call",
+  title: "A 64 MiB array in a call",
+  async read(settings) {
+    const bytes = 64 * MiB;
+    const seen = await observe<Record<string, number>>(
+      "large-call",
+      "measure",
+      { bytes },
+      settings,
+    );
+    return Object.entries(seen).map(([side, growth]) => ({
+      what: `growth of the ${side}'s peak resident memory`,
+      value: growth / bytes,
+      unit: "× the array",
+      atMost: 1.25,
+    }));
+  },
+};
+
 const importing: Guard = {
   id: "guard-import",
   title: "Importing the package",
@@ -178,6 +198,7 @@ export const GUARDS: readonly Guard[] = [
   manyEndpoints,
   flood,
   churn,
+  largeCall,
   importing,
   ...GROWTH_GUARDS,
 ];

@@ -24,6 +24,9 @@ import { NATIVE_VERSIONS, ROWS } from "./rows.js";
 
 const print = (...parts: string[]) => process.stdout.write(paragraphs(...parts));
 
+const readReport = async (path: string): Promise<Report> =>
+  JSON.parse(await readFile(path, "utf8"));
+
 function readCommandLine() {
   try {
     const options = parseOptions(process.argv.slice(2));
@@ -87,7 +90,7 @@ if (options.help) {
   print(planTable(options.plan));
 } else {
   const report: Report = options.from
-    ? JSON.parse(await readFile(options.from, "utf8"))
+    ? await readReport(options.from)
     : await (options.againstRelease ? runAgainstRelease : run)(options.plan, options.settings);
   print(targetsTable(report.rows), guardsTable(report.guards), growthTable(report.guards));
   if (report.release) print(releaseTable(report.release.comparisons));
@@ -99,7 +102,7 @@ if (options.help) {
     process.exitCode = 1;
   }
   if (options.writeDocs && isWhole(report)) {
-    await writeDocs(report);
+    await writeDocs(report, options.beside ? await readReport(options.beside) : undefined);
   } else if (options.writeDocs) {
     console.error("The docs are unchanged: --write-docs needs every row and guard.");
     process.exitCode = 1;

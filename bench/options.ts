@@ -17,6 +17,7 @@ export const USAGE = `Usage: npm run bench -- [options]
   --json FILE        also write the results as JSON
   --write-docs       rewrite the figures of docs/performance.md and its chart
   --from FILE        take the results from an earlier --json file, and run nothing
+  --beside FILE      with --write-docs, add the medians of a --json file from another Node release
 `;
 
 export function parseOptions(args: string[]) {
@@ -35,6 +36,7 @@ export function parseOptions(args: string[]) {
       json: { type: "string" },
       "write-docs": { type: "boolean" },
       from: { type: "string" },
+      beside: { type: "string" },
       help: { type: "boolean", short: "h" },
     },
   });
@@ -47,12 +49,12 @@ export function parseOptions(args: string[]) {
     nodeFlags: values.node,
   };
   const only = values.only.flatMap((words) => words.split(","));
-  const { help, list, json, from } = values;
+  const { help, list, json, from, beside } = values;
   const { "against-release": againstRelease, "write-docs": writeDocs } = values;
   if (againstRelease && writeDocs) {
     throw new RangeError("--write-docs needs the rivals, which --against-release leaves out.");
   }
-  return { settings, only, help, list, json, from, againstRelease, writeDocs };
+  return { settings, only, help, list, json, from, beside, againstRelease, writeDocs };
 }
 
 function positive(option: string, text: string): number {

@@ -2,7 +2,7 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { format, resolveConfig } from "prettier";
-import type { Report } from "../harness/model.js";
+import type { Report, RowResult } from "../harness/model.js";
 import { drawChart } from "./chart.js";
 import { paragraphs, standingsTable } from "./tables.js";
 
@@ -11,19 +11,22 @@ const CHART = new URL("../../docs/performance.svg", import.meta.url);
 const BEGIN = "<!-- figures: written by the benchmark -->";
 const END = "<!-- end of figures -->";
 
-export async function writeDocs(report: Report): Promise<void> {
-  const page = withFigures(await readFile(PAGE, "utf8"), report);
+export async function writeDocs(report: Report, beside?: Report): Promise<void> {
+  const page = withFigures(await readFile(PAGE, "utf8"), report, beside);
   await writeFile(PAGE, await format(page, { ...(await resolveConfig(PAGE)), filepath: PAGE }));
   await writeFile(CHART, drawChart(report));
 }
 
-export function withFigures(page: string, report: Report): string {
+export function withFigures(page: string, report: Report, beside?: Report): string {
   const [begin, end] = [page.indexOf(BEGIN), page.indexOf(END)];
   if (begin < 0 || end < begin) throw new Error(`The page needs the marks ${BEGIN} and ${END}.`);
-  return page.slice(0, begin) + paragraphs(BEGIN) + figures(report) + page.slice(end);
+  return page.slice(0, begin) + paragraphs(BEGIN) + figures(report, beside) + page.slice(end);
 }
 
-function figures({ date, machine, versions, settings, rows }: Report): string {
+function figures({ date, machine, versions, settings, rows }: Report, beside?: Report): string {
+  const heading = `Node ${beside?.versions.Node?.split(".")[0]}`;
+  const tableOf = (row: RowResult) =>
+    standingsTable(row, { heading, row: beside?.rows.find(({ id }) => id === row.id) });
   const software = Object.entries(versions).map(([name, version]) => `${name} ${version}`);
   const pinning = `Node is ${settings.pinsNode ? "" : "not "}pinned`;
   return (
@@ -32,7 +35,12 @@ function figures({ date, machine, versions, settings, rows }: Report): string {
         `- Measured on ${date}: ${settings.rounds} rounds of ${settings.sampleSeconds} s. ${pinning}.`,
         `- Hardware: ${machine}.`,
         `- Software: ${software.join(", ")}.`,
+        ...(beside
+          ? [
+              `- The column "${heading}" has the medians of a run of its own on ${beside.versions.Node}.`,
+            ]
+          : []),
       ].join("\n"),
-    ) + rows.map((row) => paragraphs(`### ${row.title}`, standingsTable(row))).join("")
+    ) + rows.map((row) => paragraphs(`### ${row.title}`, tableOf(row))).join("")
   );
 }

@@ -37,7 +37,13 @@ export function table(headings: readonly string[], lines: readonly string[][]): 
     .join("\n");
 }
 
-export function standingsTable({ unit, standings }: RowResult): string {
+/** The same row from another run, and the heading for its medians. */
+export interface Beside {
+  readonly heading: string;
+  readonly row: RowResult | undefined;
+}
+
+export function standingsTable({ unit, standings }: RowResult, beside?: Beside): string {
   const first = standings[0];
   if (first === undefined) return "";
   const columns: [string, (standing: Standing) => string][] = [
@@ -50,6 +56,10 @@ export function standingsTable({ unit, standings }: RowResult): string {
     [
       `${first.name} is`,
       (other) => (other === first ? "" : compare(first.median / other.median, lowerIsBetter(unit))),
+    ],
+    [
+      `${beside?.heading}:`,
+      ({ name }) => formatNumber(beside?.row?.standings.find((each) => each.name === name)?.median),
     ],
   ];
   const filled = columns.filter(([, cell]) => standings.some((standing) => cell(standing)));

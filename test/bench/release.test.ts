@@ -30,7 +30,8 @@ it("runs each ucxjs contestant as both builds, and nothing else", () => {
   );
   expect(contestants.at(-1)!.variant).toEqual({ operation: "onTag" });
   expect([...guards, ...rows.flatMap(({ targets }) => targets)]).toEqual([]);
-  expect(paired().rows).toHaveLength(ROWS.length);
+  // The release has no calls.
+  expect(paired().rows).toHaveLength(ROWS.filter(({ id }) => !id.includes("calls")).length);
 });
 
 it("refuses a selection without ucxjs, and --write-docs", () => {

@@ -52,6 +52,14 @@ it("replaces earlier figures and keeps the rest of the page", () => {
   expect(withFigures(page, LOSS)).toBe(page);
 });
 
+it("puts another Node release's medians beside the figures", () => {
+  const standings = [summarize("native", [{ time: 7e-6 }], "µs", 8)];
+  const other = { ...LOSS, versions: { Node: "24.1.0" }, rows: [{ ...LOSS.rows[0]!, standings }] };
+  expect(withFigures(PAGE, LOSS, other)).toMatch(
+    /Node 24 \|\n.*\n\| ucxjs .* {3}\|\n\| native .* 7 \|/,
+  );
+});
+
 it("refuses a page that has no place for figures", () => {
   expect(() => withFigures("# Performance", LOSS)).toThrow(/marks/);
 });

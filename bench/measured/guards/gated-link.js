@@ -1,17 +1,35 @@
 // Two workers, joined over TCP through a relay that can hold what the first sends.
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { createWorker } from "../library.js";
+import { createWorker, importRpc } from "../library.js";
 import { HOST } from "./traffic.js";
+
+const { createClient, serve } = await importRpc();
+const API = {
+  echo: (value) => value,
+  async *once(value) {
+    yield value;
+  },
+};
 
 export class Link {
   #relay;
   #sockets;
+  #client;
 
   static async open() {
     const link = new Link();
     await link.#join();
     return link;
+  }
+
+  /** Made on first use, so that the other piles do not have calls among their protocols. */
+  get client() {
+    return (this.#client ??= createClient(this.near));
+  }
+
+  serve() {
+    serve(this.far, API);
   }
 
   hold() {

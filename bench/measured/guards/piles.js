@@ -92,6 +92,18 @@ export const PILES = {
     call: ({ ownRegion }, _, options) => ownRegion.changed(options),
     serve: ({ ownRemote }, index) => index === 0 && ownRemote.put(0, SMALL),
   },
+  call: {
+    before: (link, index) => index === 0 && link.serve(),
+    call: ({ client }, index, options) => client.call("echo", index, options),
+  },
+  "call, before there is a server": {
+    call: ({ client }, index, options) => client.call("echo", index, options),
+    serve: (link, index) => index === 0 && link.serve(),
+  },
+  stream: {
+    before: (link, index) => index === 0 && link.serve(),
+    call: ({ client }, index, options) => client.stream("once", index, options).next(),
+  },
   accept: {
     call: ({ ownListener }, _, options) => ownListener.accept(options),
     serve: ({ ownListener }, index) => index === 0 && ownListener.close(),
