@@ -35,6 +35,8 @@ async function expectTimeout(end: End, busy: boolean): Promise<void> {
   const { peer, ep } = end;
   const waiting = [peer.call("tagRecv", { ep, tag: 1n, size: 8, seed: 1 })];
   const outcomes = Promise.allSettled(busy ? [...waiting, flood(end)] : waiting);
+  // Room in a full socket is a sign of life, and the kernel can find some well after the peer has stopped.
+  if (busy) expect((await peer.call("silence", { ep })).ms).toBeLessThan(NOTICE_MS);
   const closed = await within(NOTICE_MS, "noticing the silence", peer.call("closed", { ep }));
   expect(closed).toEqual({ reason: STATUS.ENDPOINT_TIMEOUT });
   for (const outcome of await outcomes) {

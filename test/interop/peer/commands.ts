@@ -24,6 +24,8 @@ export interface Commands {
   /** Native must be told its client's error mode. */
   accept(args: { errorMode: ErrorMode }): Ep & { clientId: bigint; clientHost: string };
   reject(args: Nothing): Nothing;
+  /** Only ucxjs: waits for the end, and says how long its socket had then taken nothing. */
+  silence(args: Ep): { ms: number };
   /** Native answers at once, and ucxjs when it has been accepted. The id is the process's own. */
   connect(args: { host: string; port: number; errorMode: ErrorMode; sendClientId?: boolean }): Ep;
   connectAddress(args: { address: Blob; errorMode: ErrorMode }): Ep;

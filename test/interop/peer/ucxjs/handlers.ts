@@ -46,6 +46,16 @@ export function createHandlers(worker: Worker, clientId: bigint): Handlers {
       return { ep: indexOf(request.accept()), clientId, clientHost: clientAddress.host };
     },
     reject: async () => (await nextRequest()).reject(),
+    async silence({ ep }) {
+      const endpoint = endpoints[ep]!;
+      let [sent, since] = [0, 0];
+      while (endpoint.state !== "closed") {
+        const { bytesSent } = endpoint.stats();
+        if (bytesSent !== sent) [sent, since] = [bytesSent, performance.now()];
+        await sleep(2);
+      }
+      return { ms: Math.ceil(performance.now() - since) };
+    },
     async connect({ sendClientId, ...target }) {
       const endpoint = await worker.connect({ ...target, ...(sendClientId && { clientId }) });
       return { ep: indexOf(endpoint) };
