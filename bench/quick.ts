@@ -18,7 +18,9 @@ const SETTINGS: Settings = {
 const words = ["tcp-latency-tag", "tcp-rate", "tcp-1m-tag", ...CONTESTANTS];
 const { rows } = select({ rows: ROWS, guards: [] }, words);
 
-console.log(`Two processes over loopback: ${describeMachine()}, Node ${process.versions.node}\n`);
+console.log(
+  `Two processes over loopback, once warm: ${describeMachine()}, Node ${process.versions.node}\n`,
+);
 const lines: string[][] = [];
 for (const row of rows) {
   const { title, unit, standings, failures } = await measureRow(row, SETTINGS);

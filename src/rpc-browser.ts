@@ -7,13 +7,17 @@ import { browserServices } from "./platform/browser-platform.js";
 import { Client, type Dial } from "./rpc/client.js";
 import { Server, type Served, type ServeOptions } from "./rpc/server.js";
 import { NO_TRACER } from "./rpc/tracing.js";
-import type { Handlers } from "./rpc/types.js";
+import type { AnyApi, Handlers } from "./rpc/types.js";
 import type { Endpoint } from "./worker/endpoint.js";
 
 export * from "./rpc/public.js";
 
 /** Answers calls to the methods of `api` from the other end of an endpoint. */
-export function serve(served: Served, api: Handlers, options?: ServeOptions): Server {
+export function serve<Api extends AnyApi>(
+  served: Served,
+  api: Api & Handlers<Api>,
+  options?: ServeOptions,
+): Server {
   return new Server(served, api, options, NO_TRACER);
 }
 

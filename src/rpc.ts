@@ -8,7 +8,7 @@ import { nodeServices } from "./platform/node-platform.js";
 import { Client, type Dial } from "./rpc/client.js";
 import { Server, type Served, type ServeOptions } from "./rpc/server.js";
 import type { CallEvent, CallTracer } from "./rpc/tracing.js";
-import type { Handlers } from "./rpc/types.js";
+import type { AnyApi, Handlers } from "./rpc/types.js";
 import type { Endpoint } from "./worker/endpoint.js";
 
 export * from "./rpc/public.js";
@@ -31,7 +31,11 @@ const tracer: CallTracer = {
 };
 
 /** Answers calls to the methods of `api`: from a listener's clients, a worker's peers by address, or one endpoint. */
-export function serve(served: Served, api: Handlers, options?: ServeOptions): Server {
+export function serve<Api extends AnyApi>(
+  served: Served,
+  api: Api & Handlers<Api>,
+  options?: ServeOptions,
+): Server {
   return new Server(served, api, options, tracer);
 }
 

@@ -25,6 +25,7 @@ import {
   type Request,
 } from "./parcels.js";
 import { packError } from "./remote-error.js";
+import { Source } from "./source.js";
 import type { CallTracer } from "./tracing.js";
 import type { Call } from "./types.js";
 import { OPENING_WINDOW, Tally, Window } from "./window.js";
@@ -160,6 +161,10 @@ class IncomingCall implements Linked<IncomingCall> {
     else sendMessage(peer, CallKind.Thrown, this.id, this.packError(reason));
   }
 
+  private get withStacks(): boolean {
+    return this.post.service.sendStacks ?? this.callee.peer.route?.pipe.transport !== "ws";
+  }
+
   private readRequest(): Request {
     const parcel = this.request as Parcel;
     this.request = undefined;
@@ -188,8 +193,8 @@ class IncomingCall implements Linked<IncomingCall> {
   }
 
   private readArguments(): AsyncIterable<unknown> {
-    const { peer, waiting } = this.callee;
-    const reader = (this.reader = new ItemReader());
+    const { peer, waiting, working } = this.callee;
+    const reader = (this.reader = new ItemReader(working));
     reader.attach(peer, new Window(peer, waiting, CallKind.Argument, this.id, 0));
     this.addWorking(OPENING_WINDOW);
     return leavable(reader.read(), () => reader.cut(false));
@@ -200,9 +205,11 @@ class IncomingCall implements Linked<IncomingCall> {
     const source = await result;
     if (!isAsyncIterable(source))
       throw new TypeError("the method gives one result, and no async iterable; use call()");
-    this.writer = new ItemWriter(peer, working, CallKind.Item, this.id, OPENING_WINDOW);
+    const { id, withStacks } = this;
+    const outlet = { peer, tally: working, kind: CallKind.Item, id, withStacks };
+    this.writer = new ItemWriter(new Source(source), outlet, OPENING_WINDOW);
     if (this.cancellation) this.writer.stop();
-    await this.writer.write(source);
+    await this.writer.write();
   }
 
   private async await(outcome: PromiseLike<unknown>): Promise<void> {
@@ -218,6 +225,13 @@ class IncomingCall implements Linked<IncomingCall> {
 
   private finish(kind: CallKind, value: unknown): void {
     this.reader?.cut(true, new UcxError("UCS_ERR_CANCELED", "the call is over"));
+    if (kind === CallKind.Result && isAsyncIterable(value)) {
+      void new Source(value).release();
+      [kind, value] = [
+        CallKind.Thrown,
+        new TypeError("the method gives a stream of results; use stream()"),
+      ];
+    }
     if (!this.cancellation) this.answer(kind, value);
     this.addWorking(-this.working);
     this.callee.review();
@@ -228,7 +242,10 @@ class IncomingCall implements Linked<IncomingCall> {
     const { callee } = this;
     let parcel;
     try {
-      parcel = kind === CallKind.Result ? this.packResult(value) : this.packError(value);
+      parcel =
+        kind === CallKind.Result
+          ? packFor(callee.peer, value, this.withStacks)
+          : this.packError(value);
     } catch (error) {
       [kind, parcel] = [CallKind.Thrown, this.packError(error)];
     }
@@ -250,19 +267,12 @@ class IncomingCall implements Linked<IncomingCall> {
       });
   }
 
-  private packResult(value: unknown): Parcel {
-    if (isAsyncIterable(value))
-      throw new TypeError("the method gives a stream of results; use stream()");
-    return packFor(this.callee.peer, value);
-  }
-
   /** Never throws: the caller must hear something. */
   private packError(error: unknown): Parcel {
     const { peer } = this.callee;
-    const withStack = this.post.service.sendStacks ?? peer.route?.pipe.transport !== "ws";
     let message = "the handler's error is over limits.maxMessageBytes";
     try {
-      const parcel = packError(error, withStack);
+      const parcel = packError(error, this.withStacks);
       if (!oversize(peer, parcel)) return parcel;
     } catch {
       message = "the handler's error cannot be read";

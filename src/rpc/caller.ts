@@ -11,9 +11,10 @@ import type { Peer } from "../protocols/peer/peer.js";
 import type { PendingOperation } from "../protocols/peer/pending.js";
 import { CallKind, Feature } from "../protocols/wire/frame-ids.js";
 import { sendMessage, sendNotice, type Shipment } from "./framing.js";
-import { ItemWriter, valueOf, type ItemReader } from "./items.js";
+import { decodeFrom, ItemWriter, type ItemReader } from "./items.js";
 import { NOTHING, oversize, weightOf } from "./parcels.js";
 import { unpackError } from "./remote-error.js";
+import type { Source } from "./source.js";
 import { OPENING_WINDOW, Tally, Window } from "./window.js";
 
 /** The client, as its calls need it. */
@@ -24,7 +25,10 @@ export interface CallOwner {
 }
 
 /** A call's streamed argument, and the context in which to read it. */
-export type Upload = (write: (source: AsyncIterable<unknown>) => void) => void;
+export interface Upload {
+  readonly source: Source;
+  readonly inContext: (run: () => void) => void;
+}
 
 interface Flight {
   readonly caller: Caller;
@@ -120,7 +124,7 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
       this.turnAway(notServing(peer));
     } else {
       try {
-        const value = valueOf(peer, parcel);
+        const { value } = decodeFrom(peer, parcel);
         if (kind === CallKind.Result) this.succeed(value);
         else this.fail(unpackError(value));
       } catch (error) {
@@ -137,12 +141,14 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
       return;
     }
     const { caller, id } = flight;
-    const writer = new ItemWriter(caller.peer, caller.tally, CallKind.Argument, id, weight);
+    const { peer, tally } = caller;
+    const outlet = { peer, tally, kind: CallKind.Argument, id, withStacks: true };
+    const writer = new ItemWriter(upload.source, outlet, weight);
     this.writer = writer;
     this.hasRun = true;
-    upload((source) => {
-      writer.write(source).then(
-        (whole) => whole && sendMessage(caller.peer, CallKind.ArgumentsEnd, id, NOTHING),
+    upload.inContext(() => {
+      writer.write().then(
+        (whole) => whole && sendMessage(peer, CallKind.ArgumentsEnd, id, NOTHING),
         (error: unknown) => this.abort(error),
       );
     });
@@ -172,6 +178,7 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     this.settled = true;
     this.leave();
     this.writer?.stop();
+    void this.upload?.source.release();
     if (this.signal) unwatchSignal(this.signal, this);
     this.owner.onSettled(this);
     return true;

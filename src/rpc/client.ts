@@ -6,6 +6,7 @@ import type { Cancel } from "../base/scheduler.js";
 import { throwIfAborted } from "../base/signals.js";
 import { show } from "../base/text.js";
 import { encodeParcel } from "../protocols/objects/encode.js";
+import type { Parcel } from "../protocols/objects/msgpackr.js";
 import { signalArgument } from "../worker/arguments.js";
 import { Endpoint } from "../worker/endpoint.js";
 import type { Platform } from "../worker/platform.js";
@@ -20,6 +21,7 @@ import {
   type Route,
   type RouteUser,
 } from "./routes.js";
+import { Source } from "./source.js";
 import type { CallTracer } from "./tracing.js";
 import type {
   CallArguments,
@@ -270,17 +272,17 @@ export class Client<Api> implements AsyncDisposable {
     results: ItemReader | undefined,
   ): OutgoingCall {
     const { calls } = this;
-    if (typeof method !== "string") throw invalid(`method must be a string, not ${show(method)}`);
-    const metadata = metadataArgument(options);
     const upload = isAsyncIterable(argument) ? this.uploadOf(argument) : undefined;
     const streams = (upload ? Streams.Argument : 0) | (results ? Streams.Results : 0);
-    const value = upload ? undefined : argument;
-    const request: Request = metadata
-      ? [method, streams, value, metadata]
-      : [method, streams, value];
-    const parcel = encodeParcel(request);
-    const signal = signalArgument(options);
-    if (this.closing) throw clientClosed();
+    let parcel, signal;
+    try {
+      parcel = packRequest(method, streams, upload ? undefined : argument, options);
+      signal = signalArgument(options);
+      if (this.closing) throw clientClosed();
+    } catch (error) {
+      void upload?.source.release();
+      throw error;
+    }
     const call = new OutgoingCall(calls, parcel, upload, results);
     if (signal) call.watch(signal, calls.route.scheduler);
     calls.add(call);
@@ -288,9 +290,24 @@ export class Client<Api> implements AsyncDisposable {
   }
 
   /** @internal */
-  private uploadOf(source: AsyncIterable<unknown>): Upload {
-    return this.runtime.bindContext((write: Parameters<Upload>[0]) => write(source));
+  private uploadOf(iterable: AsyncIterable<unknown>): Upload {
+    const inContext = this.runtime.bindContext((run: () => void) => run());
+    return { source: new Source(iterable), inContext };
   }
+}
+
+function packRequest(
+  method: string,
+  streams: number,
+  argument: unknown,
+  options: CallOptions | undefined,
+): Parcel {
+  if (typeof method !== "string") throw invalid(`method must be a string, not ${show(method)}`);
+  const metadata = metadataArgument(options);
+  const request: Request = metadata
+    ? [method, streams, argument, metadata]
+    : [method, streams, argument];
+  return encodeParcel(request);
 }
 
 function metadataArgument(options: CallOptions | undefined): CallOptions["metadata"] {

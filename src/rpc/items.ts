@@ -1,13 +1,14 @@
 // The two ends of a stream, of arguments or of results.
 
-import { ignore, withContext } from "../base/errors.js";
-import { afterwards, quiet } from "../base/operation.js";
+import { withContext } from "../base/errors.js";
 import { Queue } from "../base/queue.js";
+import type { Decoded } from "../protocols/objects/decode.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { CallKind } from "../protocols/wire/frame-ids.js";
 import { sendMessage, type Shipment } from "./framing.js";
 import { forKeeping, packFor, unpack, weightOf } from "./parcels.js";
+import type { Source } from "./source.js";
 import type { Tally, Window } from "./window.js";
 
 /** Where one task sleeps until something has changed. */
@@ -34,6 +35,10 @@ export class ItemReader {
   private source: { readonly peer: Peer; readonly window: Window } | undefined = undefined;
   private ending: { readonly failed: boolean; readonly reason: unknown } | undefined = undefined;
   private readonly bell = new Bell();
+  private inHand = 0;
+
+  /** `working` counts the item that the program has, until it asks for the next. */
+  constructor(private readonly working?: Tally) {}
 
   /** Whether the program waits for the next item. */
   get isAwaited(): boolean {
@@ -62,6 +67,7 @@ export class ItemReader {
   cut(failed: boolean, reason?: unknown): void {
     if (this.items.length > 0) this.ending = undefined;
     this.items = new Queue();
+    this.setInHand(0);
     this.end(failed, reason);
   }
 
@@ -72,7 +78,8 @@ export class ItemReader {
       if (item && source) {
         const { scheduler } = source.peer.host;
         source.window.consume(weightOf(item.length));
-        yield valueOf(source.peer, item);
+        yield this.decode(source.peer, item);
+        this.setInHand(0);
         if (scheduler.overdue(item.document.length)) await scheduler.nextTurn();
       } else if (!ending) {
         const news = this.bell.wait();
@@ -82,29 +89,46 @@ export class ItemReader {
       else return;
     }
   }
+
+  private decode(peer: Peer, item: Parcel): unknown {
+    const { value, weight } = decodeFrom(peer, item);
+    this.setInHand(weight);
+    return value;
+  }
+
+  private setInHand(weight: number): void {
+    this.working?.add(weight - this.inHand);
+    this.inHand = weight;
+  }
 }
 
-export function valueOf(peer: Peer, parcel: Parcel): unknown {
+export function decodeFrom(peer: Peer, parcel: Parcel): Decoded {
   try {
-    return unpack(peer, parcel).value;
+    return unpack(peer, parcel);
   } catch (error) {
     throw withContext(peer.name, error);
   }
 }
 
+/** Where a stream's items go. */
+export interface Outlet {
+  readonly peer: Peer;
+  /** Counts an item that waits for the lane. */
+  readonly tally: Tally;
+  readonly kind: CallKind;
+  readonly id: number;
+  readonly withStacks: boolean;
+}
+
 /** Takes items from the program only as the other side has room for them. */
 export class ItemWriter {
-  private iterator: AsyncIterator<unknown> | undefined = undefined;
   private shipment: Shipment | undefined = undefined;
-  private leaving: Promise<unknown> | undefined = undefined;
   private stopped = false;
   private readonly bell = new Bell();
 
   constructor(
-    private readonly peer: Peer,
-    private readonly tally: Tally,
-    private readonly kind: CallKind,
-    private readonly id: number,
+    private readonly source: Source,
+    private readonly outlet: Outlet,
     private credit: number,
   ) {}
 
@@ -114,19 +138,18 @@ export class ItemWriter {
   }
 
   /** Resolves, once the source has let go, with whether all of it was sent. */
-  async write(source: AsyncIterable<unknown>): Promise<boolean> {
-    const iterator = (this.iterator = source[Symbol.asyncIterator]());
+  async write(): Promise<boolean> {
+    const { source } = this;
     try {
       for (;;) {
         while (this.credit <= 0 && !this.stopped) await this.bell.wait();
-        const next = this.stopped ? undefined : await iterator.next();
-        if (next?.done) this.iterator = undefined;
+        const next = this.stopped ? undefined : await source.next();
         if (!next || next.done || this.stopped) return !this.stopped;
-        const pause = this.send(packFor(this.peer, next.value));
+        const pause = this.send(next.value);
         if (pause) await pause;
       }
     } finally {
-      await this.leave().catch(ignore);
+      await source.release();
     }
   }
 
@@ -135,22 +158,18 @@ export class ItemWriter {
     this.stopped = true;
     this.shipment?.withdraw();
     this.bell.ring();
-    if (this.iterator) afterwards(() => void quiet(this.leave()));
+    void this.source.release();
   }
 
-  private send(item: Parcel): Promise<void> | undefined {
-    const { peer, tally } = this;
+  private send(value: unknown): Promise<void> | undefined {
+    const { peer, tally, kind, id, withStacks } = this.outlet;
     const { scheduler } = peer.host;
+    const item = packFor(peer, value, withStacks);
     const { length } = item;
     this.credit -= weightOf(length);
-    this.shipment = sendMessage(peer, this.kind, this.id, item);
+    this.shipment = sendMessage(peer, kind, id, item);
     if (!this.shipment) return scheduler.overdue(length) ? scheduler.nextTurn() : undefined;
     tally.add(length);
     return this.shipment.sent.finally(() => tally.add(-length));
-  }
-
-  private async leave(): Promise<void> {
-    this.leaving ??= Promise.resolve(this.iterator).then((iterator) => iterator?.return?.());
-    await this.leaving;
   }
 }

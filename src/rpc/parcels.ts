@@ -49,8 +49,8 @@ export function oversize({ name, profile }: Peer, { length }: Parcel): UcxError 
   return new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length });
 }
 
-export function packFor(peer: Peer, value: unknown): Parcel {
-  const parcel = encodeParcel(value);
+export function packFor(peer: Peer, value: unknown, withStacks: boolean): Parcel {
+  const parcel = encodeParcel(value, withStacks);
   const error = oversize(peer, parcel);
   if (error) throw error;
   return parcel;

@@ -5,6 +5,7 @@ export { RemoteError } from "./remote-error.js";
 export type { Served, ServeOptions, Server } from "./server.js";
 export type { CallEvent } from "./tracing.js";
 export type {
+  AnyApi,
   Call,
   CallArguments,
   CallName,

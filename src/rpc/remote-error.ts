@@ -22,7 +22,7 @@ export function packError(thrown: unknown, withStack: boolean): Parcel {
     typeof thrown === "object" && thrown !== null ? thrown : { message: String(thrown) }
   ) as Record<string, unknown>;
   const fields = new Map<string, unknown>();
-  for (const key of new Set([...TEXTS, ...Object.keys(error), ...HIDDEN_FIELDS])) {
+  for (const key of new Set([...TEXTS, ...Object.keys(error), "code", ...HIDDEN_FIELDS])) {
     try {
       if (!(key in error) || (key === "stack" && !withStack)) continue;
       encodeParcel(error[key]);

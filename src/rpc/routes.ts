@@ -88,8 +88,16 @@ export class FixedRoute implements Route {
 }
 
 const [FIRST_DELAY_MS, MAX_DELAY_MS] = [25, 1000];
-/** A dial that fails in one of these ways would do so again. */
 const FINAL_CODES = ["UCS_ERR_INVALID_PARAM", "UCS_ERR_UNSUPPORTED", "UCS_ERR_CANCELED"];
+
+/** Whether a dial that has failed so would do so again. */
+function isFinal(error: unknown): boolean {
+  if (error instanceof UcxError) return FINAL_CODES.includes(error.code);
+  // These are mistakes in the program, except that `fetch` reports the network's in a `TypeError`.
+  return (
+    error instanceof ReferenceError || (error instanceof TypeError && !/fetch/.test(error.message))
+  );
+}
 
 /** Dials while a call waits, with longer and longer pauses. It owns the endpoints that it gets. */
 export class Redialler implements Route {
@@ -223,7 +231,7 @@ export class Redialler implements Route {
 
   private noteFailure(error: unknown): void {
     this.lastFailure = error;
-    if (error instanceof UcxError && FINAL_CODES.includes(error.code)) this.user.onHopeless(error);
+    if (isFinal(error)) this.user.onHopeless(error);
   }
 
   /** The clients of one server lose it together, and must not all come back at once. */

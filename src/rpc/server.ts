@@ -5,6 +5,7 @@ import { IDLE, Job, runSteps, type Work } from "../base/ready-queue.js";
 import { show } from "../base/text.js";
 import type { PeerTable } from "../protocols/peer/peer-table.js";
 import type { Peer } from "../protocols/peer/peer.js";
+import { isThenable } from "../protocols/peer/reporter.js";
 import { choiceArgument, integerArgument } from "../worker/arguments.js";
 import { Endpoint } from "../worker/endpoint.js";
 import { Listener } from "../worker/listener.js";
@@ -13,7 +14,7 @@ import type { Callee, Handler, Scope, Service } from "./callee.js";
 import { whyUnsupported } from "./caller.js";
 import { CallProtocol } from "./protocol.js";
 import type { CallTracer } from "./tracing.js";
-import type { Handlers, StopOptions } from "./types.js";
+import type { StopOptions } from "./types.js";
 
 /** Whose calls a server answers: a listener's clients, a worker's peers by address, or one peer. */
 export type Served = Listener | Worker | Endpoint;
@@ -40,6 +41,7 @@ function limitArgument(value: unknown, name: string): number {
 function handlersOf(api: unknown): Map<string, Handler> {
   if (typeof api !== "object" || api === null)
     throw invalid(`api must be an object with methods, not ${show(api)}`);
+  if (isThenable(api)) throw invalid("api is a promise; await it first");
   const parent = Object.getPrototypeOf(api) as object | null;
   const isInstance =
     parent !== null &&
@@ -69,7 +71,7 @@ class Dispatcher implements Service, Work {
 
   constructor(
     private readonly peers: PeerTable,
-    api: Handlers,
+    api: object,
     options: ServeOptions | undefined,
     readonly tracer: CallTracer,
     readonly onLost: (callee: Callee) => void,
@@ -149,12 +151,7 @@ export class Server implements AsyncDisposable {
   private closing: Promise<void> | undefined = undefined;
 
   /** @internal */
-  constructor(
-    served: Served,
-    api: Handlers,
-    options: ServeOptions | undefined,
-    tracer: CallTracer,
-  ) {
+  constructor(served: Served, api: object, options: ServeOptions | undefined, tracer: CallTracer) {
     const peers = (this.peers = peersOf(served));
     this.protocol = CallProtocol.of(peers);
     this.dispatcher = new Dispatcher(peers, api, options, tracer, (callee) =>

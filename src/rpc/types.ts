@@ -11,8 +11,15 @@ export interface Call {
   readonly metadata: Readonly<Record<string, string>>;
 }
 
-/** An object with methods that take one argument, and then the call. */
-export type Handlers = Readonly<Record<string, (argument: never, call: Call) => unknown>> | object;
+/** An `Api` whose methods take one argument, and then the call. */
+export type Handlers<Api> = {
+  readonly [Name in keyof Api]: Api[Name] extends (...args: never) => unknown
+    ? (argument: never, call: Call) => unknown
+    : unknown;
+};
+
+/** This gives the `call` of an inline method its type. */
+export type AnyApi = Readonly<Record<string, (argument: never, call: Call) => unknown>> | object;
 
 /** Options for `call` and `stream`. */
 export interface CallOptions extends AbortOptions {

@@ -54,12 +54,13 @@ afterAll(stopAll);
 describe.each(Object.entries(projects))("installed from %s", (_, project) => {
   const installed = join(project, "node_modules", "ucxjs");
 
-  test("it holds the build, the docs and the licence, and depends on two packages", () => {
+  test("it holds the build, the docs, the examples and the licence, and depends on two packages", () => {
     expect(readdirSync(installed).sort()).toEqual([
       "LICENSE",
       "README.md",
       "dist",
       "docs",
+      "examples",
       "package.json",
     ]);
     const { dependencies } = JSON.parse(readFileSync(join(installed, "package.json"), "utf8"));

@@ -83,7 +83,9 @@ describeCalls("a call", ({ start, connect, transport }) => {
   });
 
   test.each([true, false])("has its stack as sendStacks: %s says", async (sendStacks) => {
-    const { client } = await start({ fail: () => JSON.parse("{") }, { sendStacks });
+    const api = { fail: () => JSON.parse("{"), give: () => [new Error("returned")] };
+    const { client } = await start(api, { sendStacks });
+    expect((await client.call("give"))[0].stack.includes("calls.test")).toBe(sendStacks);
     expect((await thrown(client.call("fail"))).stack.includes("calls.test")).toBe(sendStacks);
   });
 

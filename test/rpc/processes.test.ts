@@ -5,7 +5,7 @@ import { measured } from "../memory/support.js";
 import { MIB } from "../support/bytes.js";
 import { testWorker } from "../support/lanes.js";
 import { failure } from "../support/outcomes.js";
-import { thrown, upTo } from "./support.js";
+import { count, thrown, upTo } from "./support.js";
 
 async function service({ createWorker, rpc }, { port = 0 }, { tell, retained, plateau }) {
   const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -25,6 +25,10 @@ async function service({ createWorker, rpc }, { port = 0 }, { tell, retained, pl
     late: (value, { signal }) => new Promise((resolve) => (signal.onabort = () => resolve(value))),
     deaf: (value) => sleep(5).then(() => value),
     keep: (value) => new Promise((resolve) => waiting.push(() => resolve(value))),
+    async hold(items) {
+      for await (const item of items)
+        await new Promise((resolve) => waiting.push(() => resolve(item)));
+    },
     work: (id) => (ran.push(id), sleep(20).then(() => id)),
     hang: () => (tell("hanging"), new Promise(() => {})),
     sum: (floats) => floats[0] + floats.at(-1),
@@ -160,11 +164,18 @@ test.each([
   for (const bytes of growth) expect(bytes).toBeLessThan(96 * MIB);
 });
 
-test("in a 128 MiB heap, values that swell when decoded end no server", async () => {
-  const server = await start(0, 128);
-  const swelling = upTo(100_000).map(() => new Map());
-  const greedy = await Promise.all(upTo(12).map(() => clientOf(server)));
-  const calls = greedy.flatMap((client) => upTo(3).map(() => client.call("keep", swelling)));
-  expect((await thrown(Promise.race(calls))).message).toContain("limits.maxWorkerBytes");
-  expect(await (await clientOf(server)).call("echo", 1)).toBe(1);
-});
+test.each(["keep", "hold"])(
+  "in a 128 MiB heap, values that swell when decoded end no server (%s)",
+  async (method) => {
+    const server = await start(0, 128);
+    const swelling = upTo(50_000).map(() => new Map());
+    const greedy = await Promise.all(upTo(12).map(() => clientOf(server)));
+    const calls = greedy.flatMap((client) =>
+      upTo(3).map(() =>
+        client.call(method, method === "keep" ? swelling : count(1, () => swelling)),
+      ),
+    );
+    expect((await thrown(Promise.race(calls))).message).toContain("limits.maxWorkerBytes");
+    expect(await (await clientOf(server)).call("echo", 1)).toBe(1);
+  },
+);

@@ -88,6 +88,7 @@ test("a dial that cannot work fails its calls at once", async () => {
   const { newClient, a, simulation } = await setUp();
   await failure(newClient(() => a.connect({ port: -1 })).call("echo"), "UCS_ERR_INVALID_PARAM");
   await failure(newClient(() => undefined).call("echo"), "UCS_ERR_INVALID_PARAM");
+  await expect(newClient(() => a.conect()).call("echo")).rejects.toThrow("is not a function");
   const waiting = newClient().call("echo");
   await a.close();
   await failure(waiting, "UCS_ERR_CANCELED");

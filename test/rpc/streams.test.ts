@@ -1,5 +1,6 @@
 import { EventEmitter, on } from "node:events";
-import { Readable } from "node:stream";
+import { createReadStream } from "node:fs";
+import { PassThrough, Readable } from "node:stream";
 import { expect, test } from "vitest";
 import { createClient, serve } from "../../src/rpc.js";
 import { expectBytes, KIB, MIB, pattern } from "../support/bytes.js";
@@ -139,6 +140,50 @@ describeCalls("a stream", ({ start }) => {
     const { client } = await start({ first: async (items) => (await items.next()).value });
     expect(await client.call("first", source.items())).toBe(5);
     await source.left;
+  });
+
+  test("of Node's is destroyed by a call that does not read it, and its error ends no process", async () => {
+    const [opened, running] = [[], gate()];
+    const open = () => opened[opened.push(createReadStream("no such file")) - 1];
+    const { client, until } = await start({
+      open,
+      late: (_, { signal }) => (running.open(), aborted(signal).then(open)),
+      deny: () => Promise.reject(new Error("denied")),
+      all,
+    });
+    await thrown(client.call("open"));
+    expect((await thrown(all(client.stream("open")))).code).toBe("ENOENT");
+    await thrown(client.call("deny", open()));
+    await expect(client.call("all", open())).rejects.toMatchObject({ code: "ENOENT" });
+    await expect(client.call("all", open(), { signal: AbortSignal.abort(1) })).rejects.toBe(1);
+    const late = client.stream("late");
+    void late.next();
+    await running;
+    await late.return();
+    await until(() => opened.length === 6 && opened.every(({ closed }) => closed));
+    expect((await failure(client.call("all", { inner: Readable.from([]) }))).message).toContain(
+      "is a stream",
+    );
+  });
+
+  test("of Node's or the web's that has gone quiet is ended when it is left", async () => {
+    let ended = 0;
+    const quiet = {
+      node: () => new PassThrough().on("close", () => ended++),
+      web: () => new ReadableStream({ start: (to) => to.enqueue(1), cancel: () => void ended++ }),
+    };
+    const withOne = (kind) => {
+      const stream = quiet[kind]();
+      stream.write?.("1");
+      return stream;
+    };
+    const api = { withOne, first: async (items) => void (await items.next()) };
+    const { client, until } = await start(api, { maxConcurrentCalls: 1 });
+    for (const kind of ["node", "web"]) {
+      for await (const item of client.stream("withOne", kind)) if (item) break;
+      await client.call("first", withOne(kind));
+    }
+    await until(() => ended === 4);
   });
 
   test("whose peer is lost throws after what had arrived, and both sources are left", async () => {

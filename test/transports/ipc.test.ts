@@ -1,5 +1,5 @@
 // The lane between the processes of one host.
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { inProcess } from "../support/elsewhere.js";
@@ -95,7 +95,45 @@ test("the file of a killed server is replaced, but not that of a live one, nor a
   expect(readFileSync(document, "utf8")).toBe("kept");
 });
 
+test("of servers that start together over a stale file, one gets it", async () => {
+  const socketPath = join(folder, "contested.sock");
+  const listen = async (ucx, options, { tell }) =>
+    tell((await (await ucx.createWorker()).listen(options)).port);
+  const dead = inProcess(listen, { socketPath });
+  await dead.heard();
+  dead.child.kill("SIGKILL");
+  await dead.exited;
+  const workers = [await testWorker(), await testWorker(), await testWorker()];
+  const outcomes = await Promise.allSettled(workers.map((worker) => worker.listen({ socketPath })));
+  expect(outcomes.map(({ reason }) => reason?.code).sort()).toEqual([
+    "UCS_ERR_BUSY",
+    "UCS_ERR_BUSY",
+    undefined,
+  ]);
+  expect(readdirSync(folder).filter((name) => name.startsWith("contested"))).toEqual([
+    "contested.sock",
+  ]);
+});
+
+test("a relative socketPath keeps its meaning when the current folder changes", async () => {
+  mkdirSync(join(folder, "sub"));
+  writeFileSync(join(folder, "sub", "80"), "kept");
+  const { exited } = inProcess(
+    async (ucx, { folder }) => {
+      process.chdir(folder);
+      const worker = await ucx.createWorker();
+      await worker.listen({ socketPath: "80" });
+      process.chdir("sub");
+      await worker.close();
+    },
+    { folder },
+  );
+  expect(await exited).toBe(0);
+  expect([join(folder, "80"), join(folder, "sub", "80")].map(existsSync)).toEqual([false, true]);
+});
+
 test.each([
+  [{ socketPath: join(folder, "a\0b") }, "has a zero"],
   [{ socketPath: join(folder, "x".repeat(110)) }, "this system takes"],
   [{ socketPath: "" }, "socketPath must be a string"],
   [{ socketPath: join(folder, "both"), port: 1 }, "socketPath"],

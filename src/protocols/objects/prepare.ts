@@ -117,6 +117,8 @@ export class Preparation {
       if (!rich) return this.ofFields(fieldsOf(error));
       return new RichError(this.ofItems(itemsOf(error, this.withStacks)));
     }
+    if (this.format === Format.Parcel && Symbol.asyncIterator in value)
+      throw new Refusal("is a stream, which can only be the whole argument or result");
     if (BOXES.has(kind)) return this.of(value.valueOf());
     const fields = this.ofFields(value);
     if (kind === "Object" || Object.keys(fields).length > 0) return fields;

@@ -1,7 +1,6 @@
 import { once } from "node:events";
-import { lstatSync, rmSync } from "node:fs";
-import { connect, createServer, type Server as NetServer } from "node:net";
-import { ignore, invalid } from "../../base/errors.js";
+import { createServer, type Server as NetServer } from "node:net";
+import { ignore } from "../../base/errors.js";
 import { Reader } from "../../base/reader.js";
 import { show } from "../../base/text.js";
 import { encode } from "../../base/writer.js";
@@ -15,6 +14,7 @@ import {
   type SocketTraits,
 } from "../socket/socket-pipe.js";
 import type { LocalSockets, Server, Shortcut, TransportKind } from "../transport.js";
+import { assertFolder, removeIfStale, usablePath } from "./socket-file.js";
 
 interface IpcSetup extends Omit<SocketEnvironment, "useDescriptors"> {
   readonly uuid: bigint;
@@ -51,16 +51,16 @@ class IpcSockets implements LocalSockets {
   constructor(private readonly environment: SocketEnvironment) {}
 
   async listen(path: string, onPipe: (pipe: Pipe) => void, shared: boolean): Promise<Server> {
-    assertFits(path);
+    const file = usablePath(path);
+    assertFolder(file);
     const server = createServer({ pauseOnConnect: true, allowHalfOpen: true }, (socket) => {
       const pipe = NodeSocketPipe.adopt(socket, this.environment, () => TRAITS);
       if (pipe) onPipe(pipe);
     });
     try {
-      await bind(server, path, shared).catch(async (error: unknown) => {
-        if (!(await isStale(path))) throw error;
-        rmSync(path, { force: true });
-        await bind(server, path, shared);
+      await bind(server, file, shared).catch(async (error: unknown) => {
+        if (!(await removeIfStale(file))) throw error;
+        await bind(server, file, shared);
       });
     } catch (error) {
       throw socketError(`listen on ${show(path)}`, error);
@@ -75,10 +75,10 @@ class IpcSockets implements LocalSockets {
   }
 
   async connect(path: string, signal: AbortSignal): Promise<Pipe> {
-    assertFits(path);
+    const file = usablePath(path);
     signal.throwIfAborted();
     try {
-      return await NodeSocketPipe.dial({ path }, signal, this.environment, () => TRAITS);
+      return await NodeSocketPipe.dial({ path: file }, signal, this.environment, () => TRAITS);
     } catch (error) {
       signal.throwIfAborted();
       throw socketError(`connect to ${show(path)}`, error);
@@ -86,28 +86,8 @@ class IpcSockets implements LocalSockets {
   }
 }
 
-function assertFits(path: string): void {
-  // The zero that ends a file's path starts an abstract name.
-  const length = Buffer.byteLength(path) - (path.startsWith("\0") ? 1 : 0);
-  if (length > MAX_PATH_BYTES && process.platform !== "win32")
-    throw invalid(`socketPath has ${length} bytes; this system takes ${MAX_PATH_BYTES}`);
-}
-
 function bind(server: NetServer, path: string, shared: boolean): Promise<unknown> {
   return once(server.listen({ path, backlog: BACKLOG, exclusive: !shared }), "listening");
-}
-
-/** Whether it is the socket file of a process that has gone. Nothing else may be removed. */
-async function isStale(path: string): Promise<boolean> {
-  if (path.startsWith("\0") || !lstatSync(path, { throwIfNoEntry: false })?.isSocket())
-    return false;
-  const probe = connect(path);
-  const refused = await once(probe, "connect").then(
-    () => false,
-    (error: unknown) => (error as NodeJS.ErrnoException).code === "ECONNREFUSED",
-  );
-  probe.destroy();
-  return refused;
 }
 
 /**

@@ -37,6 +37,10 @@ export const count: bigint = await createClient<Counter>(endpoint).call("add", 1
 await createClient(endpoint).call("anything", 1);
 await server.close({ signal: AbortSignal.timeout(1) });
 
+// @ts-expect-error The second parameter is the call.
+serve(worker, { add: (a: number, b: number) => a + b });
+// @ts-expect-error It has to be awaited.
+serve(worker, Promise.resolve(api));
 // @ts-expect-error There is no such method.
 await client.call("ad", { a: 1, b: 2 });
 // @ts-expect-error That is no method.
