@@ -35,6 +35,18 @@ module.exports = {
       from: { path: "^src/cli/" },
       to: { path: "^src/", pathNot: "^src/(cli/|index\\.ts$)" },
     },
+    ...["python", "nixl", "bridge"].map((part) => ({
+      name: `${part}-uses-the-public-api`,
+      severity: "error",
+      from: { path: `^src/${part}` },
+      to: { path: "^src/", pathNot: `^src/(${part}/|bridge/|index\\.ts$)` },
+    })),
+    {
+      name: "only-their-users-load-python-and-nixl",
+      severity: "error",
+      from: { pathNot: "^src/(python|nixl|bridge)" },
+      to: { path: "^src/(python|nixl|bridge)" },
+    },
     {
       name: "only-its-users-load-rpc",
       severity: "error",

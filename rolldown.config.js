@@ -26,6 +26,8 @@ export default defineConfig({
     browser: "src/browser.ts",
     rpc: "src/rpc.ts",
     "rpc-browser": "src/rpc-browser.ts",
+    python: "src/python.ts",
+    nixl: "src/nixl.ts",
     "cli/main": "src/cli/main.ts",
     // It is looked for beside the chunk that starts it.
     "server-thread": "src/cli/perftest/server-thread.ts",

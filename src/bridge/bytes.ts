@@ -1,0 +1,20 @@
+import { UcxError } from "../index.js";
+
+export function malformed(message: string): UcxError {
+  return new UcxError("UCS_ERR_IO_ERROR", `malformed data: ${message}`);
+}
+
+export function viewOf(bytes: Uint8Array): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+/** Little-endian words of 64 bits. */
+export function packWords(...words: readonly (bigint | number)[]): Uint8Array {
+  const view = new DataView(new ArrayBuffer(8 * words.length));
+  words.forEach((word, index) => view.setBigUint64(8 * index, BigInt(word), true));
+  return new Uint8Array(view.buffer);
+}
+
+export function wordAt(bytes: Uint8Array, offset: number): bigint {
+  return viewOf(bytes).getBigUint64(offset, true);
+}

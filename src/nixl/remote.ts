@@ -1,0 +1,157 @@
+import { AM_ID } from "../bridge/am-id.js";
+import {
+  bytesArgument,
+  dataArgument,
+  integerArgument,
+  lengthOf,
+  listArgument,
+  signalArgument,
+} from "../bridge/arguments.js";
+import { isReset, promised, quiet } from "../bridge/waiting.js";
+import {
+  UcxError,
+  type AbortOptions,
+  type Bytes,
+  type CloseOptions,
+  type Data,
+  type Endpoint,
+  type RemoteMemory,
+} from "../index.js";
+import { encodeNotification, showAgent, type Metadata, type NixlRegion } from "./messages.js";
+
+/** One range of a `write`. */
+export interface NixlWrite {
+  /** An absolute address, inside one of the remote agent's regions. */
+  readonly address: bigint | number;
+  /** What to write there. */
+  readonly data: Data;
+}
+
+/** One range of a `read`. */
+export interface NixlRead {
+  /** An absolute address, inside one of the remote agent's regions. */
+  readonly address: bigint | number;
+  /** Is filled from there. */
+  readonly into: Data;
+}
+
+/** Options for `write` and `read`. */
+export interface NixlTransferOptions extends AbortOptions {
+  /** A notification that is sent once the whole transfer has succeeded. Text goes as UTF-8. */
+  readonly notify?: Bytes | string | undefined;
+}
+
+interface Access {
+  readonly memory: RemoteMemory;
+  readonly offset: number;
+  readonly buffers: Uint8Array[];
+}
+
+/** Another agent, as its metadata described it. */
+export class NixlRemote implements AsyncDisposable {
+  /** Its name. Pass it through `escapeText` to show it. */
+  readonly name: string;
+  /** Its regions of host memory. */
+  readonly regions: readonly NixlRegion[];
+  /** The connection underneath. */
+  readonly endpoint: Endpoint;
+  readonly #ownName: string;
+  readonly #memories: readonly RemoteMemory[];
+
+  /** @internal */
+  constructor(endpoint: Endpoint, { name, regions }: Metadata, ownName: string) {
+    this.name = name;
+    this.regions = regions.map(({ address, length }) => ({ address, length }));
+    this.endpoint = endpoint;
+    this.#ownName = ownName;
+    this.#memories = regions.map((region) => endpoint.remoteMemory(region));
+  }
+
+  /** Resolves when every range is in the remote agent's memory. */
+  write(ranges: readonly NixlWrite[], options?: NixlTransferOptions): Promise<void> {
+    return promised(() => {
+      const [signal, notification] = [signalArgument(options), this.notificationIn(options)];
+      const puts = this.locate(ranges, "data").map(({ memory, offset, buffers }) =>
+        memory.put(offset, buffers, { signal }),
+      );
+      return quiet(this.finish([...puts, this.endpoint.flush({ signal })], notification, signal));
+    });
+  }
+
+  /** Resolves when every `into` is filled. */
+  read(ranges: readonly NixlRead[], options?: NixlTransferOptions): Promise<void> {
+    return promised(() => {
+      const [signal, notification] = [signalArgument(options), this.notificationIn(options)];
+      const gets = this.locate(ranges, "into").map(({ memory, offset, buffers }) =>
+        // A list of several is filled through a buffer of the worker's.
+        memory.get(offset, buffers.length === 1 && buffers[0] ? buffers[0] : buffers, { signal }),
+      );
+      return quiet(this.finish(gets, notification, signal));
+    });
+  }
+
+  /** Sends a notification by itself. Text goes as UTF-8. */
+  notify(data: Bytes | string, options?: AbortOptions): Promise<void> {
+    return promised(() => this.send(this.encode(data, "data"), signalArgument(options)));
+  }
+
+  /** Flushes and closes. NIXL has no goodbye, so it is no error if the agent leaves meanwhile. */
+  async close(options?: CloseOptions): Promise<void> {
+    try {
+      await this.endpoint.close(options);
+    } catch (error) {
+      if (!isReset(error)) throw error;
+    }
+  }
+
+  /** The same as `close()`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  private async finish(
+    steps: readonly Promise<unknown>[],
+    notification: Uint8Array | undefined,
+    signal: AbortSignal | undefined,
+  ): Promise<void> {
+    // No buffer may be in use once the call has settled.
+    await Promise.allSettled(steps);
+    await Promise.all(steps);
+    if (notification) await this.send(notification, signal);
+  }
+
+  private send(notification: Uint8Array, signal: AbortSignal | undefined): Promise<void> {
+    // NIXL's handler asserts that a message is no rendezvous.
+    return this.endpoint.amSend(AM_ID, notification, { protocol: "eager", signal });
+  }
+
+  private notificationIn(options: NixlTransferOptions | undefined): Uint8Array | undefined {
+    return options?.notify === undefined ? undefined : this.encode(options.notify, "notify");
+  }
+
+  private encode(value: Bytes | string, name: string): Uint8Array {
+    const data = typeof value === "string" ? Buffer.from(value) : bytesArgument(value, name);
+    return encodeNotification({ from: this.#ownName, data });
+  }
+
+  /** Checks all ranges before any is used. A native agent dies on a wrong address. */
+  private locate(
+    ranges: readonly (Partial<NixlWrite & NixlRead> | undefined)[],
+    key: "data" | "into",
+  ): Access[] {
+    return listArgument(ranges, "ranges").map((range, index) => {
+      const start = integerArgument(range?.address, `ranges[${index}].address`);
+      const buffers = dataArgument(range?.[key], `ranges[${index}].${key}`);
+      const length = lengthOf(buffers);
+      const memory = this.#memories.find(
+        (each) => start >= each.address && Number(start - each.address) + length <= each.length,
+      );
+      if (memory) return { memory, offset: Number(start - memory.address), buffers };
+      throw new UcxError(
+        "UCS_ERR_OUT_OF_RANGE",
+        `ranges[${index}], ${length} bytes at 0x${start.toString(16)}, is not inside a region of ` +
+          `host memory of ${showAgent(this.name)}`,
+      );
+    });
+  }
+}

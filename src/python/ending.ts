@@ -1,0 +1,70 @@
+import { malformed } from "../bridge/bytes.js";
+import { ignore, isReset, quiet } from "../bridge/waiting.js";
+import type { CloseNotice, CloseOptions, Endpoint, UcxError } from "../index.js";
+import { encodeGoodbye, isGoodbye } from "./framing.js";
+import type { Agreement } from "./handshake.js";
+
+/** Closes as the peer's library does, and tells an ordinary end from a failure. */
+export class Ending {
+  readonly closed: Promise<CloseNotice>;
+  private readonly endpoint: Endpoint;
+  private readonly theirControlTag: bigint | undefined;
+  private readonly underWay = new Set<Promise<unknown>>();
+  /** UCXX always closes by force. ucx-py may, once either side has said goodbye. */
+  private resetIsOrdinary: boolean;
+  private loss: UcxError | undefined = undefined;
+
+  constructor(endpoint: Endpoint, { ours, theirs }: Agreement) {
+    this.endpoint = endpoint;
+    this.theirControlTag = theirs.control;
+    this.resetIsOrdinary = theirs.control === undefined;
+    const stop =
+      ours.control === undefined
+        ? ignore
+        : endpoint.onTag(ours.control, ({ data }) => this.onControl(data));
+    this.closed = endpoint.closed.then(async ({ error }) => {
+      while (this.underWay.size > 0) await Promise.allSettled(this.underWay);
+      stop();
+      const failure = this.loss ?? (this.resetIsOrdinary && isReset(error) ? undefined : error);
+      return failure ? { error: failure } : {};
+    });
+  }
+
+  /** `closed` waits for a call that may yet report a loss. */
+  include<T>(call: Promise<T>): Promise<T> {
+    const settled = (): boolean => this.underWay.delete(call);
+    this.underWay.add(call);
+    call.then(settled, settled);
+    return call;
+  }
+
+  /** A message was cut, so the end is not an ordinary one. */
+  reportLoss(error: UcxError): void {
+    this.loss ??= error;
+  }
+
+  /** For when it is no longer known where one message ends and the next begins. */
+  abandon(error: UcxError): void {
+    this.reportLoss(error);
+    void quiet(this.endpoint.close({ force: true }));
+  }
+
+  async close(messagesSent: number, options: CloseOptions | undefined): Promise<void> {
+    const { endpoint, theirControlTag } = this;
+    if (theirControlTag !== undefined && !options?.force && endpoint.state === "open") {
+      // The goodbye makes ucx-py hang up, so it is asked first to confirm what came before.
+      void this.include(endpoint.flush().then(() => (this.resetIsOrdinary = true)));
+      void endpoint.tagSend(theirControlTag, encodeGoodbye(messagesSent));
+    }
+    try {
+      await endpoint.close(options);
+    } catch (error) {
+      if (!isReset(error) || (await this.closed).error) throw error;
+    }
+  }
+
+  private onControl(data: Uint8Array): void {
+    if (isGoodbye(data)) this.resetIsOrdinary = true;
+    else this.abandon(malformed(`${this.endpoint.name} sent a control message that is no goodbye`));
+  }
+}

@@ -1,0 +1,161 @@
+import {
+  bytesArgument,
+  dataArgument,
+  invalid,
+  lengthOf,
+  listArgument,
+  signalArgument,
+} from "../bridge/arguments.js";
+import { packWords } from "../bridge/bytes.js";
+import type { Mailbox } from "../bridge/mailbox.js";
+import { promised, quiet } from "../bridge/waiting.js";
+import {
+  UcxError,
+  type AbortOptions,
+  type Bytes,
+  type CloseNotice,
+  type CloseOptions,
+  type Data,
+  type Endpoint,
+  type Limits,
+} from "../index.js";
+import { Ending } from "./ending.js";
+import { MULTI_FRAMING, multiHeaders, OBJ_FRAMING } from "./framing.js";
+import { libraryOf, type Agreement, type PythonLibrary } from "./handshake.js";
+import { Receiver } from "./receiver.js";
+import { Sender } from "./sender.js";
+import { wireTag, type PythonTagOptions } from "./tags.js";
+
+/** Options for `recv`. */
+export interface PythonRecvOptions extends PythonTagOptions {
+  /** Where to put the bytes. Without it ucxjs allocates, and any size is taken. */
+  readonly into?: Bytes | undefined;
+}
+
+/** A connection to a Python `Endpoint`. Each call is the counterpart of the one of that name there. */
+export class PythonPeer implements AsyncDisposable {
+  /** The connection underneath. */
+  readonly endpoint: Endpoint;
+  /** Whose handshake the peer used. */
+  readonly library: PythonLibrary;
+  /** Resolves at the end, with no error after the library's ordinary close. Never rejects. */
+  readonly closed: Promise<CloseNotice>;
+  readonly #tags: Agreement;
+  readonly #ending: Ending;
+  readonly #sender: Sender;
+  readonly #receiver: Receiver;
+  readonly #activeMessages: Mailbox<Uint8Array>;
+
+  /** @internal */
+  constructor(
+    endpoint: Endpoint,
+    tags: Agreement,
+    activeMessages: Mailbox<Uint8Array>,
+    limits: Limits,
+  ) {
+    this.endpoint = endpoint;
+    this.library = libraryOf(tags.theirs);
+    this.#tags = tags;
+    this.#ending = new Ending(endpoint, tags);
+    this.closed = this.#ending.closed;
+    this.#sender = new Sender(endpoint, this.library, this.#ending, limits.maxAbortedBytes);
+    this.#receiver = new Receiver(endpoint, this.#ending, limits);
+    this.#activeMessages = activeMessages;
+  }
+
+  /** For Python's `recv`, whose buffer should have exactly this length. */
+  send(data: Data, options?: PythonTagOptions): Promise<void> {
+    return promised(() =>
+      this.#sender.send(this.sendTag(options), dataArgument(data, "data"), signalArgument(options)),
+    );
+  }
+
+  /** What Python's `send` sent. */
+  recv(options?: PythonRecvOptions): Promise<Uint8Array> {
+    return promised(() => {
+      const into = options?.into === undefined ? undefined : bytesArgument(options.into, "into");
+      return this.#receiver.receive(this.recvTag(options), into, signalArgument(options));
+    });
+  }
+
+  /** For Python's `recv_obj`, which needs no length. Once started, it goes on despite an abort. */
+  sendObj(data: Data, options?: PythonTagOptions): Promise<void> {
+    return promised(() => {
+      const body = dataArgument(data, "data");
+      const parts = [[packWords(lengthOf(body))], body];
+      return this.#sender.sendParts(this.sendTag(options), parts, signalArgument(options));
+    });
+  }
+
+  /** What Python's `send_obj` sent. An aborted call consumes nothing. */
+  recvObj(options?: PythonTagOptions): Promise<Uint8Array> {
+    return promised(() =>
+      this.#receiver.receiveFramed(this.recvTag(options), OBJ_FRAMING, signalArgument(options)),
+    );
+  }
+
+  /** For UCXX's `recv_multi`. Once started, it goes on despite an abort. */
+  sendMulti(parts: readonly Bytes[], options?: PythonTagOptions): Promise<void> {
+    return promised(() => {
+      this.assertHasMulti();
+      const bodies = dataArgument(listArgument(parts, "parts"), "parts");
+      if (bodies.length === 0) throw invalid("parts is empty, which UCXX cannot receive");
+      const all = [...multiHeaders(bodies.map(({ length }) => length)), ...bodies];
+      const lists = all.map((part) => [part]);
+      return this.#sender.sendParts(this.sendTag(options), lists, signalArgument(options));
+    });
+  }
+
+  /** What UCXX's `send_multi` sent. An aborted call consumes nothing. */
+  recvMulti(options?: PythonTagOptions): Promise<Uint8Array[]> {
+    return promised(() => {
+      this.assertHasMulti();
+      const signal = signalArgument(options);
+      return this.#receiver.receiveFramed(this.recvTag(options), MULTI_FRAMING, signal);
+    });
+  }
+
+  /** For Python's `am_recv`. */
+  amSend(data: Data, options?: AbortOptions): Promise<void> {
+    return promised(() => this.#sender.sendAm(dataArgument(data, "data"), signalArgument(options)));
+  }
+
+  /** What Python's `am_send` sent. Unread messages count against `limits.maxAmBacklogBytes`. */
+  amRecv(options?: AbortOptions): Promise<Uint8Array> {
+    return promised(() => {
+      const taken = this.#activeMessages.take(signalArgument(options));
+      return quiet(taken.then((data) => data ?? this.rejectAsEnded()));
+    });
+  }
+
+  /** Flushes and closes. It is no error if the peer closes in its ordinary way meanwhile. */
+  close(options?: CloseOptions): Promise<void> {
+    if (options?.discard) this.#activeMessages.discard();
+    return quiet(this.#ending.close(this.#sender.messagesSent, options));
+  }
+
+  /** The same as `close()`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  private sendTag(options: PythonTagOptions | undefined): bigint {
+    return wireTag(this.#tags.theirs.message, options);
+  }
+
+  private recvTag(options: PythonTagOptions | undefined): bigint {
+    return wireTag(this.#tags.ours.message, options);
+  }
+
+  private assertHasMulti(): void {
+    if (this.library === "ucxx") return;
+    const message = `${this.endpoint.name} speaks ucx-py, which has no send_multi or recv_multi`;
+    throw new UcxError("UCS_ERR_UNSUPPORTED", message);
+  }
+
+  private async rejectAsEnded(): Promise<never> {
+    const { error } = await this.closed;
+    const message = `the connection to ${this.endpoint.name} is closed, and no active message is left`;
+    throw error ?? new UcxError("UCS_ERR_CONNECTION_RESET", message);
+  }
+}

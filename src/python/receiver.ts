@@ -1,0 +1,113 @@
+import { malformed } from "../bridge/bytes.js";
+import { abortable, isReset, quiet } from "../bridge/waiting.js";
+import { UcxError, type Endpoint } from "../index.js";
+import type { Ending } from "./ending.js";
+import type { Framing, FramingLimits } from "./framing.js";
+
+/** The callers that read one tag. */
+interface Line {
+  /** Resolves when the last of them has had its turn. */
+  last: Promise<unknown>;
+  /** The parts that an aborted call had asked for. They are the next caller's. */
+  readonly held: Promise<Uint8Array>[];
+}
+
+/** Receives tag messages from one Python peer. The callers of a tag take turns. */
+export class Receiver {
+  private readonly lines = new Map<bigint, Line>();
+
+  constructor(
+    private readonly endpoint: Endpoint,
+    private readonly ending: Ending,
+    private readonly limits: FramingLimits,
+  ) {}
+
+  receive(
+    tag: bigint,
+    into: Uint8Array | undefined,
+    signal: AbortSignal | undefined,
+  ): Promise<Uint8Array> {
+    return this.inTurn(tag, signal, async ({ held }) => {
+      if (!held[0]) return (await this.endpoint.tagRecv(tag, { into, signal })).data;
+      const data = await abortable(held[0], signal);
+      void held.shift();
+      return into ? copyInto(into, data) : data;
+    });
+  }
+
+  /** An aborted call consumes nothing. */
+  receiveFramed<T>(tag: bigint, framing: Framing<T>, signal: AbortSignal | undefined): Promise<T> {
+    const received = this.inTurn(tag, signal, async ({ held }) => {
+      if (!held[0]) held.push(Promise.resolve(await this.firstPart(tag, signal)));
+      let used = 0;
+      const next = (): Promise<Uint8Array> =>
+        abortable((held[used++] ??= quiet(this.part(tag))), signal);
+      const header = await next();
+      if (header.length !== framing.headerBytes) {
+        void held.shift();
+        throw malformed(
+          `${this.endpoint.name} sent a message of ${header.length} bytes, which is not from ${framing.name}`,
+        );
+      }
+      try {
+        const message = await framing.read(header, next, this.limits);
+        void held.splice(0, used);
+        return message;
+      } catch (error) {
+        if (signal?.aborted && error === signal.reason) throw error;
+        held.length = 0;
+        throw this.giveUp(framing.name, error as UcxError);
+      }
+    });
+    return this.ending.include(received);
+  }
+
+  private giveUp(name: string, cause: UcxError): UcxError {
+    if (cause.code === "UCS_ERR_CANCELED") return cause;
+    const context = `${this.endpoint.name}${isReset(cause) ? " left in the middle of" : ", in"} a ${name}`;
+    const error = new UcxError(cause.code, `${context}: ${cause.message}`, {
+      cause,
+      length: cause.length,
+    });
+    this.ending.abandon(error);
+    return error;
+  }
+
+  private async part(tag: bigint): Promise<Uint8Array> {
+    return (await this.endpoint.tagRecv(tag)).data;
+  }
+
+  /** An aborted `tagRecv` discards a message that it has matched. An aborted loop leaves it. */
+  private async firstPart(tag: bigint, signal: AbortSignal | undefined): Promise<Uint8Array> {
+    if (signal)
+      for await (const { data } of this.endpoint.tagMessages(tag, { signal })) return data;
+    // After the end, this rejects with the cause.
+    return this.part(tag);
+  }
+
+  private inTurn<T>(
+    tag: bigint,
+    signal: AbortSignal | undefined,
+    read: (line: Line) => Promise<T>,
+  ): Promise<T> {
+    const before = this.lines.get(tag)?.last;
+    const line = this.lines.get(tag) ?? { last: Promise.resolve(), held: [] };
+    this.lines.set(tag, line);
+    const result = before ? abortable(before, signal).then(() => read(line)) : read(line);
+    const last = Promise.allSettled([before, result]).then(() => {
+      if (line.last === last && line.held.length === 0) this.lines.delete(tag);
+    });
+    line.last = last;
+    return result;
+  }
+}
+
+function copyInto(into: Uint8Array, data: Uint8Array): Uint8Array {
+  const { length } = data;
+  if (length > into.length) {
+    const message = `a message of ${length} bytes does not fit into ${into.length}`;
+    throw new UcxError("UCS_ERR_MESSAGE_TRUNCATED", message, { length });
+  }
+  into.set(data);
+  return into.subarray(0, length);
+}

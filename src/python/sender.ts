@@ -1,0 +1,87 @@
+import { AM_ID } from "../bridge/am-id.js";
+import { lengthOf } from "../bridge/arguments.js";
+import { abortable, ignore, isReset, onAbort, quiet } from "../bridge/waiting.js";
+import { UcxError, type Data, type Endpoint } from "../index.js";
+import type { Ending } from "./ending.js";
+import type { PythonLibrary } from "./handshake.js";
+
+/** Host memory, no callback and no user header. Each library reads as much of it as it knows. */
+const AM_HEADER = new Uint8Array(14);
+
+/** Sends to one Python peer. */
+export class Sender {
+  private messages = 0;
+  private abortedBytes = 0;
+
+  constructor(
+    private readonly endpoint: Endpoint,
+    private readonly library: PythonLibrary,
+    private readonly ending: Ending,
+    private readonly maxAbortedBytes: number,
+  ) {}
+
+  /** An aborted send counts too: with too low a number, ucx-py would close early. */
+  get messagesSent(): number {
+    return this.messages;
+  }
+
+  send(tag: bigint, data: Data, signal: AbortSignal | undefined): Promise<void> {
+    return this.count(this.endpoint.tagSend(tag, data, { signal }));
+  }
+
+  sendAm(data: Data, signal: AbortSignal | undefined): Promise<void> {
+    // ucx-py delivers each message when it is complete, so a rendezvous would be overtaken.
+    const protocol = this.library === "ucx-py" ? "eager" : undefined;
+    return this.count(this.endpoint.amSend(AM_ID, data, { header: AM_HEADER, protocol, signal }));
+  }
+
+  /**
+   * Starts all parts at once, so that no other caller's come between them. None can be taken back
+   * without leaving the others behind, so after an abort they go on, from copies.
+   */
+  sendParts(
+    tag: bigint,
+    parts: readonly Uint8Array[][],
+    signal: AbortSignal | undefined,
+  ): Promise<void> {
+    if (!signal) return this.sendAll(tag, parts);
+    if (this.abortedBytes > this.maxAbortedBytes) {
+      throw new UcxError(
+        "UCS_ERR_EXCEEDS_LIMIT",
+        `${this.endpoint.name} has yet to receive aborted messages of more than ` +
+          `limits.maxAbortedBytes (${this.maxAbortedBytes})`,
+      );
+    }
+    const copies = parts.map((buffers) => Buffer.concat(buffers));
+    const sent = this.sendAll(tag, copies);
+    let counted = 0;
+    const stop = onAbort(signal, () => (this.abortedBytes += counted = lengthOf(copies)));
+    void sent.catch(ignore).then(() => {
+      stop();
+      this.abortedBytes -= counted;
+    });
+    return quiet(abortable(sent, signal));
+  }
+
+  private sendAll(tag: bigint, parts: readonly Data[]): Promise<void> {
+    const sends = parts.map((part) =>
+      this.send(tag, part, undefined).catch((error: unknown) => {
+        if (this.endpoint.state === "open") this.ending.abandon(error as UcxError);
+        throw error;
+      }),
+    );
+    // No buffer may be in use once the call has settled.
+    return quiet(Promise.allSettled(sends).then(() => Promise.all(sends)).then(ignore));
+  }
+
+  private count(send: Promise<void>): Promise<void> {
+    // The worker warns of a refused send only if nothing has been chained to it.
+    if (["closing", "closed"].includes(this.endpoint.state)) return send;
+    this.messages++;
+    const reported = send.catch((error: unknown) => {
+      if (isReset(error)) this.ending.reportLoss(error);
+      throw error;
+    });
+    return this.ending.include(reported);
+  }
+}
