@@ -71,7 +71,11 @@ export class Sender {
       }),
     );
     // No buffer may be in use once the call has settled.
-    return quiet(Promise.allSettled(sends).then(() => Promise.all(sends)).then(ignore));
+    return quiet(
+      Promise.allSettled(sends)
+        .then(() => Promise.all(sends))
+        .then(ignore),
+    );
   }
 
   private count(send: Promise<void>): Promise<void> {

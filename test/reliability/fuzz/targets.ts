@@ -4,8 +4,11 @@ import { BLOB_PREFIX_BYTES, decodeRecord, encodeRecord } from "../../../src/cli/
 import { decodeRequest, encodeRequest } from "../../../src/cli/perftest/request.js";
 import { TESTS } from "../../../src/cli/perftest/tests.js";
 import { LAYOUTS } from "../../../src/cli/perftest/versions.js";
+import { decodeMetadata, decodeNotification } from "../../../src/nixl/messages.js";
+import { readAnswer as readNixlAnswer } from "../../../src/nixl/metadata-socket.js";
 import { FrameId } from "../../../src/protocols/wire/frame-ids.js";
 import { checkRkey, packRkey } from "../../../src/protocols/wire/rkey.js";
+import { MULTI_FRAMING, OBJ_FRAMING } from "../../../src/python/framing.js";
 import { FRAME_HEADER_BYTES } from "../../../src/transports/frame-parser.js";
 import { decodeAddress, parseWorkerAddress } from "../../../src/wireup/address/decode-address.js";
 import { ownEntries } from "../../../src/wireup/address/own-entries.js";
@@ -25,10 +28,13 @@ import { encodeListenerMessage } from "../../../src/wireup/native/listener-messa
 import { readWireupMessage } from "../../../src/wireup/native/wireup-message.js";
 import { selectLanes } from "../../../src/wireup/selection.js";
 import { bytesOf, CAPTURES } from "../../interop/captures/load.js";
+import { ANSWER, METADATA, NOTIFICATION } from "../../nixl/vectors.js";
+import { GOODBYE, HANDSHAKES, OBJECT } from "../../python/vectors.js";
 import { createBareWorker } from "./bare-worker.js";
 import { CALL_FRAMES, feedCalls } from "./calls.js";
 import { NATIVE_FRAMES, UCXJS_FRAMES } from "./frame-samples.js";
 import { feedLivePeer, joinNative, joinUcxjs } from "./live-peer.js";
+import { feedFraming, feedHandshake, joinMessages, multiSample } from "./python.js";
 import { ScriptedPipe } from "./scripted-pipe.js";
 import type { Target } from "./target.js";
 
@@ -166,5 +172,31 @@ export const TARGETS: readonly Target[] = [
       toTestParams(request.params);
       decodeRecord(input.subarray(request.length + BLOB_PREFIX_BYTES));
     },
+  },
+  {
+    name: "Python's handshake and goodbye",
+    samples: HANDSHAKES.map(({ record }) => Buffer.concat([record, GOODBYE])),
+    run: feedHandshake,
+  },
+  {
+    name: "send_obj",
+    samples: [joinMessages(OBJECT)],
+    run: (input) => feedFraming(OBJ_FRAMING, input),
+  },
+  {
+    name: "send_multi",
+    samples: [[3, 0, 70], Array(100).fill(2), Array(101).fill(1)].map(multiSample),
+    run: (input) => feedFraming(MULTI_FRAMING, input),
+  },
+  { name: "NIXL metadata", samples: [METADATA], run: decodeMetadata },
+  {
+    name: "NIXL notifications",
+    samples: [NOTIFICATION],
+    run: (input) => decodeNotification(input, "a peer"),
+  },
+  {
+    name: "NIXL's metadata socket",
+    samples: [ANSWER],
+    run: (input) => readNixlAnswer([input.subarray(0, 10), input.subarray(10)], "a peer"),
   },
 ];

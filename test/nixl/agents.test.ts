@@ -1,0 +1,132 @@
+// Two agents of ucxjs/nixl, against each other.
+import { describe, expect, test } from "vitest";
+import { createAgent } from "../../src/nixl.js";
+import { expectBytes, KIB, MIB, pattern, text, textOf } from "../support/bytes.js";
+import { testWorker } from "../support/lanes.js";
+import { failure } from "../support/outcomes.js";
+
+async function meet(options = {}) {
+  const [near, far] = [await testWorker(options), await testWorker(options)];
+  const [agent, target] = [await createAgent(near, "a"), await createAgent(far, "ü")];
+  const memory = new Uint8Array(2 * MIB);
+  target.register(new Uint8Array(8));
+  const region = target.register(memory);
+  const remote = await agent.addRemote(await target.metadata());
+  const notifications = target.notifications();
+  const notified = async () => textOf((await notifications.next()).value!.data);
+  const { address } = region;
+  return { near, far, agent, target, memory, region, address, remote, notifications, notified };
+}
+
+describe.each([
+  ["in UCX's own protocol", { extensions: false }],
+  ["between ucxjs workers", {}],
+])("%s", (_, options) => {
+  test("the data is in place when a transfer's notification comes", async () => {
+    const { address, memory, remote, notified } = await meet(options);
+    expect(remote).toMatchObject({ name: "ü", regions: [{ length: 8 }, { address }] });
+    for (const size of [0, 1, 8192, MIB]) {
+      const [first, second] = [pattern(size, 1), pattern(size, 2)];
+      const ranges = [
+        { address: address + BigInt(size), data: second },
+        { address: Number(address), data: [first.subarray(0, 1), first.subarray(1)] },
+      ];
+      void remote.write(ranges, { notify: "written" });
+      expect(await notified()).toBe("written");
+      expectBytes(memory.subarray(0, 2 * size), Buffer.concat([first, second]));
+
+      const into = new Uint8Array(size);
+      void remote.read([{ address: address + BigInt(size), into }], { notify: text("read") });
+      expect(await notified()).toBe("read");
+      expectBytes(into, second);
+    }
+  });
+
+  test("unread notifications hold their sender back, and none is lost", async () => {
+    const { far, remote, notifications } = await meet({
+      ...options,
+      limits: { maxAmBacklogBytes: 256 * KIB },
+    });
+    for (let seed = 0; seed < 600; seed++) void remote.notify(pattern(16 * KIB, seed));
+    let most = 0;
+    for (let seed = 0; seed < 600; seed++) {
+      const { from, data } = (await notifications.next()).value!;
+      expect(from).toBe("a");
+      expectBytes(data, pattern(16 * KIB, seed));
+      await new Promise(setImmediate);
+      most = Math.max(most, far.stats().retainedBytes);
+    }
+    expect(most).toBeGreaterThan(256 * KIB);
+    expect(most).toBeLessThan(4 * MIB);
+  });
+});
+
+test("a transfer with one bad range does nothing at all", async () => {
+  const { address, memory, remote, notified } = await meet();
+  const good = { address, data: text("x"), into: new Uint8Array(1) };
+  for (const call of ["write", "read"]) {
+    const attempt = (range) => remote[call]([good, range], { notify: "no" });
+    for (const outside of [address - 1n, address + BigInt(2 * MIB), -1n])
+      await failure(attempt({ ...good, address: outside }), "UCS_ERR_OUT_OF_RANGE");
+    const error = await failure(attempt({ address }), "UCS_ERR_INVALID_PARAM");
+    expect(error.message).toContain("ranges[1]");
+    await failure(remote[call](good), "UCS_ERR_INVALID_PARAM");
+  }
+  await remote.write([], { notify: "yes" });
+  expect([await notified(), memory[0]]).toEqual(["yes", 0]);
+});
+
+test("an aborted transfer sends no notification, and an aborted loop takes none", async () => {
+  const { target, address, remote, notified } = await meet();
+  const aborted = new AbortController();
+  const options = { notify: "no", signal: aborted.signal };
+  const calls = Promise.allSettled([
+    remote.write([{ address, data: pattern(MIB) }], options),
+    remote.read([{ address, into: new Uint8Array(MIB) }], options),
+    target.notifications(options).next(),
+  ]);
+  aborted.abort("stop");
+  expect((await calls).map(({ reason }) => reason)).toEqual(["stop", "stop", "stop"]);
+  await expect(remote.notify("no", options)).rejects.toBe("stop");
+  await remote.notify("yes");
+  expect(await notified()).toBe("yes");
+});
+
+test("an unmapped region leaves the metadata, and a write to it fails", async () => {
+  const { agent, target, region, address, remote } = await meet();
+  expect(structuredClone(region).address).toBe(address);
+  await region[Symbol.asyncDispose]();
+  await failure(remote.write([{ address, data: text("x") }]));
+  await using again = await agent.addRemote(await target.metadata());
+  expect(again.regions).toMatchObject([{ length: 8 }]);
+});
+
+test("a close delivers, frees the worker, and leaves notifications readable", async () => {
+  const { near, far, agent, target, remote, notifications, notified } = await meet();
+  void remote.notify("last");
+  await agent[Symbol.asyncDispose]();
+  await target.close();
+  expect(await notified()).toBe("last");
+  expect((await notifications.next()).done).toBe(true);
+  expect([remote.endpoint.state, far.stats().mappedRegions]).toEqual(["closed", 0]);
+  await failure(agent.metadata(), "UCS_ERR_CANCELED");
+  expect((await createAgent(near, "b")).name).toBe("b");
+});
+
+test("a loop over notifications ends with the worker", async () => {
+  const { far, target, notifications } = await meet();
+  const waiting = notifications.next();
+  await far.close();
+  expect([(await waiting).done, (await target.notifications().next()).done]).toEqual([true, true]);
+  await target.close();
+});
+
+test("an agent needs a name that NIXL can carry, and a worker of its own", async () => {
+  const worker = await testWorker();
+  for (const name of ["", undefined, "aNIXLCOMM:b"])
+    await failure(createAgent(worker, name), "UCS_ERR_INVALID_PARAM");
+  const agent = await createAgent(worker, "a");
+  await failure(createAgent(worker, "b"), "UCS_ERR_BUSY");
+  for (const source of ["text", { port: 0 }, { host: "127.0.0.1" }])
+    await failure(agent.addRemote(source), "UCS_ERR_INVALID_PARAM");
+});
