@@ -1,4 +1,5 @@
-// npm run interop: the perftest matrix, its table, and then every other test against real UCX.
+// npm run interop: the perftest matrix, its table, every other test against real UCX, and then the
+// programs that are built on it.
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -7,6 +8,8 @@ import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { format } from "prettier";
 import type { JsonTestResults } from "vitest/reporters";
+import { PROGRAM_NAMES, type ProgramName } from "../programs/catalog.js";
+import { runPrograms } from "../programs/run.js";
 import { ALL_VERSIONS, CI_VERSIONS, ensureUcx } from "../support/installations.js";
 import type { CellResult } from "./cells.js";
 import { withResults } from "./table.js";
@@ -15,10 +18,12 @@ const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 const PAGE = join(ROOT, "docs/interop.md");
 const INTEROP_TESTS = ["test/interop", "--exclude", "**/matrix.ts"];
 const USAGE = `Usage: npm run interop -- [--versions 1.13,1.22] [--matrix-only | --exhaustive]
+       npm run interop -- --programs all
 
   --versions LIST  only these of ${ALL_VERSIONS.join(", ")}
   --matrix-only    stop after the perftest matrix and its table
-  --exhaustive     run every case of the other tests on every release`;
+  --exhaustive     run every case of the other tests on every release
+  --programs LIST  only the real programs: all, or these of ${PROGRAM_NAMES.join(", ")}`;
 
 function readOptions() {
   try {
@@ -27,14 +32,20 @@ function readOptions() {
         versions: { type: "string", default: ALL_VERSIONS.join() },
         "matrix-only": { type: "boolean", default: false },
         exhaustive: { type: "boolean", default: false },
+        programs: { type: "string" },
         help: { type: "boolean", short: "h" },
       },
     });
     const versions = values.versions.split(",");
     const unknown = versions.find((version) => !ALL_VERSIONS.includes(version));
     if (unknown !== undefined) throw new Error(`There is no build of UCX "${unknown}".`);
+    const named = values.programs === "all" ? undefined : values.programs?.split(",");
+    const stranger = named?.find((name) => !PROGRAM_NAMES.includes(name as ProgramName));
+    if (stranger !== undefined) throw new Error(`There is no program "${stranger}".`);
     return {
       versions,
+      programsOnly: values.programs !== undefined,
+      programs: named as ProgramName[] | undefined,
       matrixOnly: values["matrix-only"],
       exhaustive: values.exhaustive,
       help: values.help,
@@ -79,11 +90,14 @@ function runOthers(versions: readonly string[]): boolean {
   return vitest([".slow.test.ts"], main.length > 0 ? main : versions) && usual;
 }
 
-const { versions, matrixOnly, exhaustive, help } = readOptions();
+const { versions, programsOnly, programs, matrixOnly, exhaustive, help } = readOptions();
 if (help) {
   console.log(USAGE);
   process.exit();
 }
+
+const programsPass = () => runPrograms(programs ?? PROGRAM_NAMES, programs !== undefined);
+if (programsOnly) process.exit((await programsPass()) ? 0 : 1);
 
 for (const version of versions) console.log(`UCX ${version}: ${(await ensureUcx(version)).prefix}`);
 
@@ -102,4 +116,5 @@ for (const version of skipped) {
 
 const othersPassed =
   matrixOnly || (exhaustive ? vitest(INTEROP_TESTS, versions) : runOthers(versions));
-process.exitCode = passed && othersPassed ? 0 : 1;
+const programsPassed = matrixOnly || (await programsPass());
+process.exitCode = passed && othersPassed && programsPassed ? 0 : 1;
