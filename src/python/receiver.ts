@@ -29,8 +29,8 @@ export class Receiver {
   ): Promise<Uint8Array> {
     return this.inTurn(tag, signal, async ({ held }) => {
       if (!held[0]) return (await this.endpoint.tagRecv(tag, { into, signal })).data;
-      const data = await abortable(held[0], signal);
-      void held.shift();
+      await abortable(Promise.allSettled([held[0]]), signal);
+      const data = await (held.shift() as Promise<Uint8Array>);
       return into ? copyInto(into, data) : data;
     });
   }
@@ -42,7 +42,10 @@ export class Receiver {
       let used = 0;
       const next = (): Promise<Uint8Array> =>
         abortable((held[used++] ??= quiet(this.part(tag))), signal);
-      const header = await next();
+      const header = await next().catch((error: unknown) => {
+        if (!signal?.aborted) void held.shift();
+        throw error;
+      });
       if (header.length !== framing.headerBytes) {
         void held.shift();
         throw malformed(

@@ -1,7 +1,7 @@
 // The client and the listener of ucxjs/python, against each other.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { connectPython, listenPython } from "../../src/python.js";
 import { expectBytes, KIB, MIB, pattern, text, textOf } from "../support/bytes.js";
 import { testWorker } from "../support/lanes.js";
@@ -219,8 +219,13 @@ describe("a listener", () => {
   });
 
   test("drops a silent client at the deadline", async () => {
-    const { warnings, bare } = await listen(1, { timeouts: { handshakeMs: 300 } });
+    const { warnings, bare } = await listen(1, { timeouts: { handshakeMs: 50_000 } });
+    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+    onTestFinished(() => void vi.useRealTimers());
     const silent = await bare();
+    vi.advanceTimersByTime(49_999);
+    await silent.flush();
+    vi.advanceTimersByTime(1);
     expect((await warnings)[0].message).toContain("timeouts.handshakeMs");
     await silent.closed;
   });

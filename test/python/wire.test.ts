@@ -137,6 +137,22 @@ describe("an abort between the parts of a message", () => {
   });
 });
 
+test.each(["recv", "recvObj"])(
+  "a part that fails after an abort fails only one %s",
+  async (call) => {
+    const { peer, bare, send } = await joinBare(UCXX.record, { limits: { maxMessageBytes: 1000 } });
+    const aborted = new AbortController();
+    const receive = peer.recvObj(aborted);
+    await Promise.all([send(OBJECT[0]), bare.flush()]);
+    aborted.abort("stop");
+    await expect(receive).rejects.toBe("stop");
+    await Promise.all([pattern(1001), ...OBJECT].map(send));
+    expectBytes(await peer.recv(), OBJECT[0]);
+    await failure(peer[call](), "UCS_ERR_EXCEEDS_LIMIT");
+    expect(textOf(await peer.recvObj())).toBe("hello");
+  },
+);
+
 describe("bad input", () => {
   const damaged = (edits) => Object.assign(multiHeaders([1])[0]!, edits);
   const limits = { maxMessageBytes: MIB, maxUnexpectedMessages: 150 };
