@@ -1,7 +1,7 @@
 import { handleAmId } from "../bridge/am-id.js";
 import { bytesArgument, invalid, signalArgument } from "../bridge/arguments.js";
 import { Mailbox } from "../bridge/mailbox.js";
-import { abortable, ignore, onAbort, withDeadline } from "../bridge/waiting.js";
+import { abortable, onAbort, withDeadline } from "../bridge/waiting.js";
 import {
   UcxError,
   type AbortOptions,
@@ -52,6 +52,7 @@ export class NixlAgent implements AsyncDisposable {
     this.#removeHandler = handleAmId(worker, ({ data, endpoint }) =>
       this.#notifications.put(decodeNotification(data, endpoint?.name ?? "a native peer")),
     );
+    void worker.closed.then(() => this.#notifications.end());
   }
 
   /** Opens `bytes` to other agents. The metadata lists the region until it is unmapped. */
@@ -99,12 +100,7 @@ export class NixlAgent implements AsyncDisposable {
    */
   async *notifications(options?: AbortOptions): AsyncGenerator<NixlNotification, void, undefined> {
     const mailbox = this.#notifications;
-    const stopWatching = onWorkerClosed(this.#worker, () => mailbox.end());
-    try {
-      for (let next; (next = await mailbox.take(signalArgument(options)));) yield next;
-    } finally {
-      stopWatching();
-    }
+    for (let next; (next = await mailbox.take(signalArgument(options)));) yield next;
   }
 
   /**
@@ -186,23 +182,4 @@ function socketArgument({ host = "127.0.0.1", port: given }: NixlSocketOptions):
   if (typeof host !== "string" || host === "")
     throw invalid("host must be a string that is not empty");
   return { host, port };
-}
-
-/** A worker announces its end only by settling what waits, such as a watch on a region. */
-function onWorkerClosed(worker: Worker, call: () => void): () => void {
-  let region: MemoryRegion;
-  try {
-    region = worker.mapMemory(new Uint8Array(1), { readOnly: true });
-  } catch {
-    call();
-    return ignore;
-  }
-  let watching = true;
-  region.changed().catch(() => {
-    if (watching) call();
-  });
-  return () => {
-    watching = false;
-    void region.unmap();
-  };
 }

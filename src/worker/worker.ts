@@ -1,6 +1,6 @@
 import { toBytes, type Bytes } from "../base/bytes.js";
 import { ignore, invalid, UcxError } from "../base/errors.js";
-import { abortable, quiet } from "../base/operation.js";
+import { abortable, Deferred, quiet } from "../base/operation.js";
 import { throwIfAborted } from "../base/signals.js";
 import { show } from "../base/text.js";
 import type { Peer } from "../protocols/peer/peer.js";
@@ -123,6 +123,8 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   readonly settings: WorkerSettings;
   private readonly listeners = new Set<Listener>();
   private closing: Promise<void> | undefined = undefined;
+  /** @internal */
+  private readonly ended = new Deferred<undefined>();
 
   /** @internal */
   constructor(platform: Platform, settings: WorkerSettings, options: WorkerOptions) {
@@ -135,6 +137,11 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   /** The name that it was created with, if any. */
   get name(): string | undefined {
     return this.settings.name;
+  }
+
+  /** Resolves when a `close()` has finished. Never rejects. */
+  get closed(): Promise<void> {
+    return this.ended.promise;
   }
 
   /** Opens a listener: on a port for ucxjs and native clients, or on an HTTP server for WebSockets. */
@@ -345,6 +352,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     }
     await closing;
     wireup.here.close();
+    this.ended.resolve(undefined);
   }
 }
 

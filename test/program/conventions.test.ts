@@ -169,3 +169,12 @@ test("an error of another copy of the package is a UcxError, and a look-alike is
   expect(strangers.filter((each) => each instanceof UcxError)).toEqual([]);
   expect([ours, theirs].filter((each) => each instanceof Special)).toEqual([]);
 });
+
+test("worker.closed resolves when a close has finished", async () => {
+  const worker = await testWorker();
+  const endpoint = await worker.connect({ address: await worker.getAddress() });
+  const stateAtEnd = worker.closed.then(() => endpoint.state);
+  await endpoint.flush();
+  void worker.close();
+  expect(await stateAtEnd).toBe("closed");
+});
