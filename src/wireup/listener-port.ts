@@ -14,6 +14,7 @@ import {
   decodeOffer,
   encodeListenerMessage,
   encodeOffer,
+  isUnusable,
   readListenerMessage,
   type Offer,
 } from "./native/listener-message.js";
@@ -73,7 +74,7 @@ async function exchangeOffers(
   attempt.stage = "waiting to be accepted";
   const answer = await readListenerMessage(control, attempt.signal).catch((error: unknown) => {
     if (attempt.signal.aborted || (error as UcxError).code !== "UCS_ERR_NOT_CONNECTED") throw error;
-    const causes = `it is not UCX, has no tcp on this interface, or does not take errorMode "${ours.errorMode}"`;
+    const causes = `it is not UCX, has no tcp on this interface, has UCX_UNIFIED_MODE on, or does not take errorMode "${ours.errorMode}"`;
     throw new UcxError(
       "UCS_ERR_NOT_CONNECTED",
       `the listener closed the connection without an answer: perhaps ${causes}`,
@@ -87,11 +88,15 @@ async function exchangeOffers(
   return answer.mark === "answer" ? undefined : decodeOffer(answer.data);
 }
 
+/** A client that speaks UCX's listener protocol, in a way that we cannot serve. */
+export type OnMisfit = (client: SocketAddress, reason: UcxError) => void;
+
 /** Reads a client's request at our listener. Throws if there is none to show the user. */
 export async function readRequest(
   here: LocalWorker,
   control: Handshake<SocketPipe>,
   signal: AbortSignal,
+  onMisfit: OnMisfit,
 ): Promise<IncomingRequest> {
   const clientAddress = control.pipe.remote;
   const { mark, data } = await readListenerMessage(control, signal);
@@ -100,7 +105,20 @@ export async function readRequest(
     const { id, frame } = await control.readFrame(signal);
     return extendedRequest(control, readHello(id, frame), clientAddress, { shortcuts: true });
   }
-  const offer = decodeOffer(data);
+  const reject = (): void => {
+    control.write(encodeListenerMessage({ status: statusOf("UCS_ERR_REJECTED"), data: EMPTY }));
+    control.close();
+  };
+  let offer: Offer;
+  try {
+    offer = decodeOffer(data);
+  } catch (error) {
+    if (isUnusable(error)) {
+      onMisfit(clientAddress, error);
+      reject();
+    }
+    throw error;
+  }
   return {
     handshake: control,
     clientAddress,
@@ -112,9 +130,6 @@ export async function readRequest(
       link.accept(offer);
       return link.peer;
     },
-    reject() {
-      control.write(encodeListenerMessage({ status: statusOf("UCS_ERR_REJECTED"), data: EMPTY }));
-      control.close();
-    },
+    reject,
   };
 }

@@ -1,4 +1,5 @@
 import { UcxError, workerClosed } from "../base/errors.js";
+import { familyOf } from "../base/ip.js";
 import { randomBigInt, type RandomSource } from "../base/scheduler.js";
 import type { PeerTable } from "../protocols/peer/peer-table.js";
 import type { Peer } from "../protocols/peer/peer.js";
@@ -126,16 +127,18 @@ export class LocalWorker {
     );
   }
 
+  /** Whether the device filter lets traffic use this local address. */
+  allows(host: string): boolean {
+    return this.devices().some((device) => canonicalHost(device.host) === canonicalHost(host));
+  }
+
   /** Opens the data port on a local address, if the device filter allows that. */
   async leasePort(host: string): Promise<Lease> {
-    const allowed = this.devices().some(
-      (device) => canonicalHost(device.host) === canonicalHost(host),
-    );
-    if (allowed && this.dataPorts) return this.dataPorts.lease(host);
-    throw new UcxError(
-      "UCS_ERR_UNREACHABLE",
-      `the connection uses ${host}, which is not on an allowed device (devices, UCX_NET_DEVICES)`,
-    );
+    if (this.allows(host) && this.dataPorts) return this.dataPorts.lease(host);
+    const obstacle = this.settings.deviceFilter.families.includes(familyOf(host))
+      ? "which is not on an allowed device (devices, UCX_NET_DEVICES)"
+      : `but IPv${familyOf(host)} is turned off (tcp.families, UCX_TCP_AF_PRIO)`;
+    throw new UcxError("UCS_ERR_UNREACHABLE", `the connection uses ${host}, ${obstacle}`);
   }
 
   /** Why no new peer can be taken on beside so many that wait, if that is so. */

@@ -89,7 +89,10 @@ function judgeShortcut(shortcut: Shortcut, remote: PackedAddress): Verdict<Short
 function judgeTcp(tcp: LocalLanes["tcp"], remote: PackedAddress): Verdict<SocketCandidate>[] {
   const addresses = tcpAddresses(remote);
   if (!tcp) return [{ label: "tcp", note: "it is turned off here" }];
-  if (addresses.length === 0) return [{ label: "tcp", note: "the peer does not offer it" }];
+  if (addresses.length === 0) {
+    const note = "the peer offers no tcp; check its UCX_TLS and UCX_NET_DEVICES";
+    return [{ label: "tcp", note }];
+  }
   return addresses.map((address) => judgeTcpAddress(tcp.devices, tcp.identity, address));
 }
 
@@ -117,10 +120,17 @@ function judgeTcpAddress(
   const device = near ?? fitting.find(({ bridge }) => !bridge) ?? fitting[0];
   if (!device) {
     const kind = `${isLoopback(host) ? "loopback" : "non-loopback"} IPv${familyOf(host)}`;
-    return { label, note: `no ${kind} device is allowed here (devices, UCX_NET_DEVICES)` };
+    return {
+      label,
+      note: `no ${kind} device is allowed here (devices, UCX_NET_DEVICES, tcp.families)`,
+    };
   }
   const path = isLoopback(host) ? "loopback" : near ? "subnet" : "routed";
-  const note = `${{ loopback: "on loopback", subnet: "in the subnet of", routed: "routed from" }[path]} ${device.name}`;
+  const note = {
+    loopback: `on loopback ${device.name}`,
+    subnet: `in the subnet of ${device.name}`,
+    routed: "routed",
+  }[path];
   const latencyUs = LATENCY_US[path] + (device.bridge || unsure ? LAST_RESORT_US : 0);
   return {
     label,

@@ -19,7 +19,7 @@ import { dialAddress, requestAcceptance, type ClientOptions } from "./extended/d
 import { readHello } from "./extended/greeting.js";
 import { guarded, Handshake } from "./handshake.js";
 import type { IncomingRequest } from "./incoming-request.js";
-import { connectToListener, readRequest } from "./listener-port.js";
+import { connectToListener, readRequest, type OnMisfit } from "./listener-port.js";
 import { AddressLinks } from "./native/address-links.js";
 import { MAGIC, readConnectionRequest } from "./native/connection-packet.js";
 import { LocalWorker, required, unreachable, type WireupSetup } from "./local-worker.js";
@@ -126,9 +126,17 @@ export class Wireup {
   ): Promise<Server> {
     const { here } = this;
     const gate = here.createGate();
+    // Anyone can connect, so each cause is told once.
+    const told = new Set<string>();
+    const onMisfit: OnMisfit = (client, reason) => {
+      if (told.has(reason.message)) return;
+      told.add(reason.message);
+      const context = `the client at ${formatSocketAddress(client)} is rejected`;
+      here.peers.reporter.warn(withContext(context, reason));
+    };
     const onPipe = (pipe: SocketPipe): void =>
       admit(gate, pipe, async (handshake, signal) =>
-        onRequest(await readRequest(here, handshake, signal)),
+        onRequest(await readRequest(here, handshake, signal, onMisfit)),
       );
     return withGate(await here.requireNetwork().listen(address, onPipe, address.port !== 0), gate);
   }

@@ -99,7 +99,7 @@ describe("lane selection", () => {
       "tcp to 127.0.0.1:9: about 10 µs, on loopback lo",
       "self: not usable, another worker",
       "shm: not usable, another process",
-      "tcp to [2001:db8::9]:9: not usable, no non-loopback IPv6 device is allowed here (devices, UCX_NET_DEVICES)",
+      "tcp to [2001:db8::9]:9: not usable, no non-loopback IPv6 device is allowed here (devices, UCX_NET_DEVICES, tcp.families)",
     ]);
   });
 });

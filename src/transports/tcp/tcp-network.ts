@@ -6,9 +6,11 @@ import type { Host } from "../socket/host.js";
 import { NodeSocketPipe, type Describe, type SocketEnvironment } from "../socket/socket-pipe.js";
 import { socketError } from "../socket-error.js";
 import type { HostIdentity, Network, NetworkDevice, Server, SocketPipe } from "../transport.js";
+import { hostToBind, lookupIn, type Families } from "./resolve.js";
 
 export interface TcpNetworkOptions extends SocketEnvironment {
   readonly host: Host;
+  readonly families: Families;
   readonly noDelay: boolean;
   readonly keepIdleMs: number;
   readonly warn: (warning: UcxError) => void;
@@ -59,7 +61,9 @@ export class TcpNetwork implements Network {
       if (pipe) onPipe(pipe);
     });
     try {
-      await once(server.listen({ ...address, backlog: BACKLOG, exclusive: !shared }), "listening");
+      const host = await hostToBind(address.host, this.options.families);
+      server.listen({ host, port: address.port, backlog: BACKLOG, exclusive: !shared });
+      await once(server, "listening");
     } catch (error) {
       throw socketError(`listen on ${formatSocketAddress(address)}`, error);
     }
@@ -77,7 +81,11 @@ export class TcpNetwork implements Network {
     signal.throwIfAborted();
     this.devices();
     try {
-      const target = { ...address, autoSelectFamily: true };
+      const target = {
+        ...address,
+        autoSelectFamily: true,
+        lookup: lookupIn(this.options.families),
+      };
       return await NodeSocketPipe.dial(target, signal, this.options, this.describe);
     } catch (error) {
       signal.throwIfAborted();

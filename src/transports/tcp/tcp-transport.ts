@@ -3,7 +3,7 @@ import { thisHost } from "../socket/host.js";
 import { TcpNetwork, type TcpNetworkOptions } from "./tcp-network.js";
 
 interface TcpSetup extends Pick<TcpNetworkOptions, "loop" | "spinUs" | "refs" | "warn"> {
-  readonly tcp: Pick<TcpNetworkOptions, "noDelay" | "keepIdleMs" | "useDescriptors">;
+  readonly tcp: Pick<TcpNetworkOptions, "families" | "noDelay" | "keepIdleMs" | "useDescriptors">;
 }
 
 /** Joins processes and hosts, and is the only way to native UCX. */

@@ -111,7 +111,8 @@ export class AddressLink implements Link {
     if (!outbound) return;
     const { here } = this.host;
     // Native selects again from a request, and must find there what it has selected before.
-    const leases = type === WireupType.Request ? [...(here.published ?? []), this.lease] : [];
+    // Of equals it takes the first, so that is the one which this lane has shown to work.
+    const leases = type === WireupType.Request ? [this.lease, ...(here.published ?? [])] : [];
     const ports = new Map(
       leases.flatMap((lease) =>
         lease ? [[formatSocketAddress(lease.address), lease.address] as const] : [],
@@ -158,7 +159,7 @@ export class AddressLink implements Link {
     this.requested = true;
     this.send(WireupType.Request);
     this.cancelRequestDeadline = peer.host.scheduler.after(connectMs, () => {
-      const causes = `it is not progressing, cannot reach our data port, or is not in error mode "${peer.profile.errorMode}"`;
+      const causes = `it is not progressing, cannot reach our data port, or does not take errorMode "${peer.profile.errorMode}"`;
       peer.fail(
         new UcxError(
           "UCS_ERR_TIMED_OUT",
@@ -187,7 +188,7 @@ export class AddressLink implements Link {
     } else if (error || this.hasUnfinishedInput()) lifecycle.raise("laneEnd", error);
     else if (lane === this.wiredLane) confirmDeparture(peer);
     else if (this.requested && peer.profile.remoteId === 0) {
-      const message = `the peer dropped its endpoint instead of answering; is its error mode "${peer.profile.errorMode}" too?`;
+      const message = `the peer dropped its endpoint instead of answering; is its error mode "${peer.profile.errorMode}" too (errorMode)?`;
       peer.fail(new UcxError("UCS_ERR_CONNECTION_RESET", message));
     }
   }
@@ -234,14 +235,16 @@ export class AddressLink implements Link {
     const { here } = this.host;
     const { attempt } = this;
     this.lease?.release();
-    const lease = (this.lease = await here.leasePort(device.host));
-    if (this.peer.ended) lease.release();
     attempt.stage = `waiting for the peer's data port ${formatSocketAddress(remote)}`;
     const handshake = new Handshake(await here.requireNetwork().connect(remote, attempt.signal));
-    // Native shares a socket between lanes with the same number, and counts its own from 0.
-    const key = randomId(here.random);
-    handshake.write(encodeConnectionRequest({ toEndpoint: false, key, sender: lease.address }));
     return guarded(handshake, async () => {
+      // The peer has just answered the address that the routes chose; any other is a guess.
+      const { host } = handshake.pipe.local;
+      const lease = (this.lease = await here.leasePort(here.allows(host) ? host : device.host));
+      if (this.peer.ended) lease.release();
+      // Native shares a socket between lanes with the same number, and counts its own from 0.
+      const key = randomId(here.random);
+      handshake.write(encodeConnectionRequest({ toEndpoint: false, key, sender: lease.address }));
       const { id, frame } = await handshake.readFrame(attempt.signal);
       if (id !== FrameId.Connection || frame.u32() !== ConnectionEvent.Ack)
         throw malformed("a lane was not acknowledged");

@@ -94,6 +94,9 @@ export class ListenerLink implements Link {
   private attempt = new Attempt();
   private laneOffer: LaneOffer | undefined = undefined;
   private ours: Offer | undefined = undefined;
+  private isClient = false;
+  /** Frames of the transport's own, which show nothing of the peer's endpoint. */
+  private openingFrames = 0;
 
   static create(
     here: LocalWorker,
@@ -118,6 +121,7 @@ export class ListenerLink implements Link {
   /** As the client, once the server has accepted. */
   async join(laneOffer: LaneOffer, ours: Offer, theirs: Offer, attempt: Attempt): Promise<void> {
     this.attempt = attempt;
+    this.isClient = true;
     const lane = await this.openLane(laneOffer, ours, theirs);
     this.control.write(encodeListenerMessage({ status: 0, data: EMPTY }));
     lane.handOver(this.peer, (opened) => this.start(opened));
@@ -142,7 +146,10 @@ export class ListenerLink implements Link {
   }
 
   onFrame(id: number, frame: Reader, lane: Lane): void {
-    if (id === FrameId.Connection) return;
+    if (id === FrameId.Connection) {
+      this.openingFrames++;
+      return;
+    }
     if (id !== FrameId.Wireup) throw malformed(`an unexpected ${frameName(id)} frame`);
     const { type, errorMode } = readWireupMessage(frame);
     if (type === WireupType.EndpointRemoved) this.peer.lifecycle.raise("laneEnd");
@@ -153,8 +160,12 @@ export class ListenerLink implements Link {
       this.send(lane, WireupType.Ack);
   }
 
-  onLaneEnd(_lane: Lane, error: Error | undefined): void {
-    this.peer.lifecycle.raise("laneEnd", error);
+  onLaneEnd(lane: Lane, error: Error | undefined): void {
+    const { peer } = this;
+    if (this.isClient && lane.framesReceived <= this.openingFrames && !peer.lifecycle.hasLeft) {
+      const message = `the listener's side ended the connection without a word${this.doubt()}`;
+      peer.fail(new UcxError("UCS_ERR_CONNECTION_RESET", message, { cause: error }));
+    } else peer.lifecycle.raise("laneEnd", error);
   }
 
   requestRemoteId(): void {
@@ -179,12 +190,18 @@ export class ListenerLink implements Link {
     peer.learn({ remoteId: theirs.endpointId });
     if (peer.ended) laneOffer.release();
     const opening = laneOffer.open(control.pipe.remote.host, theirs, attempt);
-    control.onGone = () =>
-      attempt.abort(
-        new UcxError("UCS_ERR_UNREACHABLE", `the peer gave up while we were ${attempt.stage}`),
-      );
+    control.onGone = () => {
+      const message = `the peer gave up while we were ${attempt.stage}${this.doubt()}`;
+      attempt.abort(new UcxError("UCS_ERR_UNREACHABLE", message));
+    };
     if (control.ended) control.onGone();
     return opening;
+  }
+
+  /** A native listener answers in the client's error mode, and only then compares it with its own. */
+  private doubt(): string {
+    if (!this.isClient) return "";
+    return `; native UCX does that if it does not take errorMode "${this.peer.profile.errorMode}"`;
   }
 
   private start(lane: Lane): void {

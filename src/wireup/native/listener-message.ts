@@ -141,6 +141,12 @@ export function decodeOffer(data: Uint8Array): Offer {
   };
 }
 
+/** Whether `decodeOffer` has refused a true offer, and not just some bytes. */
+export function isUnusable(error: unknown): error is UcxError {
+  const { code } = error as UcxError;
+  return code === "UCS_ERR_UNSUPPORTED" || code === "UCS_ERR_UNREACHABLE";
+}
+
 /** Nothing says whether the resource index is there, so the form that fits exactly is taken. */
 function readEitherForm(bytes: Uint8Array): PackedAddress {
   const readExactly = (form: AddressForm): PackedAddress => {
@@ -153,9 +159,15 @@ function readEitherForm(bytes: Uint8Array): PackedAddress {
       throw malformed("an address in a connection request does not add up");
     return address;
   };
-  try {
-    return readExactly(LISTENER_FORM);
-  } catch {
-    return readExactly(OLD_LISTENER_FORM);
+  for (const form of [LISTENER_FORM, OLD_LISTENER_FORM]) {
+    try {
+      return readExactly(form);
+    } catch {
+      continue;
+    }
   }
+  throw new UcxError(
+    "UCS_ERR_UNSUPPORTED",
+    "the peer's address cannot be read; turn its UCX_UNIFIED_MODE off, which ucxjs does not support",
+  );
 }

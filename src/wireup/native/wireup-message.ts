@@ -74,6 +74,6 @@ export function sendWireupMessage(lane: Lane, message: WireupMessage): void {
 
 export function checkErrorMode(ours: ErrorMode, theirs: ErrorMode): void {
   if (ours === theirs) return;
-  const message = `the peer's error mode is "${theirs}" and ours is "${ours}"; UCX needs them equal`;
+  const message = `the peer's error mode is "${theirs}" and ours is "${ours}"; UCX needs them equal (errorMode)`;
   throw new UcxError("UCS_ERR_UNSUPPORTED", message);
 }

@@ -2,13 +2,13 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
-import { link, portOf } from "../peer/link.js";
+import { byAddress, link, portOf } from "../peer/link.js";
 import { localWorker } from "../peer/local.js";
 import { exchange, STATUS } from "../peer/scenarios.js";
 import { startNativePeer, startUcxjsPeer } from "../peer/start.js";
 import { describeEachUcx } from "../support/describe-ucx.js";
 import { forwardTo } from "../support/forwarder.js";
-import { createNetwork } from "../support/network.js";
+import { createNetwork, createRoutedNetwork } from "../support/network.js";
 import { freePort } from "../support/processes.js";
 
 const errorMode = "peer";
@@ -69,6 +69,23 @@ describeEachUcx(
           status,
           message: expect.stringMatching(/data port.*10\.77\.0\.2:\d+/),
         });
+      },
+    );
+
+    test.for([{ published: false }, { published: true }])(
+      "native is offered the address that its route leads to (published: $published)",
+      async ({ published }, context) => {
+        const { twoHomed, routed } = createRoutedNetwork(context);
+        const ucxjs = startUcxjsPeer({ host: twoHomed });
+        const native = startNativePeer(ucx, { host: routed });
+        if (published) await ucxjs.call("address", {});
+        const { ep } = await byAddress(ucxjs, native, errorMode);
+        const long = { ...message, size: 300_000 };
+        const [received] = await Promise.all([
+          native.call("tagRecv", long),
+          ucxjs.call("tagSend", { ...long, ep }),
+        ]);
+        expect(received.length).toBe(long.size);
       },
     );
 

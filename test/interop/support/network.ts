@@ -92,6 +92,24 @@ export function createNetwork(context: TestContext, { family = 4, links = 1 } = 
   };
 }
 
+/**
+ * A host with two interfaces, and one in another subnet that is routed to the second of them only.
+ * Nothing in their addresses says which that is.
+ */
+export function createRoutedNetwork(context: TestContext): { twoHomed: Host; routed: Host } {
+  const { hosts } = createNetwork(context, { links: 2 });
+  const [near, far] = hosts.map(({ namespace }) => namespace);
+  ip(`-n ${far} address flush dev veth0`);
+  ip(`-n ${far} address flush dev veth1`);
+  ip(`-n ${far} address add 10.78.0.2/24 dev veth1`);
+  ip(`-n ${far} route add 10.77.1.0/24 dev veth1`);
+  ip(`-n ${near} route add 10.78.0.0/24 dev veth1`);
+  return {
+    twoHomed: { ...hosts[0], ip: "10.77.1.1" },
+    routed: { ...hosts[1], ip: "10.78.0.2", devices: "veth1" },
+  };
+}
+
 function createNamespace(context: TestContext): string {
   const name = `ucxjs-${process.pid}-${namespaceCount++}`;
   if (spawnSync("ip", ["netns", "add", name]).status !== 0) {
