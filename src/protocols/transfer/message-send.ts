@@ -12,6 +12,7 @@ import type { PendingOperation } from "../peer/pending.js";
 import { Feature, FrameId } from "../wire/frame-ids.js";
 import type { Target } from "./answers.js";
 import { LOAN_STEP_BYTES, type Loan } from "./loans.js";
+import { Parts } from "./parts.js";
 import { PayloadSend } from "./payload-send.js";
 import { writePiece } from "./pieces.js";
 import type { TransferTables } from "./transfer-tables.js";
@@ -65,6 +66,7 @@ export function chooseManner(
 export abstract class MessageSend extends PayloadSend {
   private announced = false;
   private target: Target | undefined = undefined;
+  private parts: Parts | undefined = undefined;
   private borrowed: Loan | undefined = undefined;
   private lending = false;
 
@@ -96,13 +98,13 @@ export abstract class MessageSend extends PayloadSend {
   /** The receiver has matched the message, and wants its data. */
   onReady(target: Target, offset: number, size: number): void {
     const { peer, payload } = this;
-    if (!this.announced || this.target) throw malformed("a request for data that is not on offer");
-    // Up to 1.15, size 0 stands for the whole. Only receivers on a GPU ask for parts.
-    if (offset !== 0 || (size !== 0 && size !== payload.length)) {
-      throw new UcxError(
-        "UCS_ERR_UNSUPPORTED",
-        "the peer asks for a message in parts, as for GPU memory",
-      );
+    // Up to 1.15, size 0 stands for the whole.
+    const isWhole = offset === 0 && (size === 0 || size === payload.length);
+    if (!this.announced || (isWhole ? this.target : peer.isUcxjs || (this.target && !this.parts)))
+      throw malformed("a request for data that is not on offer");
+    if (!isWhole) {
+      this.onPartWanted(target, offset, size);
+      return;
     }
     this.target = target;
     this.setNeed(Need.Completion);
@@ -153,6 +155,7 @@ export abstract class MessageSend extends PayloadSend {
   }
 
   protected step(lane: Lane): boolean {
+    if (this.parts) return this.writePart(lane, this.parts);
     if (this.target) return this.writeData(lane, this.target);
     if (this.started) return this.writeFragment(lane);
     const manner = this.manner();
@@ -259,6 +262,21 @@ export abstract class MessageSend extends PayloadSend {
     if (address !== 0)
       lane.begin(FrameId.RendezvousWritten, 17).u64(requestId).u8(0).u64(payload.length);
     return this.finishTransfer(lane);
+  }
+
+  private onPartWanted(target: Target, offset: number, size: number): void {
+    const parts = (this.parts ??= new Parts(this.peer, this.payload));
+    parts.add(target, offset, size);
+    this.target = target;
+    this.setNeed(Need.Completion);
+    if (offset === this.payload.offset) this.submitTransfer();
+  }
+
+  /** It leaves the outbox whenever the next part has not been asked for yet. */
+  private writePart(lane: Lane, parts: Parts): boolean {
+    this.payload.assertAvailable();
+    parts.writePiece(lane);
+    return this.payload.remaining === 0 ? this.finishTransfer(lane) : !parts.canWrite;
   }
 
   private finishTransfer(lane: Lane): true {

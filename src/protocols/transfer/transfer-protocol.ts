@@ -5,6 +5,7 @@ import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
 import type { Peer, Protocol } from "../peer/peer.js";
 import { FrameId } from "../wire/frame-ids.js";
+import { isToHostMemory } from "../wire/rkey.js";
 import { Arrival } from "./arrival.js";
 import { MessageSend, type Opcode } from "./message-send.js";
 import { downloadFrames } from "./pieces.js";
@@ -41,10 +42,13 @@ export class TransferProtocol implements Protocol {
 
     [FrameId.RendezvousReady](source, frame) {
       const send = source.host.requests.find(frame.u64(), source, MessageSend);
-      const target = { requestId: frame.u64(), address: frame.u64() };
+      const requestId = frame.u64();
+      const address = frame.u64();
       const size = frame.size();
       const offset = frame.size();
-      send?.onReady(target, offset, size);
+      // Native writes a put with memcpy, and only data frames with what its memory type needs.
+      const takesPut = source.isUcxjs || isToHostMemory(frame);
+      send?.onReady({ requestId, address: takesPut ? address : 0 }, offset, size);
     },
 
     [FrameId.RendezvousDone](source, frame) {

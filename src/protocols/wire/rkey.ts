@@ -14,6 +14,15 @@ export function packRkey(): Uint8Array {
 /** A key that names our first memory domain, which is tcp's. From 1.19 it fails the operation. */
 export const TCP_RKEY: Uint8Array = Uint8Array.of(1, 0, 0, 0, 0, 0, 0, 0, HOST_MEMORY, 0);
 
+const MEMORY_TYPE_OFFSET = 8;
+
+/** Whether the key that `frame` ends in is to host memory. With no key, nothing says that it is. */
+export function isToHostMemory(frame: Reader): boolean {
+  if (frame.remaining <= MEMORY_TYPE_OFFSET) return false;
+  frame.skip(MEMORY_TYPE_OFFSET);
+  return frame.u8() === HOST_MEMORY;
+}
+
 /** Throws unless `bytes` is a well-formed key to host memory. */
 export function checkRkey(bytes: Uint8Array): void {
   const key = new Reader(bytes);

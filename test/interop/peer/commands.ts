@@ -36,8 +36,11 @@ export interface Commands {
   closed(args: Ep): { reason: number };
 
   tagSend(args: Ep & Payload & { tag: bigint; sync?: boolean }): Nothing;
-  /** `size` is the buffer's. With `ep`, ucxjs ties the receive to that peer; native cannot. */
-  tagRecv(args: Partial<Ep> & Payload & { tag: bigint; mask?: bigint }): {
+  /**
+   * `size` is the buffer's. With `ep`, ucxjs ties the receive to that peer; native cannot. With
+   * `gpu`, native declares its buffer to be GPU memory, though it is the host's.
+   */
+  tagRecv(args: Partial<Ep> & Payload & { tag: bigint; mask?: bigint; gpu?: boolean }): {
     tag: bigint;
     length: number;
   };

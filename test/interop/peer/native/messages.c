@@ -83,12 +83,34 @@ static bool poll_tag_recv(job_t *job)
                    answer(job, "tag=0x%lx length=%zu", info.sender_tag, info.length);
 }
 
+/* ROCm's managed memory is a kind that UCX can write to on a host without a GPU. */
+static void declare_on_gpu(payload_t *payload)
+{
+    payload->param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+    payload->param.memory_type = UCS_MEMORY_TYPE_ROCM_MANAGED;
+#if UCP_API_VERSION >= UCP_VERSION(1, 16)
+    /* These releases believe only a mapping. */
+    ucp_mem_map_params_t mapping = {
+        .field_mask  = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                       UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+        .address     = payload->start,
+        .length      = payload->count,
+        .memory_type = UCS_MEMORY_TYPE_ROCM_MANAGED,
+    };
+    require(ucp_mem_map(context, &mapping, &payload->param.memh) == UCS_OK, "ucp_mem_map");
+    payload->param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+#endif
+}
+
 bool tag_recv(job_t *job)
 {
     payload_t payload = incoming(job);
     ucp_tag_t mask    = has(job, "mask") ? number(job, "mask") : UINT64_MAX;
 
     payload.param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    if (number(job, "gpu")) {
+        declare_on_gpu(&payload);
+    }
     job->request = ucp_tag_recv_nbx(worker, payload.start, payload.count, number(job, "tag"), mask,
                                     &payload.param);
     return wait_for(job, poll_tag_recv);
