@@ -22,6 +22,10 @@ type Named = Pick<TransportKind<never>, "name" | "aliases">;
 const frameSize = syntax.sizeBetween(FRAME_BYTES.min, FRAME_BYTES.max);
 const families = syntax.listOf(syntax.word(["inet", "inet6"]));
 const thresholds = syntax.keyed(["intra", "inter"], syntax.size);
+const deviceList = syntax.lenient(syntax.allowList);
+const logLevel = syntax.lenient(syntax.word(LOG_LEVELS));
+/** UCX's default for `UCX_TCP_TX_SEG_SIZE`. */
+const NATIVE_COPY_BYTES = 8192;
 
 /** A variable whose option is in `given` is not even read, so code can override a bad value. */
 export function readEnvironment(
@@ -29,25 +33,28 @@ export function readEnvironment(
   kinds: readonly Named[],
   given: WorkerOptions,
 ): Environment {
+  const warnings: UcxError[] = [];
+  const warn: Warn = (warning) => void warnings.push(warning);
   const read: Read = (name, kind, overridden) =>
-    overridden === undefined ? readVariable(variables, name, kind) : undefined;
+    overridden === undefined ? readVariable(variables, name, kind, warn) : undefined;
   const transportList = read("UCX_TLS", syntax.allowList, given.transports);
   const transports = transportList && selectTransports(kinds, transportList);
   const nothingLeft = transports?.length === 0;
   if (nothingLeft && transportList?.exclude)
     throw invalid(`UCX_TLS is ${show(variables.UCX_TLS)}, which excludes every transport`);
+  if (nothingLeft) warn(onlyHardware(kinds, variables.UCX_TLS));
   return {
     options: {
       transports: nothingLeft ? undefined : transports,
-      devices: deviceNames(read("UCX_NET_DEVICES", syntax.allowList, given.devices)),
+      devices: deviceNames(read("UCX_NET_DEVICES", deviceList, given.devices)),
       rendezvousThreshold: smallest(read("UCX_RNDV_THRESH", thresholds, given.rendezvousThreshold)),
       keepalive: {
         intervalMs: read("UCX_KEEPALIVE_INTERVAL", syntax.time, given.keepalive?.intervalMs),
       },
-      tcp: readTcp(read, given.tcp),
+      tcp: readTcp(read, warn, given.tcp),
     },
-    logLevel: readVariable(variables, "UCX_LOG_LEVEL", syntax.word(LOG_LEVELS)) ?? "warn",
-    warnings: nothingLeft ? [onlyHardware(kinds, variables.UCX_TLS)] : [],
+    logLevel: read("UCX_LOG_LEVEL", logLevel, undefined) ?? "warn",
+    warnings,
   };
 }
 
@@ -57,9 +64,12 @@ export function noDeviceWarning(worker: Worker): UcxError[] {
   if (!devices || !transports.includes("tcp") || worker.info().devices.length > 0) return [];
   const message =
     `no network interface is left by ${show(devices.join(","))} (devices, UCX_NET_DEVICES), ` +
-    "so tcp reaches nobody; name one that has an IP address, such as lo or eth0";
+    "so over tcp this worker cannot connect or be reached by address, and its listeners serve " +
+    "only ucxjs clients; name one that has an IP address, such as lo or eth0";
   return [new UcxError("UCS_ERR_NO_DEVICE", message)];
 }
+
+type Warn = (warning: UcxError) => void;
 
 type Read = <T>(
   name: string,
@@ -67,22 +77,28 @@ type Read = <T>(
   overridden: unknown,
 ) => T | undefined;
 
-/** Undefined if the variable is unset, empty or `auto`. */
+/** Undefined if the variable is unset, empty or `auto`. What does not stop UCX does not stop us. */
 function readVariable<T>(
   variables: Variables,
   name: string,
   kind: syntax.Syntax<T | syntax.Auto>,
+  warn: Warn,
 ): T | undefined {
   const text = variables[name]?.trim();
   if (!text) return undefined;
   const value = kind.read(text);
-  if (value === undefined) throw invalid(`${name} is ${show(text)}, but it takes ${kind.takes}`);
-  return value === syntax.AUTO ? undefined : value;
+  if (value !== undefined) return value === syntax.AUTO ? undefined : value;
+  const problem = `${name} is ${show(text)}, but it takes ${kind.takes}`;
+  if (!kind.passesInUcx?.(text)) throw invalid(problem);
+  warn(invalid(`${problem}; it is ignored`));
+  return undefined;
 }
 
-function readTcp(read: Read, given: Partial<TcpSettings> | undefined): Partial<TcpSettings> {
-  const sendBytes = read("UCX_TCP_TX_SEG_SIZE", frameSize, given?.maxSendFrameBytes);
-  const peersTake = read("UCX_TCP_RX_SEG_SIZE", frameSize, given?.maxSendFrameBytes);
+function readTcp(
+  read: Read,
+  warn: Warn,
+  given: Partial<TcpSettings> | undefined,
+): Partial<TcpSettings> {
   const receiveBytes = read("UCX_TCP_RX_SEG_SIZE", frameSize, given?.maxReceiveFrameBytes);
   return {
     portRange: read("UCX_TCP_PORT_RANGE", syntax.portRange, given?.portRange),
@@ -92,11 +108,23 @@ function readTcp(read: Read, given: Partial<TcpSettings> | undefined): Partial<T
     bridges: read("UCX_TCP_BRIDGE_ENABLE", syntax.boolean, given?.bridges),
     noDelay: read("UCX_TCP_NODELAY", syntax.boolean, given?.noDelay),
     keepIdleMs: read("UCX_TCP_KEEPIDLE", syntax.time, given?.keepIdleMs),
-    // The receive size is set for a whole job, so it is also the most that its native peers take.
-    maxSendFrameBytes: Math.min(sendBytes ?? FRAME_BYTES.send, peersTake ?? Infinity),
+    maxSendFrameBytes: given?.maxSendFrameBytes ?? readSendFrameBytes(read, warn),
     // A low limit would save no memory here, and would only break with peers that lack the variable.
     maxReceiveFrameBytes: Math.max(receiveBytes ?? 0, FRAME_BYTES.receive),
   };
+}
+
+/** The variables are set for a whole job, so they also say how long a frame its native peers survive. */
+function readSendFrameBytes(read: Read, warn: Warn): number {
+  const asked = read("UCX_TCP_TX_SEG_SIZE", frameSize, undefined);
+  const peersTake = read("UCX_TCP_RX_SEG_SIZE", frameSize, undefined) ?? FRAME_BYTES.send;
+  // A peer that cannot send in place keeps unexpected frames in buffers of its own send size.
+  const copiesOnly = read("UCX_TCP_MAX_IOV", syntax.count, undefined) === 0;
+  if (asked !== undefined && asked > peersTake) {
+    const problem = `UCX_TCP_TX_SEG_SIZE is ${asked} bytes, but native peers take only UCX_TCP_RX_SEG_SIZE`;
+    warn(invalid(`${problem}; frames stay within its ${peersTake}`));
+  }
+  return Math.min(asked ?? (copiesOnly ? NATIVE_COPY_BYTES : FRAME_BYTES.send), peersTake);
 }
 
 /** A name that stands for none of `kinds` is taken for hardware. */

@@ -4,6 +4,8 @@ export interface Syntax<T> {
   readonly takes: string;
   /** Undefined for text that is no such value. */
   read(text: string): T | undefined;
+  /** Whether some release of UCX starts with this text, which `read` has refused. */
+  readonly passesInUcx?: (text: string) => boolean;
 }
 
 /** Leaves the choice to ucxjs. */
@@ -47,7 +49,7 @@ export const boolean: Syntax<boolean> = {
 export const size: Syntax<number | Auto> = {
   takes: "a size such as 8192, 8k or 1MB; inf; or auto",
   read(text) {
-    if (text === "-1") return Infinity; // UCX reads it into an unsigned number.
+    if (/^-0*[1-9]\d*$/.test(text)) return Infinity; // UCX reads it into an unsigned number.
     const [, digits, unit = "b"] = SIZE.exec(text) ?? [];
     if (digits === undefined) return readSpecial(text);
     const bytes = Number(digits) * 1024 ** "bkmgt".indexOf(unit.toLowerCase());
@@ -74,6 +76,13 @@ export const time: Syntax<number | Auto> = {
     const ms = Number(number) * (UNIT_MS[unit] ?? NaN);
     return ms > 0 ? ms : undefined;
   },
+  passesInUcx: (text) => /^-?(0x[\da-f]+|[\d.]+(e[-+]?\d+)?(m|s|ms|us|ns)?)$/.test(text),
+};
+
+export const count: Syntax<number> = {
+  takes: "a whole number",
+  read: (text) => (/^\+?(\d+|0x[\da-f]+)$/i.test(text) ? Number(text.replace("+", "")) : undefined),
+  passesInUcx: (text) => /^[-+]?\d/.test(text),
 };
 
 export const portRange: Syntax<readonly [number, number]> = {
@@ -82,6 +91,11 @@ export const portRange: Syntax<readonly [number, number]> = {
     const [, from, to = from] = /^\+?(\d+)(?:\s*-\s*\+?(\d+))?$/.exec(text) ?? [];
     const [first, last] = [Number(from), Number(to)];
     return first <= last && last <= 65_535 ? [first, last] : undefined;
+  },
+  // It ignores what follows a number, and cuts a port down to 16 bits.
+  passesInUcx(text) {
+    const [, first, last = first] = /^\+?(\d+)[^-]*(?:-\s*\+?(\d+)[^-]*)?$/.exec(text) ?? [];
+    return Number(first) <= Number(last);
   },
 };
 
@@ -137,3 +151,8 @@ export const allowList: Syntax<AllowList> = {
     return names.length > 0 ? { exclude, names } : undefined;
   },
 };
+
+/** For a variable with which UCX starts whatever it holds. */
+export function lenient<T>(kind: Syntax<T>): Syntax<T> {
+  return { ...kind, passesInUcx: () => true };
+}

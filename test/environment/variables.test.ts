@@ -47,6 +47,7 @@ const SPELLINGS: Record<string, Record<string, object>> = {
     "1T": threshold(KIB ** 4),
     INF: threshold(Infinity),
     "-1": threshold(Infinity),
+    "-5": threshold(Infinity),
     auto: threshold(256 * KIB),
     "intra:8k,inter:64k": threshold(8 * KIB),
     "inter:4k,auto": threshold(4 * KIB),
@@ -70,7 +71,12 @@ const SPELLINGS: Record<string, Record<string, object>> = {
   },
   UCX_TCP_TX_SEG_SIZE: {
     "8K": { tcp: { maxSendFrameBytes: 8 * KIB } },
-    "256k": { tcp: { maxSendFrameBytes: 256 * KIB } },
+    "64k": { tcp: { maxSendFrameBytes: 64 * KIB } },
+  },
+  UCX_TCP_MAX_IOV: {
+    "0": { tcp: { maxSendFrameBytes: 8 * KIB } },
+    "0x0": { tcp: { maxSendFrameBytes: 8 * KIB } },
+    "16": { tcp: { maxSendFrameBytes: 64 * KIB } },
   },
   UCX_TCP_RX_SEG_SIZE: {
     "16k": { tcp: { maxSendFrameBytes: 16 * KIB, maxReceiveFrameBytes: KIB ** 2 } },
@@ -103,24 +109,54 @@ describe.each(Object.entries(SPELLINGS))("%s", (name, spellings) => {
 test.each([
   ["UCX_TLS", "all,tcp", "all by itself"],
   ["UCX_TLS", "^self,sm,tcp,ws", "excludes every transport"],
-  ["UCX_NET_DEVICES", "^", "names with commas"],
   ["UCX_RNDV_THRESH", "1.5k", "a size such as"],
   ["UCX_RNDV_THRESH", "intra:8k", "intra:VALUE,inter:VALUE"],
   ["UCX_RNDV_THRESH", "near:8k,1", "intra:VALUE,inter:VALUE"],
-  ["UCX_KEEPALIVE_INTERVAL", "0", "a time above 0"],
   ["UCX_KEEPALIVE_INTERVAL", "2h", "500ms"],
   ["UCX_TCP_PORT_RANGE", "9-5", "rising range"],
-  ["UCX_TCP_PORT_RANGE", "70000", "40000-40009"],
+  ["UCX_TCP_PORT_RANGE", "40000-", "40000-40009"],
+  ["UCX_TCP_MAX_IOV", "auto", "a whole number"],
   ["UCX_TCP_TX_SEG_SIZE", "16", "from 128"],
   ["UCX_TCP_RX_SEG_SIZE", "inf", "from 128"],
   ["UCX_TCP_AF_PRIO", "inet,ipx", "inet, inet6"],
   ["UCX_TCP_NODELAY", "true", "y, yes, on or 1"],
-  ["UCX_LOG_LEVEL", "loud", "info, debug"],
 ])("%s=%s is refused with what it takes", async (name, text, takes) => {
   const error = await start({ [name]: text }).catch((reason: unknown) => reason);
   expect(error).toMatchObject({ code: "UCS_ERR_INVALID_PARAM" });
   expect(String(error)).toContain(`${name} is "${text}"`);
   expect(String(error)).toContain(takes);
+});
+
+// UCX 1.13 or 1.22 starts with each of these.
+test.each([
+  ["UCX_TCP_KEEPIDLE", "0"],
+  ["UCX_TCP_KEEPIDLE", "0ms"],
+  ["UCX_TCP_KEEPIDLE", "-1"],
+  ["UCX_KEEPALIVE_INTERVAL", "0"],
+  ["UCX_TCP_PORT_RANGE", "40000-70000"],
+  ["UCX_TCP_MAX_IOV", "-1"],
+  ["UCX_NET_DEVICES", "all,lo"],
+  ["UCX_LOG_LEVEL", "warning"],
+])("%s=%s is ignored with a warning", async (name, text) => {
+  const { settings: defaults } = await start({ [name]: "" });
+  const { settings, warnings } = await start({ [name]: text });
+  expect(settings).toEqual(defaults);
+  expect(warnings.map(String)).toEqual([expect.stringMatching(`${name} is "${text}".*ignored`)]);
+});
+
+test.each([
+  [{ TX_SEG_SIZE: "256k", RX_SEG_SIZE: "256k" }, 256 * KIB, 0],
+  [{ TX_SEG_SIZE: "256k" }, 64 * KIB, 1],
+  [{ TX_SEG_SIZE: "32k", RX_SEG_SIZE: "16k" }, 16 * KIB, 1],
+  [{ TX_SEG_SIZE: "32k", MAX_IOV: "0" }, 32 * KIB, 0],
+  [{ RX_SEG_SIZE: "1m", MAX_IOV: "0" }, 8 * KIB, 0],
+])("with %j, frames are as long as native peers take", async (tcp, bytes, warningCount) => {
+  const variables = Object.entries(tcp).map(([name, text]) => [`UCX_TCP_${name}`, text]);
+  const { settings, warnings } = await start(Object.fromEntries(variables));
+  expect(settings.tcp.maxSendFrameBytes).toBe(bytes);
+  expect(warnings.map(String)).toEqual(
+    Array(warningCount).fill(expect.stringContaining("UCX_TCP_RX_SEG_SIZE")),
+  );
 });
 
 test("options in code win, even over a bad value, and leave their neighbours alone", async () => {
@@ -164,4 +200,16 @@ test("a list of only hardware devices warns, opens no other, and leaves threads 
   const endpoint = await other.connect({ address: await worker.getAddress() });
   await endpoint.ready;
   expect(endpoint.lanes).toMatchObject([{ transport: "shm" }]);
+});
+
+test("the warning of no device says what tcp still does", async () => {
+  const { worker, warnings } = await start({}, { devices: ["nosuch0"], transports: ["tcp"] });
+  const { worker: other } = await start({}, { transports: ["tcp"] });
+  expect(String(warnings)).toMatch(/cannot connect or be reached by address.*only ucxjs clients/);
+
+  const [ours, theirs] = [await worker.listen(), await other.listen()];
+  await expect(worker.connect({ port: theirs.port })).rejects.toThrow("allowed device");
+  await expect(other.connect({ address: await worker.getAddress() })).rejects.toThrow("no tcp");
+  const [endpoint] = await Promise.all([other.connect({ port: ours.port }), ours.accept()]);
+  expect(endpoint.lanes).toMatchObject([{ transport: "tcp" }]);
 });
