@@ -2,7 +2,7 @@
 export interface Terminal {
   /** Results: standard output. */
   print(text: string): void;
-  /** Warnings and errors: standard error. */
+  /** Notes, warnings and errors: standard error. */
   warn(text: string): void;
 }
 
@@ -14,6 +14,19 @@ export interface Command {
 
 /** The command line asks for something that is wrong or cannot be done, and nothing was run. */
 export class UsageError extends Error {}
+
+/** A flag of ucx_perftest that is well formed, and that ucxjs cannot honour. */
+export class NotSupported extends UsageError {}
+
+/** Nothing has failed, but not all that was asked for was done. */
+export class Incomplete extends Error {
+  constructor(
+    message: string,
+    readonly exitCode: number,
+  ) {
+    super(message);
+  }
+}
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);

@@ -1,5 +1,6 @@
 import { parseArgs } from "node:util";
-import { messageOf, UsageError } from "./command.js";
+import { escapeText } from "../index.js";
+import { messageOf, NotSupported, UsageError } from "./command.js";
 
 /** One flag: its spelling, its line in the help, and its effect on the settings. */
 export interface Flag<Settings> {
@@ -19,6 +20,8 @@ export interface ParsedFlags<Settings> {
   /** Each value given, in order, by flag name. */
   readonly values: (name: string) => string[];
   readonly positionals: readonly string[];
+  /** A message for each flag that is not supported. The caller decides what that stops. */
+  readonly refusals: readonly string[];
 }
 
 export function parseFlags<Settings>(
@@ -38,22 +41,26 @@ export function parseFlags<Settings>(
   const given = tokens.filter((token) => token.kind === "option");
 
   const changes: Partial<Settings> = {};
+  const refusals: string[] = [];
   for (const { name, rawName, value } of given) {
     const flag = flags.find((candidate) => candidate.name === name);
-    if (!flag) throw new UsageError(`unknown option ${rawName}; see --help`);
+    if (!flag) throw new UsageError(`unknown option ${escapeText(rawName)}; see --help`);
     if (flag.value && value === undefined) {
       throw new UsageError(`${rawName} needs a value: ${rawName} ${flag.value}`);
     }
     if (!flag.value && value !== undefined) throw new UsageError(`${rawName} takes no value`);
-    const asTyped = value === undefined ? rawName : `${rawName} ${value}`;
-    Object.assign(
-      changes,
-      within(asTyped, () => flag.read(value ?? "")),
-    );
+    const asTyped = value === undefined ? rawName : `${rawName} ${escapeText(value)}`;
+    try {
+      Object.assign(changes, flag.read(value ?? ""));
+    } catch (error) {
+      const message = `${asTyped}: ${messageOf(error)}`;
+      if (!(error instanceof NotSupported)) throw new UsageError(message, { cause: error });
+      refusals.push(message);
+    }
   }
   const values = (name: string): string[] =>
     given.flatMap((token) => (token.name === name ? (token.value ?? []) : []));
-  return { changes, values, positionals };
+  return { changes, values, positionals, refusals };
 }
 
 /** Makes whatever `action` throws a UsageError that begins with `place`. */
@@ -83,6 +90,13 @@ export function readDecimal(text: string, max: number): number {
     throw new UsageError(`expected a number from 0 to ${max}`);
   }
   return Number(text);
+}
+
+const MAX_TIMEOUT_SECONDS = 86_400;
+
+/** Seconds, as milliseconds. */
+export function readTimeout(text: string): number {
+  return 1000 * readDecimal(text, MAX_TIMEOUT_SECONDS);
 }
 
 export function readChoice<Choice extends string>(

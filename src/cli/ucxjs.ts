@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
-import { type Command, messageOf, type Terminal, UsageError } from "./command.js";
+import { escapeText } from "../index.js";
+import { type Command, Incomplete, messageOf, type Terminal, UsageError } from "./command.js";
 import { info } from "./info/command.js";
 import { perftest } from "./perftest/command.js";
 
@@ -25,7 +26,8 @@ export async function ucxjs(args: readonly string[], terminal: Terminal): Promis
   const [name = "", ...rest] = args;
   const command = COMMANDS.get(name);
   const prefix = command ? `ucxjs ${name}:` : "ucxjs:";
-  const warn = (text: string): void => terminal.warn(`${prefix} ${text}`);
+  const warn = (text: string): void =>
+    terminal.warn(`${prefix} ${text.split("\n").map(escapeText).join("\n")}`);
   try {
     if (args.includes("--help") || args.includes("-h")) terminal.print(command?.help ?? HELP);
     else if (args.includes("--version")) terminal.print(packageVersion());
@@ -37,6 +39,7 @@ export async function ucxjs(args: readonly string[], terminal: Terminal): Promis
     return EXIT_OK;
   } catch (error) {
     warn(messageOf(error));
+    if (error instanceof Incomplete) return error.exitCode;
     return error instanceof UsageError ? EXIT_USAGE : EXIT_FAILED;
   }
 }

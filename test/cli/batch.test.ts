@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { parseBatch, planTests } from "../../src/cli/perftest/batch.js";
 import { DEFAULT_PARAMS } from "../../src/cli/perftest/params.js";
+import { runHere, temporaryFile } from "./support.js";
 
 const PLAIN = "# two tests\nsmall -t tag_lat -s 8\n\ngröße -t tag_bw -s 65536 -n 100\n";
 const parse = (text: string, file = "tests") => parseBatch(file, Buffer.from(text));
@@ -27,13 +28,29 @@ test.each([
   ["a -t tag_lat\nb -s 1,024.5", "tests, line 2: -s 1,024.5: expected a whole number"],
   ["-t tag_lat", "tests, line 1: a line begins with a name"],
   ["my test -t tag_lat", '"test" is not an option'],
-  ["a \u2013t tag_lat", '"\u2013t" is not an option'],
+  ["a \u2013t tag_lat", '"\u2013t" is not an option: its dash'],
+  ["a;-t;tag_lat", "line 1: separate the name and the options by spaces"],
+  [
+    "a -s 1,048,576",
+    "line 1: -s 1,048,576: a comma separates the pieces of a message; for one size, write 1048576",
+  ],
   ["a -t tag_lat -p 99", "unknown option -p"],
-  ["a -t tag_lat -m cuda", "not supported"],
+  ["a -t tag_lat -m cuda -s x", "-s x: expected a whole number"],
+  ["a -t \x1b[2J", "-t \\u{1b}[2J: no such test"],
   ["a\0 \0-\0t\0", "not plain text"],
   ["# nothing\n", "holds no test"],
 ])("%j is refused", (text, message) => {
   expect(() => parse(text)).toThrow(message);
+});
+
+test("a size that may have a thousands separator is read as pieces, with a warning", async () => {
+  const batch = temporaryFile("tests", "one -s 65,536\ntwo -s 100,200 -D iov");
+  const { code, stdout, stderr } = await runHere(
+    `perftest -l -t tag_bw -n 1 -w 0 --json -b ${batch}`,
+  );
+  expect(stdout.match(/(?<="messageBytes":)\d+/g)).toEqual(["601", "300"]);
+  expect(stderr.match(/line \d.*/g)).toEqual([expect.stringMatching(/^line 1: .* write 65536$/)]);
+  expect(code).toBe(0);
 });
 
 test("several files give every combination, with later files and lines over the command line", () => {
@@ -50,9 +67,10 @@ test("several files give every combination, with later files and lines over the 
   ]);
 });
 
-test("a combination that cannot run names its lines", () => {
+test("a combination that cannot run is skipped, and names its lines", () => {
   const batches = [parse("add -t ucp_add", "kinds"), parse("8 -s 8\n64 -s 64", "sizes")];
-  expect(() => planTests(DEFAULT_PARAMS, batches)).toThrow(
-    "kinds, line 1 with sizes, line 2: ucp_add takes",
-  );
+  expect(planTests(DEFAULT_PARAMS, batches)).toMatchObject([
+    { params: { sizes: [8] } },
+    { reason: "kinds, line 1 with sizes, line 2: ucp_add takes -s 4 or -s 8" },
+  ]);
 });

@@ -1,3 +1,6 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { createWorker, type WorkerOptions } from "../../src/index.js";
 import { freePort } from "../interop/support/processes.js";
@@ -112,6 +115,24 @@ describe("--connect", () => {
     expect(endpoint.errorMode).toBe("none");
   });
 
+  test("takes a ws URL", async () => {
+    const server = createServer();
+    onTestFinished(() => void server.close());
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    const listener = await (await workerForTest()).listen({ server, path: "/ucx" });
+    const url = `ws://127.0.0.1:${(server.address() as AddressInfo).port}/ucx`;
+    const [json] = await Promise.all([info(`--json --connect ${url}`), listener.accept()]);
+    expect(JSON.parse(json)).toMatchObject({ peer: `peer ${url}`, lanes: [{ transport: "ws" }] });
+  });
+
+  test("gives up on a listener that does not accept, after --timeout", async () => {
+    const { port } = await (await workerForTest()).listen();
+    expect(await runHere(`info --connect 127.0.0.1:${port} --timeout 0.1`)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("timed out after 100 ms"),
+    });
+  });
+
   test("names the address that it could not reach", async () => {
     const target = `127.0.0.1:${await freePort()}`;
     expect(await runHere(`info --connect ${target}`)).toMatchObject({
@@ -125,6 +146,9 @@ test.each([
   ["--connect localhost", "expected HOST:PORT"],
   ["--connect ::1:80", "expected HOST:PORT"],
   ["--connect localhost:70000", "at most 65535"],
+  ["--connect http://localhost/", "a ws or wss URL"],
+  ["--timeout 1", "goes with --connect"],
+  ["--connect localhost:1 --timeout 1s", "expected a number"],
   ["--address abc", "two hex digits"],
   ["--address 00 --connect localhost:1", "only one of"],
   ["--error-mode none", "goes with --connect"],

@@ -35,6 +35,9 @@ test.each([
   ["-r recv_data -r recv", { streamInPlace: false }],
   ["-R 99.9", { percentile: 99.9 }],
   ["-m host,host -T 1", { sizes: [8] }],
+  ["-M multi -T 1 -I -z", { threadMode: "multi", wakeup: true, preregister: true }],
+  ["-epeer", { peerErrorMode: true }],
+  ["-e -enone", { peerErrorMode: false }],
 ])("%s", (line, params) => {
   expect(parse(line).params).toMatchObject(params);
 });
@@ -48,8 +51,11 @@ test.each([
   ["-t tag", "-t tag: no such test; choose from tag_lat, "],
   ["-m cuda", "-m cuda: not supported: ucxjs works on host memory only"],
   ["-T 4", "-T 4: not supported"],
-  ["-d mlx5_0:1", "set UCX_NET_DEVICES"],
-  ["-D zcopy", "only for UCT tests"],
+  ["-M many", "expected single or serialized or multi"],
+  ["-V", "-V: not supported"],
+  ["-efailover", "failover: not supported"],
+  ["-P 1", "without MPI"],
+  ["--json -v", "only one of --json and -v"],
   ["-o", "-o: not supported"],
   ["--daemon-local 127.0.0.1", "not supported"],
   ["-Z", "unknown option -Z"],
@@ -63,7 +69,7 @@ test.each([
   ["-R 101", "from 0 to 100"],
   ["-E spin", "expected poll or sleep"],
   ["-c 0-3", "-c 0-3: expected a whole number"],
-  ["--ucx-version 1.11", "expected a version from 1.12 to 1.22"],
+  ["--ucx-version 1.11", "expected a version from 1.12 to 1.23"],
   ["localhost -l", "only one of a host, -l and --threads"],
   ["localhost 127.0.0.1", "expected one host"],
   ["-l", "no test is named; choose one with -t"],

@@ -18,7 +18,7 @@ afterEach(stopAll);
 
 function expectFailure({ code, stderr }: Finished, cause: RegExp): void {
   expect(stderr).toMatch(cause);
-  expect(stderr).toMatch(/^ucxjs perftest: .*\n$/);
+  expect(stderr).toMatch(/^(ucxjs perftest: lane: .*\n)?ucxjs perftest: .*\n$/);
   expect(code).toBe(1);
 }
 
@@ -59,11 +59,20 @@ describe("a client", () => {
 });
 
 describe("a server", () => {
+  /** Runs a test against it, and gives what it has warned of. */
+  async function passAgainst({ port, finished }: Awaited<ReturnType<typeof serveHere>>) {
+    const client = await runHere(
+      `perftest 127.0.0.1 -p ${port} -t tag_lat -n 1 -w 0 --ucx-version 1.22`,
+    );
+    const server = await finished;
+    expect([client.code, server.code]).toEqual([0, 0]);
+    return server.stderr;
+  }
+
   test("whose port is taken", async () => {
     const first = await serveHere();
     expectFailure(await runHere(`perftest -p ${first.port}`), /cannot listen on port/);
-    connect(first.port, "127.0.0.1").end();
-    expectFailure(await first.finished, /the client has gone/);
+    await passAgainst(first);
   });
 
   test.each([
@@ -72,14 +81,28 @@ describe("a server", () => {
       "GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n",
       /not a test request/,
     ],
-    ["stops half-way", "\x01\0\0\0", /silent for 0.2 s/],
-  ])("whose client %s", async (_what, text, cause) => {
-    const { port, finished } = await serveHere("--timeout 0.2");
-    connect(port, "127.0.0.1")
-      .on("error", () => {})
-      .resume()
-      .write(text);
-    expectFailure(await finished, cause);
+    ["stops half-way", "\x01\0\0\0", /silent for 0.5 s/],
+    ["hangs up", "", /has gone/],
+  ])("goes on waiting after a stranger that %s", async (_what, text, cause) => {
+    const server = await serveHere("--timeout 0.5");
+    const stranger = connect(server.port, "127.0.0.1").on("error", () => {});
+    if (text) stranger.write(text);
+    else stranger.end();
+    await new Promise((resolve) => stranger.resume().on("close", resolve));
+    expect(await passAgainst(server)).toMatch(new RegExp(`ignoring 127.0.0.1:.*${cause.source}`));
+  });
+
+  test("goes on waiting after ucxjs info --connect", async () => {
+    const server = await serveHere();
+    expect((await runHere(`info --connect 127.0.0.1:${server.port}`)).stderr).toContain("not UCX");
+    await passAgainst(server);
+  });
+
+  test("serves its client while a stranger stays silent", async () => {
+    const server = await serveHere("--timeout 0");
+    const stranger = connect(server.port, "127.0.0.1").on("error", () => {});
+    await once(stranger, "connect");
+    await passAgainst(server);
   });
 
   test("that lacks its client's batch file", async () => {

@@ -1,7 +1,7 @@
 // ucxjs against itself.
 import { existsSync, readFileSync } from "node:fs";
 import { networkInterfaces } from "node:os";
-import { afterEach, describe, expect, test } from "vitest";
+import { afterEach, describe, expect, test, vi } from "vitest";
 import { TESTS } from "../../src/cli/perftest/tests.js";
 import { start, type StartOptions, stopAll } from "../interop/support/processes.js";
 import {
@@ -17,8 +17,10 @@ const [node, main] = compileCommand();
 const perftest = (line: string, options?: StartOptions) =>
   start(node!, [main!, "perftest", ...words(line)], options);
 afterEach(stopAll);
+afterEach(() => vi.unstubAllEnvs());
 
 const NAMES = TESTS.map(({ name }) => name);
+const ONLY_THE_LANE = expect.stringMatching(/^ucxjs perftest: lane: \w+ on \S+\n$/);
 const SHORT = "-n 300 -w 3 -f -v";
 
 async function expectToPassHere(
@@ -31,8 +33,8 @@ async function expectToPassHere(
     `perftest ${host} -p ${port} --ucx-version 1.22 ${SHORT} ${options}`,
   );
   expect([client, await finished]).toMatchObject([
-    { code: 0, stderr: "" },
-    { code: 0, stderr: "" },
+    { code: 0, stderr: ONLY_THE_LANE },
+    { code: 0, stderr: ONLY_THE_LANE },
   ]);
   expect(iterationsIn(client.stdout)).toEqual([300]);
 }
@@ -49,8 +51,8 @@ async function expectBatchToPass(lines: readonly string[], clientOptions = ""): 
     `127.0.0.1 -p ${port} -b ${batch} -n 20 -w 3 -f -v ${clientOptions}`,
   ).exited;
   expect([client, await server.exited]).toMatchObject([
-    { code: 0, stderr: "" },
-    { code: 0, stderr: "" },
+    { code: 0, stderr: ONLY_THE_LANE },
+    { code: 0, stderr: ONLY_THE_LANE },
   ]);
   expect(iterationsIn(client.stdout)).toEqual(lines.map(() => 20));
 }
@@ -62,7 +64,7 @@ describe("two processes", () => {
     return expectBatchToPass(lines, errorMode);
   });
 
-  test.each(["1.12", "1.18", "1.19", "1.22"])("run every test as UCX %s does", (version) =>
+  test.each(["1.12", "1.18", "1.19", "1.23"])("run every test as UCX %s does", (version) =>
     expectBatchToPass(
       NAMES.map((name) => `-t ${name}`),
       `--ucx-version ${version}`,
@@ -86,7 +88,8 @@ describe("a client and a server", () => {
     "-t tag_lat -U",
     "-t tag_sync_bw -U -C -O 1",
     "-t tag_bw -s 16,48,70000 -D iov,iov -i 70000",
-    "-t tag_lat -E sleep",
+    "-t tag_lat -I -E sleep",
+    "-t tag_bw -M multi -T 1 -z -B -q -P 0 -D zcopy -A thread -W 16",
     "-t stream_bw -s 100000 -r recv_data",
     "-t stream_lat -r recv_data",
     "-t stream_lat -s 512:4 -D iov,iov",
@@ -117,7 +120,7 @@ describe.each(["--threads", "-l"])("%s", (mode) => {
     );
     const batch = temporaryFile("tests", lines.join("\n"));
     const outcome = await perftest(`${mode} -b ${batch} ${SHORT}`).exited;
-    expect(outcome).toMatchObject({ code: 0, stderr: "" });
+    expect(outcome).toMatchObject({ code: 0, stderr: ONLY_THE_LANE });
     expect(iterationsIn(outcome.stdout)).toEqual(NAMES.map(() => 300));
   });
 
@@ -125,6 +128,96 @@ describe.each(["--threads", "-l"])("%s", (mode) => {
     const { code, stdout } = await perftest(`${mode} -t tag_lat -n 1000`).exited;
     expect(stdout).toMatch(/^Final: +1000( +\d+\.\d+){5}( +\d+){2}\n$/m);
     expect(code).toBe(0);
+  });
+});
+
+describe("the results", () => {
+  test.each([
+    ["all", "shm"],
+    ["tcp", "tcp on lo"],
+  ])("with UCX_TLS=%s come with the lane, on both sides", async (transports, lane) => {
+    vi.stubEnv("UCX_TLS", transports);
+    const { port, finished } = await serveHere();
+    const client = await runHere(`perftest 127.0.0.1 -p ${port} -t tag_lat ${SHORT} -d eth0 -X`);
+    for (const { stderr } of [client, await finished]) expect(stderr).toContain(`: lane: ${lane}`);
+    expect(client.stderr).toMatch(/-d is ignored .* UCX_NET_DEVICES[^]*eager, in one frame/);
+  });
+
+  test("are one line of JSON for each test, also for one that is skipped", async () => {
+    const batch = temporaryFile("tests", "bw -t tag_bw -s 1024\ngpu -t tag_bw -m cuda");
+    const { code, stdout } = await runHere(`perftest -l -b ${batch} -n 300 -w 3 -R 99 --json`);
+    const [done, skipped, ...rest] = stdout
+      .trimEnd()
+      .split("\n")
+      .map((line) => JSON.parse(line));
+    expect(done).toEqual({
+      names: ["bw"],
+      status: "done",
+      test: "tag_bw",
+      messageBytes: 1024,
+      window: 32,
+      lane: { transport: "self", device: expect.any(String) },
+      iterations: 300,
+      percentile: 99,
+      percentileUs: expect.any(Number),
+      averageUs: expect.closeTo(1e6 / done.messagesPerSecond),
+      mibPerSecond: expect.closeTo(done.messagesPerSecond / 1024),
+      messagesPerSecond: expect.any(Number),
+    });
+    expect(skipped).toMatchObject({
+      names: ["gpu"],
+      status: "skipped",
+      reason: expect.stringContaining("line 2: -m cuda"),
+    });
+    expect({ code, rest }).toEqual({ code: 3, rest: [] });
+  });
+
+  test("of one test are nothing but JSON", async () => {
+    const { stdout } = await runHere("perftest -l -t ucp_get -n 10 -w 0 --json");
+    expect(JSON.parse(stdout)).toMatchObject({ names: [], test: "ucp_get", iterations: 10 });
+  });
+
+  test.each([
+    ["SIGINT", "--threads", 130],
+    ["SIGTERM", "-l", 143],
+  ] as const)("end in a final row on %s (%s)", async (signal, mode, code) => {
+    const client = perftest(`${mode} -t tag_bw -n 0 -w 0`);
+    await client.waitForOutput(/\[thread 0\]/);
+    client.kill(signal);
+    expect(await client.exited).toMatchObject({
+      code,
+      stdout: expect.stringMatching(/\nFinal: +\d+( +\d+\.\d+){5}( +\d+){2}\n$/),
+    });
+  });
+});
+
+describe("a batch with lines that cannot run", () => {
+  const LINES = [
+    "threads -t tag_lat -T 2",
+    "a -t tag_lat",
+    "uct -t am_lat",
+    "wide -t ucp_add -s 64",
+    "b -t tag_bw",
+  ];
+
+  test("runs the others on both sides, and exits with 3", async () => {
+    const batch = temporaryFile("tests", LINES.join("\n"));
+    const { port, finished } = await serveHere(`-b ${batch}`);
+    const client = await runHere(`perftest 127.0.0.1 -p ${port} -b ${batch} ${SHORT}`);
+    expect(client.stdout.match(/^\w+(?=, +300,)/gm)).toEqual(["a", "b"]);
+    for (const { code, stderr } of [client, await finished]) {
+      expect(stderr).toMatch(
+        /skipping threads: .*line 1: -T 2: not supported[^]*UCT test[^]*-s 8\n.*skipped 3 of 5 tests\n$/,
+      );
+      expect(code).toBe(3);
+    }
+  });
+
+  test("and no other is a usage error", async () => {
+    expect(await runHere(`perftest -l -b ${temporaryFile("tests", LINES[0]!)}`)).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/no test can run: .*-T 2/),
+    });
   });
 });
 

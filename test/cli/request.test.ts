@@ -45,7 +45,8 @@ function onTheWire(params: Params, release: number): Buffer {
 describe.each(CAPTURES)("a request of native 1.$release", ({ release, bytes }) => {
   test("gives its parameters and its dialect", () => {
     const request = decodeRequest(bytes)!;
-    expect(request.params).toEqual(capturedParams);
+    const threadMode = release >= 18 ? "serialized" : "single";
+    expect(request.params).toEqual({ ...capturedParams, threadMode });
     expect(request.layout).toBe(layoutOf(release));
 
     const { workerAddress } = decodeRecord(bytes.subarray(request.length + 8));
@@ -72,6 +73,14 @@ describe.each(CAPTURES)("a request of native 1.$release", ({ release, bytes }) =
   });
 });
 
+test("-e is also a mode from 1.23 on, in a field that means something else before", () => {
+  const field = (bytes: Buffer) => bytes.readUInt32LE(312);
+  for (const { release, bytes } of CAPTURES.filter((capture) => capture.release >= 22)) {
+    expect(field(bytes)).toBe(release - 22);
+    expect(field(encodeRequest(capturedParams, release))).toBe(release - 22);
+  }
+});
+
 test("1.20 numbers what follows put differently from the releases around it", () => {
   const get = TESTS.find(({ name }) => name === "ucp_get")!;
   expect([17, 19, 20, 21].map((release) => commandId(get, release))).toEqual([2, 2, 5, 2]);
@@ -83,6 +92,8 @@ test.each([
   ["threads", 16, 4, /several threads/],
   ["GPU memory", 32, 1, /host's \(-m\)/],
   ["an accelerator", 36, 1, /accelerator/],
+  ["validation", 56, 0x82, /validation of the data \(-V\)/],
+  ["failover", 312, 2, /failover/],
   ["an unknown command", 4, 77, /command 77/],
   ["a huge window", 96, 2 ** 31, /unfinished operations/],
   ["a huge header", 304, 2 ** 20, /header/],
@@ -117,8 +128,12 @@ describe("properties", () => {
     streamInPlace: fc.boolean(),
     copyAmData: fc.boolean(),
     peerErrorMode: fc.boolean(),
+    threadMode: fc.constantFrom("single", "serialized", "multi"),
+    wakeup: fc.boolean(),
+    preregister: fc.boolean(),
+    mapNonBlocking: fc.boolean(),
   });
-  const anyRelease = fc.integer({ min: 12, max: 22 });
+  const anyRelease = fc.integer({ min: 12, max: 23 });
 
   const edit = fc.record({
     at: fc.nat(700),

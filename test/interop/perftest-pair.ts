@@ -13,6 +13,8 @@ export interface PairOptions {
   readonly role: Role;
   readonly clientOptions: string;
   readonly serverOptions?: string;
+  /** Variables for the native side alone. */
+  readonly nativeEnv?: Readonly<Record<string, string>>;
   readonly deadlineMs?: number;
 }
 
@@ -34,7 +36,7 @@ export async function startPair(options: PairOptions): Promise<{ client: Child; 
   const startSide = (side: Role, host: Host, line: string): Child => {
     const program = side === role ? ucxjsPerftest : [ucx.bin("ucx_perftest")];
     return startOn(host, [...program, ...words(`-p ${port} ${line}`)], {
-      env: ucx.env,
+      env: { ...ucx.env, ...(side !== role && options.nativeEnv) },
       deadlineMs,
     });
   };

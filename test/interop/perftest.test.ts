@@ -1,8 +1,8 @@
 // ucxjs perftest against the unmodified ucx_perftest. `npm run interop` runs the full matrix.
 import { describe, expect, test, type TestContext } from "vitest";
 import { TESTS } from "../../src/cli/perftest/tests.js";
-import { temporaryFile, words } from "../cli/support.js";
-import { type PairOptions, runPair, startPair } from "./perftest-pair.js";
+import { iterationsIn, temporaryFile, words } from "../cli/support.js";
+import { ITERATIONS, type PairOptions, runPair, startPair } from "./perftest-pair.js";
 import { describeEachUcx } from "./support/describe-ucx.js";
 import { hostsFor } from "./support/network.js";
 
@@ -23,12 +23,23 @@ const FLAGS_BATCH = `
   unexpected -U -t tag_lat
   pieces     -t tag_bw -s 16,48,8192 -i 8192 -D iov,iov
   empty      -t tag_lat -s 0
-  sleeping   -t tag_lat -E sleep
+  sleeping   -t tag_lat -I -E sleep
+  threadsafe -t tag_lat -M serialized -T 1
   in_place   -t stream_bw -r recv_data
   header     -t ucp_am_bw -H 100 -s 300000
   narrow     -t ucp_swap -s 4
   cold       -t ucp_put_lat -s 70000 -w 0
   warm       -t tag_bw -w 10000`;
+
+/** Native runs the first kind, passes over the second, and stops at the last if it has no CUDA. */
+const SKIPPING_BATCH = `threads -t tag_lat -T 2
+first -t tag_lat
+one_sided -o -t ucp_put_bw
+wide -t ucp_add -s 64
+uct -t am_lat
+second -t ucp_get
+gpu -t tag_bw -m cuda
+`;
 
 /** Starting a pair takes longer than a test does, so each pair runs a batch file. */
 const BATCHES = [
@@ -60,6 +71,26 @@ describeEachUcx(
         const { passed, transcript, client } = await runPair(options);
         expect(passed, transcript).toBe(true);
         expect(client.stdout.match(/^\w+(?=, +\d)/gm)).toEqual(lines.map((line) => words(line)[0]));
+      });
+
+      test("lines that ucxjs skips leave the two in step", async (context) => {
+        const batch = `-b ${temporaryFile("batch", SKIPPING_BATCH)}`;
+        const { client, server, transcript } = await runPair(pair(context, batch, batch));
+        const ours = role === "client" ? client : server;
+        expect(ours.stderr, transcript).toContain("skipped 5 of 7 tests");
+        expect([ours.code, iterationsIn(client.stdout)], transcript).toEqual([
+          3,
+          [ITERATIONS, ITERATIONS],
+        ]);
+      });
+
+      test("a native side without tcp is named as the cause", async (context) => {
+        const options = { ...pair(context, "-t tag_lat"), nativeEnv: { UCX_TLS: "sm,self" } };
+        const { client, server } = await startPair(options);
+        const { code, stderr } = await (role === "client" ? client : server).exited;
+        expect(stderr).toContain("the peer offers no tcp; check its UCX_TLS");
+        expect(stderr).not.toContain("--ucx-version");
+        expect(code).toBe(1);
       });
 
       test("the native side is killed in the middle of a test", async (context) => {
@@ -95,8 +126,8 @@ describeEachUcx(
           clientOptions,
         });
         const { code, stderr } = await client.exited;
-        const recovered = new RegExp(`^0 ($|.*going on as ${ucx.version})`);
-        expect(`${code} ${stderr}`).toMatch(code === 0 ? recovered : /^1 .*--ucx-version/);
+        const recovered = new RegExp(`^0 (.*going on as ${ucx.version}\n)?.*lane: tcp`);
+        expect(`${code} ${stderr}`).toMatch(code === 0 ? recovered : /^1 [^]*--ucx-version/);
       },
     );
   },

@@ -1,11 +1,21 @@
 import { createWorker, decodeAddress, type ErrorMode, type SocketAddress } from "../../index.js";
 import { type Command, UsageError } from "../command.js";
-import { describeFlags, type Flag, parseFlags, readChoice, readInteger } from "../flags.js";
+import {
+  describeFlags,
+  type Flag,
+  parseFlags,
+  readChoice,
+  readInteger,
+  readTimeout,
+} from "../flags.js";
 import { describeAddress, describeWorker, toJson } from "./describe.js";
+
+type Listener = SocketAddress | { readonly url: string };
 
 interface Options {
   readonly json: boolean;
-  readonly listener: SocketAddress;
+  readonly listener: Listener;
+  readonly timeoutMs: number;
   readonly errorMode: ErrorMode;
   readonly address: Uint8Array;
 }
@@ -21,8 +31,10 @@ const CONNECT_TIMEOUT_MS = 10_000;
 
 // prettier-ignore
 const FLAGS: readonly Flag<Options>[] = [
-  { name: "connect", value: "HOST:PORT", help: "connect to a listener, and show the lanes and protocols chosen",
-    read: (text) => ({ listener: readHostAndPort(text) }) },
+  { name: "connect", value: "TARGET", help: "connect to HOST:PORT or a ws URL, and show the lanes and protocols chosen",
+    read: (text) => ({ listener: text.includes("://") ? readUrl(text) : readHostAndPort(text) }) },
+  { name: "timeout", value: "SECONDS", help: "with --connect: give up after this long (10); 0 never does",
+    read: (text) => ({ timeoutMs: readTimeout(text) || Infinity }) },
   { name: "error-mode", value: "MODE", help: "with --connect: peer or none (peer)",
     read: (text) => ({ errorMode: readChoice<ErrorMode>(text, ["peer", "none"]) }) },
   { name: "address", value: "HEX", help: "decode a packed worker address",
@@ -44,15 +56,16 @@ export const info: Command = {
 
   async run(args, terminal) {
     const { changes, positionals } = parseFlags(args, FLAGS);
-    const { json, listener, errorMode, address } = changes;
+    const { json, listener, errorMode, timeoutMs, address } = changes;
     const [stray] = positionals;
     if (stray !== undefined) throw new UsageError(`unexpected argument "${stray}"; see --help`);
     if (listener && address) throw new UsageError("give only one of --connect and --address");
     if (errorMode && !listener) throw new UsageError("--error-mode goes with --connect");
+    if (timeoutMs && !listener) throw new UsageError("--timeout goes with --connect");
 
     const { text, data } = address
       ? reportAddress(address)
-      : await (listener ? reportConnection(listener, errorMode) : reportWorker());
+      : await (listener ? reportConnection(listener, changes) : reportWorker());
     terminal.print(json ? toJson(data) : text);
   },
 };
@@ -70,8 +83,11 @@ async function reportWorker(): Promise<Report> {
   return { text: describeWorker(devices, settings), data };
 }
 
-async function reportConnection(listener: SocketAddress, errorMode?: ErrorMode): Promise<Report> {
-  const worker = await createWorker({ timeouts: { connectMs: CONNECT_TIMEOUT_MS } });
+async function reportConnection(
+  listener: Listener,
+  { errorMode, timeoutMs = CONNECT_TIMEOUT_MS }: Partial<Options>,
+): Promise<Report> {
+  const worker = await createWorker({ timeouts: { connectMs: timeoutMs } });
   try {
     const endpoint = await worker.connect({ ...listener, errorMode });
     await endpoint.ready;
@@ -82,11 +98,16 @@ async function reportConnection(listener: SocketAddress, errorMode?: ErrorMode):
   }
 }
 
+function readUrl(url: string): Listener {
+  if (/^wss?:/i.test(url) && URL.canParse(url)) return { url };
+  throw new UsageError("expected a ws or wss URL, such as ws://node7:8080/ucx");
+}
+
 function readHostAndPort(text: string): SocketAddress {
   const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]+)):([1-9]\d*)$/.exec(text) ?? [];
   const host = bracketed ?? plain;
   if (host === undefined || port === undefined) {
-    throw new UsageError("expected HOST:PORT, such as node7:13337 or [::1]:13337");
+    throw new UsageError("expected HOST:PORT, such as node7:13337 or [::1]:13337, or a ws URL");
   }
   return { host, port: readInteger(port, 65_535) };
 }

@@ -1,24 +1,38 @@
 // Batch files: one test a line, as a name followed by flags.
 import { readFileSync } from "node:fs";
 import { escapeText } from "../../index.js";
-import { UsageError } from "../command.js";
+import { messageOf, UsageError } from "../command.js";
 import { parseFlags, within } from "../flags.js";
-import { type Params, type TestParams, toTestParams } from "./params.js";
-import { TEST_FLAGS } from "./test-flags.js";
+import { misfitOf, type Params, type TestParams, toTestParams } from "./params.js";
+import { doubtsAbout, separateErrorModes, TEST_FLAGS } from "./test-flags.js";
+import { UCT_TEST_NAMES } from "./tests.js";
 
 export interface BatchLine {
   readonly name: string;
   /** The file and line, for messages. */
   readonly place: string;
   readonly changes: Partial<Params>;
+  /** Why ucxjs cannot run it. */
+  readonly refusal: string | undefined;
+  readonly isUctTest: boolean;
+  readonly warnings: readonly string[];
 }
 
 export type Batch = readonly BatchLine[];
 
-export interface PlannedTest {
+export type PlannedTest = RunnableTest | SkippedTest;
+
+export interface RunnableTest {
   /** One from each batch file. */
   readonly names: readonly string[];
   readonly params: TestParams;
+}
+
+export interface SkippedTest {
+  readonly names: readonly string[];
+  readonly reason: string;
+  /** A native peer sets out to run it, and has to be told that we do not. */
+  readonly peerAttempts: boolean;
 }
 
 export function readBatch(file: string): Batch {
@@ -34,7 +48,7 @@ export function parseBatch(file: string, bytes: Uint8Array): Batch {
     const [name, ...args] = line.replace(/(^|\s)#.*/, "").match(/\S+/g) ?? [];
     if (name === undefined) return [];
     const place = `${file}, line ${index + 1}`;
-    return { name, place, changes: within(place, () => parseLine(name, args)) };
+    return { name: escapeText(name), place, ...within(place, () => parseLine(name, args)) };
   });
   if (batch.length === 0) throw new UsageError(`the batch file ${file} holds no test`);
   return batch;
@@ -50,17 +64,27 @@ function decodeText(bytes: Uint8Array): string {
   );
 }
 
-function parseLine(name: string, args: readonly string[]): Partial<Params> {
+function parseLine(name: string, args: readonly string[]): Omit<BatchLine, "name" | "place"> {
   if (name.startsWith("-")) throw new UsageError("a line begins with a name for its test");
   if (/\p{Cc}/u.test(name)) throw new UsageError("this is not plain text; save the file as UTF-8");
-  const { changes, positionals } = parseFlags(args, TEST_FLAGS);
+  if (/[,;|]"?-\w/.test(name)) throw new UsageError("separate the name and the options by spaces");
+  const lookalike = [name, ...args].find((word) => /^[\p{Pd}\u2212](?<!-)\w/u.test(word));
+  if (lookalike !== undefined)
+    throw new UsageError(
+      `"${escapeText(lookalike)}" is not an option: its dash is not a plain "-"`,
+    );
+  const { changes, values, positionals, refusals } = parseFlags(
+    separateErrorModes(args),
+    TEST_FLAGS,
+  );
   const [stray] = positionals;
   if (stray !== undefined) {
     throw new UsageError(
       `"${escapeText(stray)}" is not an option; a line is a one-word name, then options`,
     );
   }
-  return changes;
+  const isUctTest = values("t").some((test) => UCT_TEST_NAMES.includes(test));
+  return { changes, refusal: refusals[0], isUctTest, warnings: doubtsAbout(values) };
 }
 
 /**
@@ -72,17 +96,34 @@ export function planTests(base: Params, batches: readonly Batch[]): PlannedTest[
     (sofar, batch) => sofar.flatMap((lines) => batch.map((line) => [...lines, line])),
     [[]],
   );
-  return combinations.map((lines) => {
-    const params = lines.reduce((merged, { changes }) => ({ ...merged, ...changes }), base);
-    const place = lines.map((line) => line.place).join(" with ") || "cannot run this test";
-    return {
-      names: lines.map(({ name }) => name),
-      params: within(place, () => toTestParams(params)),
-    };
-  });
+  return combinations.map((lines) => planTest(base, lines));
+}
+
+function planTest(base: Params, lines: readonly BatchLine[]): PlannedTest {
+  const names = lines.map(({ name }) => name);
+  const params = lines.reduce((merged, { changes }) => ({ ...merged, ...changes }), base);
+  const place = lines.map((line) => line.place).join(" with ") || "cannot run this test";
+  const { test } = params;
+  const skip = (reason: string): SkippedTest => {
+    const isUcp = test !== undefined && !lines.some(({ isUctTest }) => isUctTest);
+    return { names, reason, peerAttempts: isUcp && misfitOf(test, params) === undefined };
+  };
+  for (const line of lines) {
+    if (line.refusal !== undefined) return skip(`${line.place}: ${line.refusal}`);
+  }
+  try {
+    return { names, params: within(place, () => toTestParams(params)) };
+  } catch (error) {
+    if (!test || lines.length === 0) throw error;
+    return skip(messageOf(error));
+  }
+}
+
+export function isSkipped(test: PlannedTest): test is SkippedTest {
+  return "reason" in test;
 }
 
 /** The one test of a run without batch files. */
 export function soleTest([first]: readonly PlannedTest[]): TestParams | undefined {
-  return first?.names.length === 0 ? first.params : undefined;
+  return first?.names.length === 0 && !isSkipped(first) ? first.params : undefined;
 }

@@ -1,13 +1,13 @@
-import { decodeAddress } from "../../index.js";
-import { messageOf, type Terminal } from "../command.js";
+import { decodeAddress, UcxError } from "../../index.js";
+import { Incomplete, messageOf, type Terminal } from "../command.js";
 import { type PlannedTest, soleTest } from "./batch.js";
 import type { Control } from "./control.js";
+import { measure } from "./measure.js";
 import type { Options } from "./options.js";
-import { decodeRecord, type PeerRecord } from "./record.js";
-import { divider, finalRow, heading, progressRow } from "./report.js";
+import { decodeRecord } from "./record.js";
 import { encodeRequest } from "./request.js";
-import { runTest, type Side } from "./session.js";
-import { layoutOf, releaseAmong } from "./versions.js";
+import type { Side } from "./session.js";
+import { layoutOf, releaseAmong, statesErrorMode } from "./versions.js";
 
 /** The release that a client takes its server to be, which it must choose before it hears a byte. */
 export interface Assumption {
@@ -34,45 +34,41 @@ export async function runAsClient(
     threads: options.threads,
     async meet(record) {
       const peer = decodeRecord(await control.exchange(record));
-      release ??= serverRelease(peer, assumed, terminal);
+      if (release !== undefined) return { peer, release };
+      // Releases that share a layout still differ in their messages, so the address decides.
+      const address = decodeAddress(peer.workerAddress);
+      const actual = releaseAmong(layoutOf(assumed.release), address.release);
+      understood = actual !== undefined || address.ucxjs !== undefined;
+      release = actual ?? assumed.release;
+      if (release !== assumed.release) adjustTo(release, assumed, options, terminal);
       return { peer, release };
     },
     onConnected: () => (understood = true),
   };
   await measure(side, options, plan, terminal).catch((cause: unknown) => {
-    if (understood || options.threads) throw cause;
+    if (understood || options.threads || hasOwnCause(cause)) throw cause;
     throw new Error(`${messageOf(cause)}. ${likelyCause(assumed, options)}`, { cause });
   });
 }
 
-/** Runs the tests and prints their results. */
-export async function measure(
-  side: Side,
-  options: Options,
-  plan: readonly PlannedTest[],
+function adjustTo(
+  actual: number,
+  assumed: Assumption,
+  { params }: Options,
   terminal: Terminal,
-): Promise<void> {
-  const print = (lines: readonly string[]): void => lines.forEach((line) => terminal.print(line));
-  print(heading(options, options.params, options.batchFiles));
-  for (const { names, params } of plan) {
-    print(divider(options, names));
-    const result = await runTest(side, params, (sofar) =>
-      print(progressRow(options, names, sofar)),
-    );
-    print(finalRow(options, names, result));
-  }
+): void {
+  const fact = `the server is UCX 1.${actual}, not 1.${assumed.release}`;
+  if (params.peerErrorMode && statesErrorMode(actual) !== statesErrorMode(assumed.release))
+    throw new Error(`${fact}, and has misread -e; restart it, and give --ucx-version 1.${actual}`);
+  terminal.warn(`${fact}; going on as 1.${actual}`);
 }
 
-/** Releases that share a layout still differ in their messages, so the server's address decides. */
-function serverRelease(peer: PeerRecord, assumed: Assumption, terminal: Terminal): number {
-  const { release: addressRelease } = decodeAddress(peer.workerAddress);
-  const actual = releaseAmong(layoutOf(assumed.release), addressRelease) ?? assumed.release;
-  if (actual !== assumed.release) {
-    terminal.warn(
-      `the server is UCX 1.${actual}, not 1.${assumed.release}; going on as 1.${actual}`,
-    );
-  }
-  return actual;
+/** A request that is misread does not change the server's transports. */
+function hasOwnCause(error: unknown): boolean {
+  return (
+    error instanceof Incomplete ||
+    (error instanceof UcxError && error.code === "UCS_ERR_UNREACHABLE")
+  );
 }
 
 function likelyCause({ release, source }: Assumption, { batchFiles }: Options): string {

@@ -1,17 +1,19 @@
 import { PassThrough } from "node:stream";
 import type { Command, Terminal } from "../command.js";
 import { type Batch, type PlannedTest, planTests, readBatch, soleTest } from "./batch.js";
-import { type Assumption, measure, runAsClient } from "./client.js";
+import { type Assumption, runAsClient } from "./client.js";
 import { Control } from "./control.js";
 import { installedRelease, pinToCpus } from "./host-tools.js";
+import { measure } from "./measure.js";
 import { HELP, type Options, parseOptions } from "./options.js";
 import { decodeRecord } from "./record.js";
 import { banner } from "./report.js";
 import { serve } from "./server.js";
 import type { Side } from "./session.js";
+import { reportSkips, requireRunnable } from "./skipping.js";
 import { acceptClient, connectToServer } from "./sockets.js";
 import { withServerThread } from "./threads.js";
-import { NEWEST_RELEASE } from "./versions.js";
+import { DEFAULT_RELEASE } from "./versions.js";
 
 export const perftest: Command = {
   summary: "measure latency, bandwidth and message rate, against ucx_perftest or itself",
@@ -22,12 +24,17 @@ export const perftest: Command = {
     const batches = options.batchFiles.map(readBatch);
     const isServer = host === undefined && !loopback && !threads;
     const plan = isServer ? [] : planTests(options.params, batches);
+    requireRunnable(plan);
+    for (const warning of options.warnings) terminal.warn(warning);
+    for (const { place, warnings } of batches.flat())
+      for (const warning of warnings) terminal.warn(`${place}: ${warning}`);
     if (cpus !== undefined) pinToCpus(cpus, terminal);
 
     if (host !== undefined) await beClient(host, options, plan, terminal);
     else if (threads) await beBothThreads(options, batches, plan, terminal);
     else if (loopback) await beOwnPeer(options, plan, terminal);
     else await beServer(options, batches, terminal);
+    reportSkips(plan);
   },
 };
 
@@ -36,12 +43,8 @@ async function beServer(
   batches: readonly Batch[],
   terminal: Terminal,
 ): Promise<void> {
-  const socket = await acceptClient(options, terminal);
-  const control = new Control(socket, "the client", options.timeoutMs);
-  await closing(
-    control,
-    serve(control, batches, { threads: false, print: (text) => terminal.print(text) }),
-  );
+  const client = await acceptClient(options, terminal);
+  reportSkips(await closing(client.control, serve(client, batches, { threads: false, terminal })));
 }
 
 async function beClient(
@@ -65,7 +68,7 @@ function beBothThreads(
   plan: readonly PlannedTest[],
   terminal: Terminal,
 ): Promise<void> {
-  const assumed = { release: options.release ?? NEWEST_RELEASE, source: "this process" };
+  const assumed = { release: options.release ?? DEFAULT_RELEASE, source: "this process" };
   return withServerThread(batches, (control) =>
     runAsClient(control, options, plan, assumed, terminal),
   );
@@ -82,10 +85,10 @@ async function beOwnPeer(
     role: "loopback",
     control,
     threads: false,
-    meet: (record) => Promise.resolve({ peer: decodeRecord(record), release: NEWEST_RELEASE }),
+    meet: (record) => Promise.resolve({ peer: decodeRecord(record), release: DEFAULT_RELEASE }),
   };
   const params = soleTest(plan);
-  if (params) terminal.print(banner(params).join("\n"));
+  if (params && !options.json) terminal.print(banner(params).join("\n"));
   await closing(control, measure(side, options, plan, terminal));
 }
 
@@ -93,13 +96,16 @@ function assumeRelease({ release }: Options): Assumption {
   if (release !== undefined) return { release, source: "as --ucx-version says" };
   const installed = installedRelease();
   return installed === undefined
-    ? { release: NEWEST_RELEASE, source: "the default" }
+    ? { release: DEFAULT_RELEASE, source: "the default" }
     : { release: installed, source: "as ucx_info on this host is" };
 }
 
-function closing(control: Control, work: Promise<void>): Promise<void> {
+function closing<T>(control: Control, work: Promise<T>): Promise<T> {
   return work.then(
-    () => control.close(),
+    (result) => {
+      control.close();
+      return result;
+    },
     (error: unknown) => {
       control.abandon();
       throw error;

@@ -6,6 +6,7 @@ import { BLOB_PREFIX_BYTES, MAX_BLOB_BYTES } from "./record.js";
 import { watchForSilence } from "./watchdog.js";
 
 const BARRIER_WORD = Buffer.from("efbeadde", "hex");
+const STATUS_UNSUPPORTED = -22;
 /** Twice the longest request. The sides move in step, so an honest peer is never further ahead. */
 const MAX_UNREAD_BYTES = 65_536;
 
@@ -102,13 +103,13 @@ export class Control {
   }
 
   /** Sends a blob and gives the peer's. */
-  async exchange(blob: Uint8Array): Promise<Buffer> {
+  async exchange(blob: Uint8Array, maxBytes = MAX_BLOB_BYTES): Promise<Buffer> {
     const prefix = Buffer.alloc(BLOB_PREFIX_BYTES);
     prefix.writeUInt32LE(blob.length);
     this.write(Buffer.concat([prefix, blob]));
 
     const length = (await this.readBytes(BLOB_PREFIX_BYTES)).readBigUInt64LE();
-    if (length > MAX_BLOB_BYTES) throw this.outOfStep("an address or a status");
+    if (length > maxBytes) throw this.outOfStep("an address or a status");
     return this.readBytes(Number(length));
   }
 
@@ -122,6 +123,13 @@ export class Control {
       throw new UcxError("UCS_ERR_CANCELED", message);
     }
     return status > 0;
+  }
+
+  /** Takes part in the opening of a test only to fail it. The peer may have a record for each thread. */
+  async decline(record: Uint8Array): Promise<void> {
+    await this.exchange(record, MAX_UNREAD_BYTES);
+    const status = await this.exchange(Uint8Array.of(STATUS_UNSUPPORTED));
+    if (status.length !== 1) throw this.outOfStep("a status");
   }
 
   private readBytes(count: number): Promise<Buffer> {

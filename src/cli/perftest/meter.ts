@@ -62,11 +62,13 @@ export class Meter {
     const { messagesPerIteration, percentile } = this.options;
     const sorted = this.samples.slice(0, this.samplesTaken).sort();
     const sample = sorted[Math.floor(((sorted.length - 1) * percentile) / 100)] ?? 0;
+    const overall = this.averages(this.done, time - this.startTime);
+    const sinceReport = this.done - this.doneAtReport;
     return {
       iterations: this.done,
       percentileTime: (sample * 1000) / messagesPerIteration,
-      recent: this.averages(this.done - this.doneAtReport, time - this.reportTime),
-      overall: this.averages(this.done, time - this.startTime),
+      recent: sinceReport > 0 ? this.averages(sinceReport, time - this.reportTime) : overall,
+      overall,
     };
   }
 

@@ -1,10 +1,10 @@
 import { UsageError } from "../command.js";
-import { describeFlags, type Flag, parseFlags, readDecimal, readInteger } from "../flags.js";
+import { describeFlags, type Flag, parseFlags, readInteger, readTimeout } from "../flags.js";
 import { DEFAULT_PARAMS, type Params } from "./params.js";
 import type { Format } from "./report.js";
-import { refused, TEST_FLAGS } from "./test-flags.js";
+import { doubtsAbout, refuse, refused, separateErrorModes, TEST_FLAGS } from "./test-flags.js";
 import { TESTS } from "./tests.js";
-import { NEWEST_RELEASE, OLDEST_RELEASE, parseRelease } from "./versions.js";
+import { DEFAULT_RELEASE, KNOWN_RELEASES, parseRelease } from "./versions.js";
 
 interface RunSettings extends Format {
   readonly port: number;
@@ -14,6 +14,8 @@ interface RunSettings extends Format {
   readonly cpus: string | undefined;
   readonly release: number | undefined;
   readonly timeoutMs: number;
+  readonly json: boolean;
+  readonly explain: boolean;
 }
 
 export interface Options extends RunSettings {
@@ -21,6 +23,7 @@ export interface Options extends RunSettings {
   readonly host: string | undefined;
   readonly batchFiles: readonly string[];
   readonly params: Params;
+  readonly warnings: readonly string[];
 }
 
 const DEFAULTS: RunSettings = {
@@ -31,13 +34,14 @@ const DEFAULTS: RunSettings = {
   cpus: undefined,
   release: undefined,
   timeoutMs: 10_000,
+  json: false,
+  explain: false,
   csv: false,
   finalOnly: false,
   groupDigits: false,
 };
 
-const KNOWN_RELEASES = `1.${OLDEST_RELEASE} to 1.${NEWEST_RELEASE}`;
-const MAX_TIMEOUT_SECONDS = 86_400;
+const NO_MPI = "the sides meet over TCP, without MPI or MAD";
 
 // prettier-ignore
 const RUN_FLAGS: readonly Flag<RunSettings>[] = [
@@ -45,7 +49,7 @@ const RUN_FLAGS: readonly Flag<RunSettings>[] = [
     read: (text) => ({ port: readInteger(text, 65_535) }) },
   { name: "6", help: "use IPv6 for the control connection",
     read: () => ({ ipv6: true }) },
-  { name: "ucx-version", value: "X.Y", help: `the server's UCX, ${KNOWN_RELEASES} (that of ucx_info, else the newest)`,
+  { name: "ucx-version", value: "X.Y", help: `the server's UCX, ${KNOWN_RELEASES} (that of ucx_info, else 1.${DEFAULT_RELEASE})`,
     read: (text) => ({ release: readRelease(text) }) },
   { name: "l", help: "loopback: one worker that sends to itself",
     read: () => ({ loopback: true }) },
@@ -56,16 +60,21 @@ const RUN_FLAGS: readonly Flag<RunSettings>[] = [
   { name: "c", value: "CPUS", help: "pin to these CPUs, such as 0 or 2,3",
     read: (text) => ({ cpus: text.split(",").map((cpu) => readInteger(cpu)).join() }) },
   { name: "timeout", value: "SECONDS", help: "give up on a peer that is silent this long (10); 0 never does",
-    read: (text) => ({ timeoutMs: 1000 * readDecimal(text, MAX_TIMEOUT_SECONDS) }) },
+    read: (text) => ({ timeoutMs: readTimeout(text) }) },
   { name: "f", help: "print only the final row",
     read: () => ({ finalOnly: true }) },
   { name: "v", help: "print CSV",
     read: () => ({ csv: true }) },
+  { name: "json", help: "print one line of JSON for each test",
+    read: () => ({ json: true }) },
+  { name: "X", help: "explain the lane and the protocol for each size",
+    read: () => ({ explain: true }) },
   { name: "N", help: "separate thousands",
     read: () => ({ groupDigits: true }) },
 
-  refused("X", "ucxjs info --connect shows the protocol for each size"),
-  ...["P", "K"].map((name) => refused(name, "the sides meet over TCP, without MPI or MAD", "value")),
+  { name: "P", value: "value",
+    read: (text) => (text === "0" ? {} : refuse(NO_MPI)) },
+  refused("K", NO_MPI, "value"),
   ...["g", "G", "daemon-local", "daemon-remote"].map((name) => refused(name, "there is no offload daemon", "value")),
 ];
 
@@ -91,7 +100,11 @@ export const HELP = [
 
 export function parseOptions(args: readonly string[]): Options {
   const flags = [...RUN_FLAGS, ...TEST_FLAGS];
-  const { changes, values, positionals } = parseFlags<RunSettings & Params>(args, flags);
+  const { changes, values, positionals, refusals } = parseFlags<RunSettings & Params>(
+    separateErrorModes(args),
+    flags,
+  );
+  if (refusals.length > 0) throw new UsageError(refusals[0]);
   const [host, stray] = positionals;
   if (stray !== undefined) {
     throw new UsageError(`expected one host, but got "${host ?? ""}" and "${stray}"`);
@@ -100,11 +113,13 @@ export function parseOptions(args: readonly string[]): Options {
   if ([host !== undefined, settings.loopback, settings.threads].filter(Boolean).length > 1) {
     throw new UsageError("give only one of a host, -l and --threads");
   }
+  if (settings.json && settings.csv) throw new UsageError("give only one of --json and -v");
   return {
     ...settings,
     host,
     batchFiles: values("b"),
     params: withChanges(DEFAULT_PARAMS, changes),
+    warnings: doubtsAbout(values),
   };
 }
 

@@ -4,6 +4,9 @@ import { isAtomic, type Test, usesRemoteMemory } from "./tests.js";
 export type Datatype = "contig" | "iov";
 export type WaitMode = "default" | "poll" | "sleep";
 
+/** In the order of their numbers. */
+export const THREAD_MODES = ["single", "serialized", "multi"] as const;
+
 /** What a client chooses and tells the server. */
 export interface Params {
   /** Undefined where batch files name the tests. */
@@ -28,6 +31,11 @@ export interface Params {
   readonly streamInPlace: boolean;
   readonly copyAmData: boolean;
   readonly peerErrorMode: boolean;
+  // These change nothing in ucxjs, and are passed on to a native server.
+  readonly threadMode: (typeof THREAD_MODES)[number];
+  readonly wakeup: boolean;
+  readonly preregister: boolean;
+  readonly mapNonBlocking: boolean;
 }
 
 /** Parameters that can be run. */
@@ -52,6 +60,10 @@ export const DEFAULT_PARAMS: Params = {
   streamInPlace: false,
   copyAmData: false,
   peerErrorMode: false,
+  threadMode: "single",
+  wakeup: false,
+  preregister: false,
+  mapNonBlocking: false,
 };
 
 export const MAX_PIECES = 4096;
@@ -84,25 +96,33 @@ export function checkLimits(params: Params): void {
   }
 }
 
+/** Why the sizes do not suit the test, if that is so. Native refuses the same ones. */
+export function misfitOf(test: Test, params: Params): string | undefined {
+  const { sizes, stride } = params;
+  const size = messageSize(params);
+  if (isAtomic(test.operation) && size !== 4 && size !== 8)
+    return `${test.name} takes -s 4 or -s 8`;
+  if (size === 0 && usesRemoteMemory(test.operation)) return needsBytes(test);
+  if (stride > 0 && sizes.some((piece) => piece > stride))
+    return `the stride (-i ${stride}) is smaller than a piece of the message`;
+  return undefined;
+}
+
+function needsBytes({ name }: Test): string {
+  return `${name} needs a size of at least 1`;
+}
+
 /** Checks that the parameters suit their test, and fills in the test's defaults. */
 export function toTestParams(params: Params): TestParams {
-  const { test, sizes, stride } = params;
+  const { test, sendDatatype, receiveDatatype } = params;
   if (!test) throw invalid("no test is named; choose one with -t");
   checkLimits(params);
 
-  const size = messageSize(params);
-  const remoteMemory = usesRemoteMemory(test.operation);
-  if (isAtomic(test.operation) && size !== 4 && size !== 8) {
-    throw invalid(`${test.name} takes -s 4 or -s 8`);
-  }
-  if (size === 0 && (remoteMemory || test.operation === "stream")) {
-    throw invalid(`${test.name} needs a size of at least 1`);
-  }
-  if (remoteMemory && (params.sendDatatype === "iov" || params.receiveDatatype === "iov")) {
+  const misfit = misfitOf(test, params);
+  if (misfit !== undefined) throw invalid(misfit);
+  if (messageSize(params) === 0 && test.operation === "stream") throw invalid(needsBytes(test));
+  if (usesRemoteMemory(test.operation) && (sendDatatype === "iov" || receiveDatatype === "iov")) {
     throw invalid(`-D iov is for tag, stream and active message tests, not ${test.name}`);
-  }
-  if (stride > 0 && sizes.some((piece) => piece > stride)) {
-    throw invalid(`the stride (-i ${stride}) is smaller than a piece of the message`);
   }
   return { ...params, test, window: params.window || test.window };
 }

@@ -42,9 +42,11 @@ export function decodeRecord(blob: Uint8Array): PeerRecord {
   };
 }
 
-/** Whether these RECORD_BLOB_HEAD_BYTES can begin a blob that holds a record. */
+/** Whether these RECORD_BLOB_HEAD_BYTES can begin a blob that holds a record for each thread. */
 export function startsRecordBlob(bytes: Buffer): boolean {
-  return lengthsAddUpTo(bytes.subarray(BLOB_PREFIX_BYTES), bytes.readBigUInt64LE(0));
+  const header = bytes.subarray(BLOB_PREFIX_BYTES);
+  const [blobBytes, recordBytes] = [bytes.readBigUInt64LE(), header.readBigUInt64LE(RECORD_LENGTH)];
+  return lengthsAddUpTo(header, recordBytes) && blobBytes > 0n && blobBytes % recordBytes === 0n;
 }
 
 function lengthsAddUpTo(header: Buffer, total: bigint): boolean {

@@ -1,9 +1,18 @@
 // The first message of a client: native's parameter struct, then the list of sizes.
 import { UcxError } from "../../index.js";
-import { checkLimits, invalid, MAX_PIECES, type Params, type WaitMode } from "./params.js";
+import { checkLimits, MAX_PIECES, type Params, THREAD_MODES, type WaitMode } from "./params.js";
 import { RECORD_BLOB_HEAD_BYTES, startsRecordBlob } from "./record.js";
 import { type Test, TESTS } from "./tests.js";
-import { commandId, type Layout, layoutOf, LAYOUTS, parseRelease, testId } from "./versions.js";
+import {
+  commandId,
+  type Layout,
+  layoutOf,
+  KNOWN_RELEASES,
+  LAYOUTS,
+  parseRelease,
+  statesErrorMode,
+  testId,
+} from "./versions.js";
 
 export interface Request {
   readonly params: Params;
@@ -14,10 +23,14 @@ export interface Request {
   readonly length: number;
 }
 
+/** The bytes are some other protocol's, where any other refusal is of a true client. */
+export class NotARequest extends UcxError {}
+
 // Offsets from the start of the struct, the same in every release.
 const API = 0;
 const COMMAND = 4;
 const TEST_TYPE = 8;
+const THREAD_MODE = 12;
 const THREAD_COUNT = 16;
 const ASYNC_MODE = 20;
 const WAIT_MODE = 24;
@@ -48,14 +61,22 @@ const TYPE_PING_PONG = 0;
 const TYPE_ONE_WAY = 2;
 const DATATYPE_IOV = 1;
 const WAIT_MODES: Readonly<Record<WaitMode, number>> = { poll: 0, sleep: 1, default: 3 };
+const ERROR_MODE_PEER = 1;
+const ERROR_MODE_FAILOVER = 2;
+/** No enumeration among the common fields has more values. */
+const MAX_ENUM = 32;
 const NO_NAME = "<none>";
 
+const FLAG_VALIDATE = 0x2;
 const FLAG_VERBOSE = 0x80;
 const FLAG_BITS = [
+  ["mapNonBlocking", 0x8],
   ["wildcardTag", 0x10],
   ["probeFirst", 0x20],
   ["streamInPlace", 0x100],
+  ["wakeup", 0x400],
   ["peerErrorMode", 0x800],
+  ["preregister", 0x2000],
   ["copyAmData", 0x4000],
 ] as const;
 type FlagName = (typeof FLAG_BITS)[number][0];
@@ -73,6 +94,7 @@ export function encodeRequest(params: Params, release: number): Buffer {
     u32(TEST_TYPE, testType(test));
   }
   bytes.writeInt32LE(test ? testId(test, release) : -1, layout.testId);
+  u32(THREAD_MODE, THREAD_MODES.indexOf(params.threadMode));
   u32(WAIT_MODE, WAIT_MODES[params.waitMode]);
   u32(
     layout.flags,
@@ -87,6 +109,8 @@ export function encodeRequest(params: Params, release: number): Buffer {
   u32(layout.datatypes, params.sendDatatype === "iov" ? DATATYPE_IOV : 0);
   u32(layout.datatypes + 4, params.receiveDatatype === "iov" ? DATATYPE_IOV : 0);
   u64(layout.amHeaderSize, params.amHeaderSize);
+  if (params.peerErrorMode && layout.errorMode !== undefined && statesErrorMode(release))
+    u32(layout.errorMode, ERROR_MODE_PEER);
   bytes.write(`ucxjs 1.${release}`, layout.names + DOMAIN_NAME, "latin1");
   sizes.forEach((size, index) => u64(layout.size + 8 * index, size));
   writeNativeDefaults(bytes, layout);
@@ -130,7 +154,9 @@ export function decodeRequest(received: Uint8Array): Request | undefined {
 
 function checkCommonFields(bytes: Buffer): void {
   const api = bytes.readUInt32LE(API);
-  if (api > API_UNSET || bytes.readUInt32LE(THREAD_COUNT) === 0) throw notARequest();
+  const enums = [TEST_TYPE, THREAD_MODE, ASYNC_MODE, WAIT_MODE].map((at) => bytes.readUInt32LE(at));
+  if (api > API_UNSET || bytes.readUInt32LE(THREAD_COUNT) === 0 || Math.max(...enums) > MAX_ENUM)
+    throw notARequest();
   if (api === API_UCT) throw unsupported("a UCT test");
   if (bytes.readUInt32LE(THREAD_COUNT) > 1) throw unsupported("several threads (-T)");
   if (bytes.readUInt32LE(SEND_MEMORY_TYPE) !== 0 || bytes.readUInt32LE(RECEIVE_MEMORY_TYPE) !== 0) {
@@ -153,6 +179,12 @@ function readRequest(bytes: Buffer, layout: Layout): Request {
     throw unsupported("an accelerator (-a)");
   }
   const flags = bytes.readUInt32LE(layout.flags);
+  if (flags & FLAG_VALIDATE) throw unsupported("validation of the data (-V)");
+  if (
+    layout.errorMode !== undefined &&
+    bytes.readUInt32LE(layout.errorMode) === ERROR_MODE_FAILOVER
+  )
+    throw unsupported("the failover error mode (-efailover)");
   const flagEntries = FLAG_BITS.map(([name, bit]) => [name, (flags & bit) !== 0]);
   const waitMode = bytes.readUInt32LE(WAIT_MODE);
   const params: Params = {
@@ -169,6 +201,7 @@ function readRequest(bytes: Buffer, layout: Layout): Request {
     window: bytes.readUInt32LE(layout.pieceCount + WINDOW),
     amHeaderSize: readU64(bytes, layout.amHeaderSize),
     percentile: bytes.readDoubleLE(layout.iterations + PERCENTILE),
+    threadMode: THREAD_MODES[bytes.readUInt32LE(THREAD_MODE)] ?? "single",
     waitMode:
       (["poll", "sleep"] as const).find((mode) => WAIT_MODES[mode] === waitMode) ?? "default",
   };
@@ -205,7 +238,8 @@ function readU64(bytes: Buffer, at: number): number {
 }
 
 function notARequest(): UcxError {
-  return invalid("what the client sent is not a test request of ucx_perftest 1.12 to 1.22");
+  const message = `what the client sent is not a test request of ucx_perftest ${KNOWN_RELEASES}`;
+  return new NotARequest("UCS_ERR_INVALID_PARAM", message);
 }
 
 function unsupported(what: string): UcxError {

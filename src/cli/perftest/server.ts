@@ -1,23 +1,29 @@
 import { decodeAddress } from "../../index.js";
 import { messageOf, type Terminal } from "../command.js";
-import { type Batch, type PlannedTest, planTests, soleTest } from "./batch.js";
+import { type Batch, isSkipped, type PlannedTest, planTests, soleTest } from "./batch.js";
 import type { Control } from "./control.js";
+import { laneNoter } from "./lane-note.js";
 import { decodeRecord } from "./record.js";
 import { banner, BANNER_RULE } from "./report.js";
-import { decodeRequest, type Request } from "./request.js";
+import type { Request } from "./request.js";
 import { runTest, type Side } from "./session.js";
+import { skipTest } from "./skipping.js";
 import { releaseAmong } from "./versions.js";
 
-/** Runs whatever one client asks for. */
+export interface Client {
+  readonly control: Control;
+  readonly request: Request;
+}
+
+/** Runs whatever one client asks for, and gives what that was. */
 export async function serve(
-  control: Control,
+  { control, request }: Client,
   batches: readonly Batch[],
-  { threads, print }: { threads: boolean } & Pick<Terminal, "print">,
-): Promise<void> {
-  const request = await control.read(decodeRequest);
+  { threads, terminal }: { threads: boolean; terminal: Terminal },
+): Promise<PlannedTest[]> {
   const plan = planFor(request, batches);
   const sole = soleTest(plan);
-  print([...(sole ? banner(sole) : []), BANNER_RULE].join("\n"));
+  terminal.print([...(sole ? banner(sole) : []), BANNER_RULE].join("\n"));
 
   const side: Side = {
     role: "server",
@@ -28,7 +34,12 @@ export async function serve(
       return { peer, release: clientRelease(request, decodeAddress(peer.workerAddress).release) };
     },
   };
-  for (const { params } of plan) await runTest(side, params);
+  const observer = { onReady: laneNoter(terminal) };
+  for (const test of plan) {
+    if (isSkipped(test)) await skipTest(control, test, terminal);
+    else await runTest(side, test.params, observer);
+  }
+  return plan;
 }
 
 /** Where the address names no release, those of its layout behave alike, or it is a newer one. */

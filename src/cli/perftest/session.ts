@@ -31,7 +31,13 @@ interface Session {
   readonly workload: Workload;
 }
 
-type ProgressListener = (result: Result) => void;
+/** Hears how one test goes. */
+export interface Observer {
+  onReady(endpoint: Endpoint): void;
+  /** The warm-up is over, and this times the run that counts. */
+  onStart?(meter: Meter): void;
+  readonly onProgress?: (result: Result) => void;
+}
 
 /** Five times native's, because a compiler takes longer to warm up than caches do. */
 const WARMUP_MS = 500;
@@ -42,11 +48,7 @@ const WAITING: Readonly<Record<WaitMode, WorkerOptions>> = {
   sleep: { spinUs: 0 },
 };
 
-export async function runTest(
-  side: Side,
-  params: TestParams,
-  onProgress?: ProgressListener,
-): Promise<Result> {
+export async function runTest(side: Side, params: TestParams, observer: Observer): Promise<Result> {
   const { control, threads } = side;
   const worker = await createWorker({
     ...WAITING[params.waitMode],
@@ -60,8 +62,9 @@ export async function runTest(
 
   async function conduct(): Promise<Result> {
     const session = await connect(side, params, worker);
+    observer.onReady(session.endpoint);
     await warmUp(session);
-    const result = await run(session, params.iterations, onProgress);
+    const result = await run(session, params.iterations, observer);
     await control.barrier();
     await session.endpoint.close();
     return result;
@@ -127,7 +130,7 @@ async function warmUp(session: Session): Promise<void> {
 async function run(
   { control, params, worker, workload }: Session,
   iterations: number,
-  onProgress?: ProgressListener,
+  observer?: Observer,
 ): Promise<Result> {
   workload.reset();
   await control.barrier();
@@ -136,8 +139,9 @@ async function run(
     messagesPerIteration: params.test.pingPong ? 2 : 1,
     messageSize: messageSize(params),
     percentile: params.percentile,
-    onProgress,
+    onProgress: observer?.onProgress,
   });
+  observer?.onStart?.(meter);
   await workload.run(iterations, meter);
   await worker.flush();
   const result = meter.result();

@@ -1,20 +1,28 @@
 // The flags that describe a test, on the command line and in batch files alike.
-import { UsageError } from "../command.js";
+import { NotSupported, UsageError } from "../command.js";
 import { type Flag, readChoice, readDecimal, readInteger } from "../flags.js";
-import { MAX_PIECES, type Params } from "./params.js";
+import { MAX_PIECES, type Params, THREAD_MODES } from "./params.js";
 import { type Test, TESTS, UCT_TEST_NAMES } from "./tests.js";
 
-const UCT_ONLY = "only for UCT tests, and ucxjs runs the UCP tests";
 const GPU_ONLY = "ucxjs works on host memory only, without accelerators";
-const REGISTRATION = "ucxjs registers no memory with a device";
 
 /** A flag of native's that ucxjs cannot honour. It says so, and never runs some other test. */
 export function refused(name: string, reason: string, value?: "value"): Flag<unknown> {
   return { name, value, read: () => refuse(reason) };
 }
 
-function refuse(reason: string): never {
-  throw new UsageError(`not supported: ${reason}`);
+export function refuse(reason: string): never {
+  throw new NotSupported(`not supported: ${reason}`);
+}
+
+/** A flag of native's that changes nothing in a UCP test. */
+function ignored(name: string, value?: "value"): Flag<unknown> {
+  return { name, value, read: () => ({}) };
+}
+
+/** From 1.23 a mode may be joined to -e, where it would otherwise be read as more flags. */
+export function separateErrorModes(args: readonly string[]): string[] {
+  return args.map((arg) => arg.replace(/^-e(peer|none|failover)$/, "--error-mode=$1"));
 }
 
 // prettier-ignore
@@ -53,17 +61,38 @@ export const TEST_FLAGS: readonly Flag<Params>[] = [
   { name: "m", value: "value",
     read: (text) => (/^host(,host)?$/.test(text) ? {} : refuse(GPU_ONLY)) },
   { name: "T", value: "value",
-    read: (text) => (text === "1" ? {} : refuse("each side runs on one thread")) },
-  refused("d", `${UCT_ONLY}; set UCX_NET_DEVICES`, "value"),
-  refused("x", `${UCT_ONLY}; set UCX_TLS`, "value"),
-  ...["W", "A"].map((name) => refused(name, UCT_ONLY, "value")),
+    read: (text) => (readInteger(text) === 1 ? {} : refuse("each side runs on one thread")) },
+  { name: "error-mode", value: "value",
+    read: readErrorMode },
+  { name: "M", value: "value",
+    read: (text) => ({ threadMode: readChoice(text, THREAD_MODES) }) },
+  { name: "I", read: () => ({ wakeup: true }) },
+  { name: "z", read: () => ({ preregister: true }) },
+  { name: "B", read: () => ({ mapNonBlocking: true }) },
+  ...["d", "x", "W", "A"].map((name) => ignored(name, "value")),
+  ignored("q"),
   ...["a", "L", "F", "Y"].map((name) => refused(name, GPU_ONLY, "value")),
-  ...["B", "z"].map((name) => refused(name, REGISTRATION)),
-  refused("M", "a worker belongs to one thread", "value"),
-  refused("I", "a worker can always be woken; see -E"),
   refused("o", "a worker always serves its peers"),
-  refused("q", "errors are always printed, to standard error"),
+  refused("V", "the data is not validated"),
 ];
+
+const VARIABLES_FOR_FLAGS = { d: "UCX_NET_DEVICES", x: "UCX_TLS" };
+const THOUSANDS = /^[1-9]\d{0,2}(,\d{3})+$/;
+
+/** Warnings of flags that are read as native reads them, which may not be what was meant. */
+export function doubtsAbout(values: (name: string) => string[]): string[] {
+  const unused = Object.entries(VARIABLES_FOR_FLAGS).filter(([flag]) => values(flag).length > 0);
+  const gathers = values("D").some((text) => text.includes("iov"));
+  const grouped = values("s").filter((text) => !gathers && THOUSANDS.test(text));
+  return [
+    ...unused.map(([flag, variable]) => `-${flag} is ignored in UCP tests; set ${variable}`),
+    ...grouped.map((text) => `-s ${text}: ${aboutCommas(text)}`),
+  ];
+}
+
+function aboutCommas(sizes: string): string {
+  return `a comma separates the pieces of a message; for one size, write ${sizes.replaceAll(",", "")}`;
+}
 
 function readTest(name: string): Test {
   const test = TESTS.find((candidate) => candidate.name === name);
@@ -72,7 +101,13 @@ function readTest(name: string): Test {
   throw new UsageError(`no such test; choose from ${TESTS.map((known) => known.name).join(", ")}`);
 }
 
+function readErrorMode(text: string): Partial<Params> {
+  if (text === "failover") refuse("an endpoint has one lane, and none to fail over to");
+  return { peerErrorMode: readChoice(text, ["peer", "none"]) === "peer" };
+}
+
 function readSizes(text: string): number[] {
+  if (THOUSANDS.test(text) && text.includes(",0")) throw new UsageError(aboutCommas(text));
   const [, size, count] = /^(.*):(.*)$/.exec(text) ?? [];
   const sizes =
     size === undefined || count === undefined
@@ -84,9 +119,9 @@ function readSizes(text: string): number[] {
   return sizes;
 }
 
-/** As in native, a single name leaves the receiver's datatype as it was. */
+/** As in native, a single name leaves the receiver's datatype as it was, and a UCT layout both. */
 function readDatatypes(text: string): Partial<Params> {
-  if (["short", "shortiov", "bcopy", "zcopy"].includes(text)) refuse(UCT_ONLY);
+  if (["short", "shortiov", "bcopy", "zcopy"].includes(text)) return {};
   const [send = "", ...receive] = text.split(",");
   const datatypes = ["contig", "iov"] as const;
   return {

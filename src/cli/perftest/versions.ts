@@ -2,7 +2,10 @@
 import { type Operation, type Test, TESTS } from "./tests.js";
 
 export const OLDEST_RELEASE = 12;
-export const NEWEST_RELEASE = 22;
+export const NEWEST_RELEASE = 23;
+export const KNOWN_RELEASES = `1.${OLDEST_RELEASE} to 1.${NEWEST_RELEASE}`;
+/** What a client takes a server to be when nothing tells: the newest that UCX has published. */
+export const DEFAULT_RELEASE = 22;
 
 /** Native sends its parameter struct as it lies in memory. These are offsets on 64-bit Linux. */
 export interface Layout {
@@ -18,12 +21,14 @@ export interface Layout {
   readonly names: number;
   readonly datatypes: number;
   readonly amHeaderSize: number;
+  /** Counts only where `statesErrorMode`. Before that it is a flag of the offload daemon. */
+  readonly errorMode?: number;
   readonly testId: number;
 }
 
 // prettier-ignore
 const NEWEST_LAYOUT: Layout =
-  { releases: [21, 22], size: 584, flags: 56, pieceCount: 72, warmupTime: 112, iterations: 120, names: 216, datatypes: 296, amHeaderSize: 304, testId: 576, accelerators: { at: 36, none: 10 } };
+  { releases: [21, 23], size: 584, flags: 56, pieceCount: 72, warmupTime: 112, iterations: 120, names: 216, datatypes: 296, amHeaderSize: 304, errorMode: 312, testId: 576, accelerators: { at: 36, none: 10 } };
 
 // prettier-ignore
 export const LAYOUTS: readonly Layout[] = [
@@ -48,6 +53,11 @@ export function releaseAmong(
     if (release % 16 === addressRelease) return release;
   }
   return undefined;
+}
+
+/** From 1.23 the flag of -e is not enough: the request also says which error mode. */
+export function statesErrorMode(release: number): boolean {
+  return release >= 23;
 }
 
 const COMMAND_IDS: Readonly<Record<Operation, number>> = {

@@ -1,0 +1,69 @@
+import { constants } from "node:os";
+import type { LaneInfo } from "../../index.js";
+import { Incomplete, type Terminal } from "../command.js";
+import { isSkipped, type PlannedTest, type RunnableTest } from "./batch.js";
+import { laneNoter } from "./lane-note.js";
+import type { Meter } from "./meter.js";
+import type { Options } from "./options.js";
+import { outputFor } from "./output.js";
+import { runTest, type Side } from "./session.js";
+import { skipTest } from "./skipping.js";
+
+/** Ctrl-C, and what `timeout` sends. */
+const INTERRUPTS = ["SIGINT", "SIGTERM"] as const;
+/** A shell's exit code for a signal is this plus its number. */
+const EXIT_BY_SIGNAL = 128;
+
+/** Runs the tests and prints their results, also those so far of one that is interrupted. */
+export async function measure(
+  side: Side,
+  options: Options,
+  plan: readonly PlannedTest[],
+  terminal: Terminal,
+): Promise<void> {
+  const output = outputFor(options);
+  const print = (lines: readonly string[]): void => lines.forEach((line) => terminal.print(line));
+  const noteLane = laneNoter(terminal);
+  let printUnfinished: (() => void) | undefined;
+
+  async function measureOne(test: RunnableTest): Promise<void> {
+    let lane: LaneInfo | undefined;
+    const printSoFar = (meter: Meter): void => {
+      const result = meter.result();
+      if (result.iterations > 0) print(output.end(test, { result, lane, interrupted: true }));
+    };
+    print(output.start(test));
+    const result = await runTest(side, test.params, {
+      onReady(endpoint) {
+        [lane] = endpoint.lanes;
+        noteLane(endpoint);
+        if (options.explain) terminal.warn(endpoint.explain());
+      },
+      onStart: (meter) => (printUnfinished = () => printSoFar(meter)),
+      onProgress(sofar) {
+        if (!side.control.signal.aborted) print(output.progress(test, sofar));
+      },
+    });
+    printUnfinished = undefined;
+    print(output.end(test, { result, lane, interrupted: false }));
+  }
+
+  function interrupt(signal: (typeof INTERRUPTS)[number]): void {
+    if (side.control.signal.aborted) return;
+    printUnfinished?.();
+    side.control.fail(new Incomplete("interrupted", EXIT_BY_SIGNAL + constants.signals[signal]));
+  }
+
+  for (const signal of INTERRUPTS) process.once(signal, interrupt);
+  try {
+    print(output.heading());
+    for (const test of plan) {
+      if (isSkipped(test)) {
+        print(output.skip(test));
+        await skipTest(side.control, test, terminal);
+      } else await measureOne(test);
+    }
+  } finally {
+    for (const signal of INTERRUPTS) process.off(signal, interrupt);
+  }
+}
