@@ -4,6 +4,7 @@ import { TESTS } from "../../src/cli/perftest/tests.js";
 import { iterationsIn, temporaryFile, words } from "../cli/support.js";
 import { ITERATIONS, type PairOptions, runPair, startPair } from "./perftest-pair.js";
 import { describeEachUcx } from "./support/describe-ucx.js";
+import { isAtLeast } from "./support/installations.js";
 import { hostsFor } from "./support/network.js";
 
 const NAMES = TESTS.map(({ name }) => name);
@@ -31,15 +32,15 @@ const FLAGS_BATCH = `
   cold       -t ucp_put_lat -s 70000 -w 0
   warm       -t tag_bw -w 10000`;
 
-/** Native runs the first kind, passes over the second, and stops at the last if it has no CUDA. */
+/** Native sets out to run the lines with -T and -o, and passes over the others that ucxjs skips. */
 const SKIPPING_BATCH = `threads -t tag_lat -T 2
 first -t tag_lat
 one_sided -o -t ucp_put_bw
 wide -t ucp_add -s 64
 uct -t am_lat
 second -t ucp_get
-gpu -t tag_bw -m cuda
 `;
+const GPU_LINE = "gpu -t tag_bw -m cuda\n";
 
 /** Starting a pair takes longer than a test does, so each pair runs a batch file. */
 const BATCHES = [
@@ -74,7 +75,11 @@ describeEachUcx(
       });
 
       test("lines that ucxjs skips leave the two in step", async (context) => {
-        const batch = `-b ${temporaryFile("batch", SKIPPING_BATCH)}`;
+        // Without CUDA, older releases stop at that line.
+        const lines = isAtLeast(ucx.version, "1.22")
+          ? GPU_LINE + SKIPPING_BATCH
+          : SKIPPING_BATCH + GPU_LINE;
+        const batch = `-b ${temporaryFile("batch", lines)}`;
         const { client, server, transcript } = await runPair(pair(context, batch, batch));
         const ours = role === "client" ? client : server;
         expect(ours.stderr, transcript).toContain("skipped 5 of 7 tests");

@@ -15,6 +15,7 @@ export interface BatchLine {
   /** Why ucxjs cannot run it. */
   readonly refusal: string | undefined;
   readonly isUctTest: boolean;
+  readonly gpu: string | undefined;
   readonly warnings: readonly string[];
 }
 
@@ -33,6 +34,8 @@ export interface SkippedTest {
   readonly reason: string;
   /** A native peer sets out to run it, and has to be told that we do not. */
   readonly peerAttempts: boolean;
+  /** The kind of GPU, such as "cuda", without which it does not set out after all. */
+  readonly gpu: string | undefined;
 }
 
 export function readBatch(file: string): Batch {
@@ -84,7 +87,8 @@ function parseLine(name: string, args: readonly string[]): Omit<BatchLine, "name
     );
   }
   const isUctTest = values("t").some((test) => UCT_TEST_NAMES.includes(test));
-  return { changes, refusal: refusals[0], isUctTest, warnings: doubtsAbout(values) };
+  const [gpu] = /cuda|rocm|\bze\b/.exec([...values("m"), ...values("a")].join()) ?? [];
+  return { changes, gpu, refusal: refusals[0], isUctTest, warnings: doubtsAbout(values) };
 }
 
 /**
@@ -106,7 +110,8 @@ function planTest(base: Params, lines: readonly BatchLine[]): PlannedTest {
   const { test } = params;
   const skip = (reason: string): SkippedTest => {
     const isUcp = test !== undefined && !lines.some(({ isUctTest }) => isUctTest);
-    return { names, reason, peerAttempts: isUcp && misfitOf(test, params) === undefined };
+    const gpu = lines.find((line) => line.gpu !== undefined)?.gpu;
+    return { names, reason, gpu, peerAttempts: isUcp && misfitOf(test, params) === undefined };
   };
   for (const line of lines) {
     if (line.refusal !== undefined) return skip(`${line.place}: ${line.refusal}`);

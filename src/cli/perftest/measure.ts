@@ -7,7 +7,7 @@ import type { Meter } from "./meter.js";
 import type { Options } from "./options.js";
 import { outputFor } from "./output.js";
 import { runTest, type Side } from "./session.js";
-import { skipTest } from "./skipping.js";
+import { Skipper } from "./skipping.js";
 
 /** Ctrl-C, and what `timeout` sends. */
 const INTERRUPTS = ["SIGINT", "SIGTERM"] as const;
@@ -24,6 +24,7 @@ export async function measure(
   const output = outputFor(options);
   const print = (lines: readonly string[]): void => lines.forEach((line) => terminal.print(line));
   const noteLane = laneNoter(terminal);
+  const skipper = new Skipper(side.control, terminal);
   let printUnfinished: (() => void) | undefined;
 
   async function measureOne(test: RunnableTest): Promise<void> {
@@ -34,6 +35,7 @@ export async function measure(
     };
     print(output.start(test));
     const result = await runTest(side, test.params, {
+      onPeer: (peer) => skipper.learn(peer),
       onReady(endpoint) {
         [lane] = endpoint.lanes;
         noteLane(endpoint);
@@ -60,7 +62,7 @@ export async function measure(
     for (const test of plan) {
       if (isSkipped(test)) {
         print(output.skip(test));
-        await skipTest(side.control, test, terminal);
+        await skipper.skip(test);
       } else await measureOne(test);
     }
   } finally {

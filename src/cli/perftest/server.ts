@@ -6,8 +6,8 @@ import { laneNoter } from "./lane-note.js";
 import { decodeRecord } from "./record.js";
 import { banner, BANNER_RULE } from "./report.js";
 import type { Request } from "./request.js";
-import { runTest, type Side } from "./session.js";
-import { skipTest } from "./skipping.js";
+import { type Observer, runTest, type Side } from "./session.js";
+import { Skipper } from "./skipping.js";
 import { releaseAmong } from "./versions.js";
 
 export interface Client {
@@ -34,9 +34,13 @@ export async function serve(
       return { peer, release: clientRelease(request, decodeAddress(peer.workerAddress).release) };
     },
   };
-  const observer = { onReady: laneNoter(terminal) };
+  const skipper = new Skipper(control, terminal);
+  const observer: Observer = {
+    onPeer: (peer) => skipper.learn(peer),
+    onReady: laneNoter(terminal),
+  };
   for (const test of plan) {
-    if (isSkipped(test)) await skipTest(control, test, terminal);
+    if (isSkipped(test)) await skipper.skip(test);
     else await runTest(side, test.params, observer);
   }
   return plan;

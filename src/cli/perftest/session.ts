@@ -33,6 +33,7 @@ interface Session {
 
 /** Hears how one test goes. */
 export interface Observer {
+  onPeer(peer: PeerRecord): void;
   onReady(endpoint: Endpoint): void;
   /** The warm-up is over, and this times the run that counts. */
   onStart?(meter: Meter): void;
@@ -61,7 +62,7 @@ export async function runTest(side: Side, params: TestParams, observer: Observer
   };
 
   async function conduct(): Promise<Result> {
-    const session = await connect(side, params, worker);
+    const session = await connect(side, params, worker, observer);
     observer.onReady(session.endpoint);
     await warmUp(session);
     const result = await run(session, params.iterations, observer);
@@ -80,7 +81,12 @@ export async function runTest(side: Side, params: TestParams, observer: Observer
   }
 }
 
-async function connect(side: Side, params: TestParams, worker: Worker): Promise<Session> {
+async function connect(
+  side: Side,
+  params: TestParams,
+  worker: Worker,
+  observer: Observer,
+): Promise<Session> {
   const { role, control, threads } = side;
   const buffers = allocateBuffers(params, { shared: threads });
   const mapped = usesRemoteMemory(params.test.operation);
@@ -92,6 +98,7 @@ async function connect(side: Side, params: TestParams, worker: Worker): Promise<
       bufferAddress: region?.address ?? 0n,
     }),
   );
+  observer.onPeer(peer);
 
   const errorMode = params.peerErrorMode ? "peer" : "none";
   const endpoint = await worker.connect({ address: peer.workerAddress, errorMode });
