@@ -119,7 +119,7 @@ export const TARGETS: readonly Target[] = [
         hello,
       ]),
     ],
-    run: (input) => readRequest(wireup.here, ended(input), signal),
+    run: (input) => readRequest(wireup.here, ended(input), signal, () => {}),
   },
   {
     name: "the ucxjs greeting",
