@@ -55,6 +55,8 @@ export interface LaneInfo {
 export interface TagSendOptions extends AbortOptions {
   /** Resolves only once a receive has matched the message. */
   readonly sync?: boolean | undefined;
+  /** Overrides the choice by size. */
+  readonly protocol?: "eager" | "rendezvous" | undefined;
 }
 
 /** Options for `amSend`. */
@@ -93,7 +95,7 @@ const PUBLIC_STATES: Readonly<Record<State, EndpointState>> = {
 };
 const MAX_AM_HEADER_BYTES = 32 * 1024;
 const DATA_ROLES: readonly LaneRole[] = ["tag", "am", "stream", "rendezvous", "rma", "atomic"];
-const AM_PROTOCOLS = [undefined, "eager", "rendezvous"] as const;
+const PROTOCOLS = [undefined, "eager", "rendezvous"] as const;
 
 /**
  * A connection to one peer. A send resolves when its buffer is free again, which is not to say that
@@ -169,6 +171,7 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
   /** Sends a tag message. From `rendezvousThreshold` on, it waits for a receive to match it. */
   tagSend(tag: Tag, data: Data, options?: TagSendOptions): Promise<void> {
     try {
+      if (options?.protocol !== undefined) return this.tagSendBy(tag, data, options);
       return this.tagSender.send(
         u64Argument(tag, "tag"),
         toBuffers(data, "data"),
@@ -199,7 +202,7 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
         protocol:
           options?.protocol === undefined
             ? undefined
-            : choiceArgument(options.protocol, "protocol", AM_PROTOCOLS),
+            : choiceArgument(options.protocol, "protocol", PROTOCOLS),
       };
       return sendAm(
         this.tables,
@@ -300,6 +303,16 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
   /** The same as `close()`. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  private tagSendBy(tag: Tag, data: Data, options: TagSendOptions): Promise<void> {
+    return this.tagSender.submit(
+      u64Argument(tag, "tag"),
+      toBuffers(data, "data"),
+      options.sync === true,
+      signalArgument(options),
+      choiceArgument(options.protocol, "protocol", PROTOCOLS),
+    );
   }
 
   private headerArgument(value: Bytes): Uint8Array {

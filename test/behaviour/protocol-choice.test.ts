@@ -28,3 +28,16 @@ describeLanes(
   },
   (lane) => !lane.native && !lane.name.includes("by address"),
 );
+
+describeLanes("tagSend's protocol", ({ connect }) => {
+  test("makes a long message go without its receive, and a short one wait for it", async () => {
+    const { b, toB } = await connect({ rendezvousThreshold: 1000 });
+    await toB.tagSend(1, DATA, { protocol: "eager" });
+    const short = track(toB.tagSend(1, pattern(8), { protocol: "rendezvous" }));
+    await toB.flush();
+    expect(short.settled).toBe(false);
+    expectBytes((await b.tagRecv(1)).data, DATA);
+    expectBytes((await b.tagRecv(1)).data, pattern(8));
+    await expect(toB.tagSend(1, DATA, { protocol: "fast" })).rejects.toThrow("protocol must be");
+  });
+});

@@ -6,7 +6,13 @@ import { Channel } from "../peer/channels.js";
 import { Need } from "../peer/ledger.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
-import { chooseManner, MessageSend, Opcode, type Manner } from "../transfer/message-send.js";
+import {
+  chooseManner,
+  MessageSend,
+  Opcode,
+  type Manner,
+  type Preference,
+} from "../transfer/message-send.js";
 import type { TransferTables } from "../transfer/transfer-tables.js";
 import { FrameId } from "../wire/frame-ids.js";
 
@@ -20,9 +26,14 @@ const MIDDLE_BYTES = 16;
 const PLAIN_FRAMES = [FrameId.EagerOnly, FrameId.EagerFirst] as const;
 const SYNC_FRAMES = [FrameId.EagerSyncOnly, FrameId.EagerSyncFirst] as const;
 
-function tagManner(peer: Peer, length: number, synchronous: boolean): Manner {
+function tagManner(
+  peer: Peer,
+  length: number,
+  synchronous: boolean,
+  preference?: Preference,
+): Manner {
   const fieldBytes = synchronous ? TAG_BYTES + SYNC_BYTES : TAG_BYTES;
-  return chooseManner(peer, Channel.Tag, length, 0, fieldBytes, undefined);
+  return chooseManner(peer, Channel.Tag, length, 0, fieldBytes, preference);
 }
 
 /** Sends the tag messages of one endpoint. */
@@ -51,21 +62,22 @@ export class TagSender {
     return peer.sent(lane, length);
   }
 
+  submit(
+    tag: U64,
+    data: Buffers,
+    synchronous: boolean,
+    signal: AbortSignal | undefined,
+    preference?: Preference,
+  ): Promise<void> {
+    return new TagSend(this.tables, this.peer, tag, data, synchronous, preference).submit(signal);
+  }
+
   private fitsOneFrame(length: number): boolean {
     // Until wireup is done, the peer's limits are not known.
     const fits =
       this.peer.lifecycle.state === "open" && tagManner(this.peer, length, false) === "one frame";
     if (fits) this.oneFrameBytes = length;
     return fits;
-  }
-
-  private submit(
-    tag: U64,
-    data: Buffers,
-    synchronous: boolean,
-    signal: AbortSignal | undefined,
-  ): Promise<void> {
-    return new TagSend(this.tables, this.peer, tag, data, synchronous).submit(signal);
   }
 }
 
@@ -79,6 +91,7 @@ export class TagSend extends MessageSend {
     private readonly tag: U64,
     data: Buffers,
     private readonly synchronous: boolean,
+    private readonly preference: Preference,
   ) {
     super(tables, peer, Channel.Tag, data, EMPTY);
     this.unmatched = synchronous;
@@ -99,7 +112,7 @@ export class TagSend extends MessageSend {
   }
 
   protected manner(): Manner {
-    return tagManner(this.peer, this.payload.length, this.synchronous);
+    return tagManner(this.peer, this.payload.length, this.synchronous, this.preference);
   }
 
   protected namesEndpoint(): boolean {
