@@ -39,6 +39,8 @@ export function integerArgument(value: unknown, name: string): bigint {
 export function signalArgument(
   options: { readonly signal?: AbortSignal | null | undefined } | undefined,
 ): AbortSignal | undefined {
+  if (ArrayBuffer.isView(options) || !["object", "undefined"].includes(typeof options))
+    throw invalid("options must be an object, such as { tag }, { into } or { signal }");
   const signal = options?.signal ?? undefined;
   if (signal && typeof signal.addEventListener !== "function")
     throw invalid("signal must be an AbortSignal");

@@ -7,14 +7,14 @@ import { PythonPeer } from "./peer.js";
 export async function greet(
   endpoint: Endpoint,
   router: AmRouter,
-  { timeouts, limits }: WorkerSettings,
+  settings: WorkerSettings,
   { library, signal }: { library?: PythonLibrary; signal: AbortSignal | undefined },
 ): Promise<PythonPeer> {
   // The peer may finish its handshake, and send, before we have finished ours.
   const activeMessages = router.open(endpoint);
   try {
-    const tags = await shakeHands(endpoint, library, timeouts.handshakeMs, signal);
-    return new PythonPeer(endpoint, tags, activeMessages, limits);
+    const tags = await shakeHands(endpoint, library, settings.timeouts.handshakeMs, signal);
+    return new PythonPeer(endpoint, tags, activeMessages, settings);
   } catch (error) {
     activeMessages.discard();
     await endpoint.close({ force: true, discard: true });

@@ -49,7 +49,7 @@ export function shakeHands(
   signal: AbortSignal | undefined,
 ): Promise<Agreement> {
   const hint = `is it ${library ?? "UCXX or ucx-py"}?`;
-  const late = `${endpoint.name} sent no handshake within timeouts.handshakeMs (${handshakeMs}); ${hint}`;
+  const late = `${endpoint.name} sent no whole and valid handshake within timeouts.handshakeMs (${handshakeMs}); ${hint}`;
   return withDeadline({ ms: handshakeMs, late, signal }, async (signal) => {
     const read = async (length: number): Promise<Uint8Array> => {
       const bytes = await endpoint.streamRecv({ length, signal }).catch((error: unknown) => {

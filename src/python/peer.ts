@@ -17,7 +17,7 @@ import {
   type CloseOptions,
   type Data,
   type Endpoint,
-  type Limits,
+  type WorkerSettings,
 } from "../index.js";
 import { Ending } from "./ending.js";
 import { MULTI_FRAMING, multiHeaders, OBJ_FRAMING } from "./framing.js";
@@ -51,15 +51,15 @@ export class PythonPeer implements AsyncDisposable {
     endpoint: Endpoint,
     tags: Agreement,
     activeMessages: Mailbox<Uint8Array>,
-    limits: Limits,
+    settings: WorkerSettings,
   ) {
     this.endpoint = endpoint;
     this.library = libraryOf(tags.theirs);
     this.#tags = tags;
     this.#ending = new Ending(endpoint, tags);
     this.closed = this.#ending.closed;
-    this.#sender = new Sender(endpoint, this.library, this.#ending, limits.maxAbortedBytes);
-    this.#receiver = new Receiver(endpoint, this.#ending, limits);
+    this.#sender = new Sender(endpoint, this.library, this.#ending, settings);
+    this.#receiver = new Receiver(endpoint, this.#ending, settings.limits);
     this.#activeMessages = activeMessages;
   }
 
@@ -89,9 +89,11 @@ export class PythonPeer implements AsyncDisposable {
 
   /** What Python's `send_obj` sent. An aborted call consumes nothing. */
   recvObj(options?: PythonTagOptions): Promise<Uint8Array> {
-    return promised(() =>
-      this.#receiver.receiveFramed(this.recvTag(options), OBJ_FRAMING, signalArgument(options)),
-    );
+    return promised(() => {
+      const given: PythonRecvOptions | undefined = options;
+      if (given?.into) throw invalid("only recv takes into");
+      return this.#receiver.receiveFramed(this.recvTag(given), OBJ_FRAMING, signalArgument(given));
+    });
   }
 
   /** For UCXX's `recv_multi`. Once started, it goes on despite an abort. */

@@ -15,6 +15,8 @@ interface Line {
 /** Receives tag messages from one Python peer. The callers of a tag take turns. */
 export class Receiver {
   private readonly lines = new Map<bigint, Line>();
+  /** The tags on which it is no longer known where a message begins. */
+  private readonly broken = new Map<bigint, UcxError>();
 
   constructor(
     private readonly endpoint: Endpoint,
@@ -59,19 +61,20 @@ export class Receiver {
       } catch (error) {
         if (signal?.aborted && error === signal.reason) throw error;
         held.length = 0;
-        throw this.giveUp(framing.name, error as UcxError);
+        throw this.giveUp(tag, framing.name, error as UcxError);
       }
     });
     return this.ending.include(received);
   }
 
-  private giveUp(name: string, cause: UcxError): UcxError {
+  private giveUp(tag: bigint, name: string, cause: UcxError): UcxError {
     if (cause.code === "UCS_ERR_CANCELED") return cause;
     const context = `${this.endpoint.name}${isReset(cause) ? " left in the middle of" : ", in"} a ${name}`;
     const error = new UcxError(cause.code, `${context}: ${cause.message}`, {
       cause,
       length: cause.length,
     });
+    this.broken.set(tag, error);
     this.ending.abandon(error);
     return error;
   }
@@ -96,7 +99,11 @@ export class Receiver {
     const before = this.lines.get(tag)?.last;
     const line = this.lines.get(tag) ?? { last: Promise.resolve(), held: [] };
     this.lines.set(tag, line);
-    const result = before ? abortable(before, signal).then(() => read(line)) : read(line);
+    const begin = (): Promise<T> => {
+      const error = this.broken.get(tag);
+      return error ? Promise.reject(error) : read(line);
+    };
+    const result = before ? abortable(before, signal).then(begin) : begin();
     const last = Promise.allSettled([before, result]).then(() => {
       if (line.last === last && line.held.length === 0) this.lines.delete(tag);
     });

@@ -1,7 +1,13 @@
 import { AM_ID } from "../bridge/am-id.js";
 import { lengthOf } from "../bridge/arguments.js";
 import { abortable, ignore, isReset, onAbort, quiet } from "../bridge/waiting.js";
-import { UcxError, type Data, type Endpoint } from "../index.js";
+import {
+  UcxError,
+  type Data,
+  type Endpoint,
+  type TagSendOptions,
+  type WorkerSettings,
+} from "../index.js";
 import type { Ending } from "./ending.js";
 import type { PythonLibrary } from "./handshake.js";
 
@@ -17,7 +23,7 @@ export class Sender {
     private readonly endpoint: Endpoint,
     private readonly library: PythonLibrary,
     private readonly ending: Ending,
-    private readonly maxAbortedBytes: number,
+    private readonly settings: WorkerSettings,
   ) {}
 
   /** An aborted send counts too: with too low a number, ucx-py would close early. */
@@ -37,7 +43,9 @@ export class Sender {
 
   /**
    * Starts all parts at once, so that no other caller's come between them. None can be taken back
-   * without leaving the others behind, so after an abort they go on, from copies.
+   * without leaving the others behind, so after an abort they go on, from copies. Those are eager:
+   * nobody would wait for a rendezvous, and a close would drop it and leave its header. To hold the
+   * caller back all the same, the header of a long message is synchronous.
    */
   sendParts(
     tag: bigint,
@@ -45,15 +53,20 @@ export class Sender {
     signal: AbortSignal | undefined,
   ): Promise<void> {
     if (!signal) return this.sendAll(tag, parts);
-    if (this.abortedBytes > this.maxAbortedBytes) {
+    const { rendezvousThreshold, limits } = this.settings;
+    if (this.abortedBytes > limits.maxAbortedBytes) {
       throw new UcxError(
         "UCS_ERR_EXCEEDS_LIMIT",
         `${this.endpoint.name} has yet to receive aborted messages of more than ` +
-          `limits.maxAbortedBytes (${this.maxAbortedBytes})`,
+          `limits.maxAbortedBytes (${limits.maxAbortedBytes})`,
       );
     }
     const copies = parts.map((buffers) => Buffer.concat(buffers));
-    const sent = this.sendAll(tag, copies);
+    const isLong = lengthOf(copies) >= rendezvousThreshold;
+    const sent = this.sendAll(tag, copies, (index) => ({
+      protocol: "eager",
+      sync: isLong && index === 0,
+    }));
     let counted = 0;
     const stop = onAbort(signal, () => (this.abortedBytes += counted = lengthOf(copies)));
     void sent.catch(ignore).then(() => {
@@ -63,9 +76,13 @@ export class Sender {
     return quiet(abortable(sent, signal));
   }
 
-  private sendAll(tag: bigint, parts: readonly Data[]): Promise<void> {
-    const sends = parts.map((part) =>
-      this.send(tag, part, undefined).catch((error: unknown) => {
+  private sendAll(
+    tag: bigint,
+    parts: readonly Data[],
+    optionsOf?: (index: number) => TagSendOptions,
+  ): Promise<void> {
+    const sends = parts.map((part, index) =>
+      this.count(this.endpoint.tagSend(tag, part, optionsOf?.(index))).catch((error: unknown) => {
         if (this.endpoint.state === "open") this.ending.abandon(error as UcxError);
         throw error;
       }),

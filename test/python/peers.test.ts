@@ -126,6 +126,25 @@ test("the active message id is free again after the last peer and listener", asy
   expect(busy.message).toContain("separate workers");
 });
 
+test("an aborted message arrives whole, though its worker closes before it is read", async () => {
+  const { near, client, server } = await joinPeers("ucxx", LIKE_PYTHON);
+  const aborted = new AbortController();
+  const send = client.sendObj(pattern(MIB), aborted);
+  aborted.abort("stop");
+  await expect(send).rejects.toBe("stop");
+  await client.sendObj(text("next"));
+  await near.close();
+  expectBytes(await server.recvObj(), pattern(MIB));
+  expectBytes(await server.recvObj(), text("next"));
+});
+
+test("options that would be ignored are refused", async () => {
+  const { client } = await joinPeers("ucxx");
+  const into = new Uint8Array(8);
+  for (const call of [client.send(into, 5), client.recv(into), client.recvObj({ into })])
+    await failure(call, "UCS_ERR_INVALID_PARAM");
+});
+
 test("copies of aborted messages are bounded", async () => {
   const options = { ...LIKE_PYTHON, limits: { maxAbortedBytes: MIB } };
   const { client, server } = await joinPeers("ucxx", options);
