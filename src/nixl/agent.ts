@@ -141,7 +141,12 @@ export class NixlAgent implements AsyncDisposable {
     const endpoint = await this.#worker.connect({ address: metadata.workerAddress, signal });
     try {
       this.assertOpen();
-      const remote = new NixlRemote(endpoint, metadata, this.name);
+      const remote = new NixlRemote(
+        endpoint,
+        metadata,
+        this.name,
+        this.#worker.info().settings.timeouts.closeMs,
+      );
       this.#remotes.add(remote);
       void endpoint.closed.then(() => this.#remotes.delete(remote));
       return remote;

@@ -7,7 +7,7 @@ import {
   listArgument,
   signalArgument,
 } from "../bridge/arguments.js";
-import { isReset, promised, quiet } from "../bridge/waiting.js";
+import { abortable, ignore, isReset, promised, quiet, withDeadline } from "../bridge/waiting.js";
 import {
   UcxError,
   type AbortOptions,
@@ -57,9 +57,12 @@ export class NixlRemote implements AsyncDisposable {
   readonly endpoint: Endpoint;
   readonly #ownName: string;
   readonly #memories: readonly RemoteMemory[];
+  readonly #closeMs: number;
+  readonly #transfers = new Set<Promise<void>>();
 
   /** @internal */
-  constructor(endpoint: Endpoint, { name, regions }: Metadata, ownName: string) {
+  constructor(endpoint: Endpoint, { name, regions }: Metadata, ownName: string, closeMs: number) {
+    this.#closeMs = closeMs;
     this.name = name;
     this.regions = regions.map(({ address, length }) => ({ address, length }));
     this.endpoint = endpoint;
@@ -74,7 +77,9 @@ export class NixlRemote implements AsyncDisposable {
       const puts = this.locate(ranges, "data").map(({ memory, offset, buffers }) =>
         memory.put(offset, buffers, { signal }),
       );
-      return quiet(this.finish([...puts, this.endpoint.flush({ signal })], notification, signal));
+      return this.track(
+        this.finish([...puts, this.endpoint.flush({ signal })], notification, signal),
+      );
     });
   }
 
@@ -86,7 +91,7 @@ export class NixlRemote implements AsyncDisposable {
         // A list of several is filled through a buffer of the worker's.
         memory.get(offset, buffers.length === 1 && buffers[0] ? buffers[0] : buffers, { signal }),
       );
-      return quiet(this.finish(gets, notification, signal));
+      return this.track(this.finish(gets, notification, signal));
     });
   }
 
@@ -95,9 +100,10 @@ export class NixlRemote implements AsyncDisposable {
     return promised(() => this.send(this.encode(data, "data"), signalArgument(options)));
   }
 
-  /** Flushes and closes. NIXL has no goodbye, so it is no error if the agent leaves meanwhile. */
+  /** Finishes its transfers, flushes and closes. NIXL has no goodbye, so it is no error if the agent leaves meanwhile. */
   async close(options?: CloseOptions): Promise<void> {
     try {
+      if (!options?.force && this.#transfers.size > 0) await this.finishTransfers(options?.signal);
       await this.endpoint.close(options);
     } catch (error) {
       if (!isReset(error)) throw error;
@@ -107,6 +113,27 @@ export class NixlRemote implements AsyncDisposable {
   /** The same as `close()`. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  private track(transfer: Promise<void>): Promise<void> {
+    const settled = (): boolean => this.#transfers.delete(transfer);
+    this.#transfers.add(transfer);
+    transfer.then(settled, settled);
+    return quiet(transfer);
+  }
+
+  /** The endpoint's close would refuse their notifications. Like that, this waits while bytes move. */
+  private async finishTransfers(signal: AbortSignal | undefined): Promise<void> {
+    const done = Promise.allSettled(this.#transfers).then(() => true);
+    const moved = (): number => {
+      const { bytesSent, bytesReceived } = this.endpoint.stats();
+      return bytesSent + bytesReceived;
+    };
+    const deadline = { ms: this.#closeMs, late: "no progress", signal };
+    for (let before; before !== moved() && !signal?.aborted;) {
+      before = moved();
+      if (await withDeadline(deadline, (signal) => abortable(done, signal)).catch(ignore)) return;
+    }
   }
 
   private async finish(

@@ -42,6 +42,15 @@ describe.each([
     }
   });
 
+  test("a close finishes a transfer that is under way, and sends its notification", async () => {
+    const { agent, address, memory, remote, notified } = await meet(options);
+    const written = remote.write([{ address, data: pattern(2 * MIB) }], { notify: "last" });
+    await agent.close();
+    await written;
+    expect(await notified()).toBe("last");
+    expectBytes(memory, pattern(2 * MIB));
+  });
+
   test("unread notifications hold their sender back, and none is lost", async () => {
     const { far, remote, notifications } = await meet({
       ...options,
