@@ -15,6 +15,7 @@ export interface PairOptions {
   readonly serverOptions?: string;
   /** Variables for the native side alone. */
   readonly nativeEnv?: Readonly<Record<string, string>>;
+  readonly ucxjsEnv?: Readonly<Record<string, string>>;
   readonly deadlineMs?: number;
 }
 
@@ -36,7 +37,7 @@ export async function startPair(options: PairOptions): Promise<{ client: Child; 
   const startSide = (side: Role, host: Host, line: string): Child => {
     const program = side === role ? ucxjsPerftest : [ucx.bin("ucx_perftest")];
     return startOn(host, [...program, ...words(`-p ${port} ${line}`)], {
-      env: { ...ucx.env, ...(side !== role && options.nativeEnv) },
+      env: { ...ucx.env, ...(side === role ? options.ucxjsEnv : options.nativeEnv) },
       deadlineMs,
     });
   };

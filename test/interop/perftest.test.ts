@@ -98,6 +98,19 @@ describeEachUcx(
         expect(code).toBe(1);
       });
 
+      test("a ucxjs side without tcp does not leave native waiting", async (context) => {
+        const { client, server } = await startPair({
+          ...pair(context, "-t tag_lat"),
+          ucxjsEnv: { UCX_TLS: "sm" },
+        });
+        const [ours, native] = role === "client" ? [client, server] : [server, client];
+        expect(await ours.exited).toMatchObject({
+          code: 1,
+          stderr: expect.stringContaining("turned off"),
+        });
+        expect((await native.exited).output).toMatch(/error/i);
+      });
+
       test("the native side is killed in the middle of a test", async (context) => {
         const { client, server } = await startPair(pair(context, "-t tag_bw -n 0"));
         await client.waitForOutput(/\d+,\d+\.\d+,/);

@@ -72,9 +72,9 @@ function hasOwnCause(error: unknown): boolean {
 }
 
 function likelyCause({ release, source }: Assumption, { batchFiles }: Options): string {
-  const batchAdvice = batchFiles.length > 0 ? " The server also needs the same -b." : "";
+  const batchAdvice = batchFiles.length > 0 ? "Check that the server has the same -b. " : "";
   return (
-    `If the server is not UCX 1.${release} (${source}), that is the likely cause: ` +
-    `restart it, and give its version with --ucx-version.${batchAdvice}`
+    `${batchAdvice}If the server is not UCX 1.${release} (${source}), that is the likely cause: ` +
+    `restart it, and give its version with --ucx-version.`
   );
 }

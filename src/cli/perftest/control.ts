@@ -104,10 +104,7 @@ export class Control {
 
   /** Sends a blob and gives the peer's. */
   async exchange(blob: Uint8Array, maxBytes = MAX_BLOB_BYTES): Promise<Buffer> {
-    const prefix = Buffer.alloc(BLOB_PREFIX_BYTES);
-    prefix.writeUInt32LE(blob.length);
-    this.write(Buffer.concat([prefix, blob]));
-
+    this.writeBlob(blob);
     const length = (await this.readBytes(BLOB_PREFIX_BYTES)).readBigUInt64LE();
     if (length > maxBytes) throw this.outOfStep("an address or a status");
     return this.readBytes(Number(length));
@@ -130,6 +127,17 @@ export class Control {
     await this.exchange(record, MAX_UNREAD_BYTES);
     const status = await this.exchange(Uint8Array.of(STATUS_UNSUPPORTED));
     if (status.length !== 1) throw this.outOfStep("a status");
+  }
+
+  /** Fails the opening of a test. A peer that still has its own status to write would miss a reset. */
+  giveUp(): void {
+    this.writeBlob(Uint8Array.of(STATUS_UNSUPPORTED));
+  }
+
+  private writeBlob(blob: Uint8Array): void {
+    const prefix = Buffer.alloc(BLOB_PREFIX_BYTES);
+    prefix.writeUInt32LE(blob.length);
+    this.write(Buffer.concat([prefix, blob]));
   }
 
   private readBytes(count: number): Promise<Buffer> {

@@ -101,7 +101,12 @@ async function connect(
   observer.onPeer(peer);
 
   const errorMode = params.peerErrorMode ? "peer" : "none";
-  const endpoint = await worker.connect({ address: peer.workerAddress, errorMode });
+  const endpoint = await worker
+    .connect({ address: peer.workerAddress, errorMode })
+    .catch((error: unknown) => {
+      control.giveUp();
+      throw error;
+    });
   const { fail, signal } = control;
   void endpoint.closed.then(({ error }) => error && fail(error));
 

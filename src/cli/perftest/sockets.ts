@@ -68,6 +68,9 @@ export async function connectToServer(
     return socket.setTimeout(0);
   } catch (cause) {
     const problem = `cannot connect to ${host} port ${port} (${messageOf(cause)})`;
-    throw new Error(`${problem}; start the server first, and again for each run`, { cause });
+    const advice = /^[^:]+:\d+$/.test(host)
+      ? "give the port with -p"
+      : "start the server first, and again for each run";
+    throw new Error(`${problem}; ${advice}`, { cause });
   }
 }
