@@ -119,7 +119,7 @@ function readSendFrameBytes(read: Read, warn: Warn): number {
   const asked = read("UCX_TCP_TX_SEG_SIZE", frameSize, undefined);
   const peersTake = read("UCX_TCP_RX_SEG_SIZE", frameSize, undefined) ?? FRAME_BYTES.send;
   // A peer that cannot send in place keeps unexpected frames in buffers of its own send size.
-  const copiesOnly = read("UCX_TCP_MAX_IOV", syntax.count, undefined) === 0;
+  const copiesOnly = read("UCX_TCP_MAX_IOV", syntax.lenient(syntax.count), undefined) === 0;
   if (asked !== undefined && asked > peersTake) {
     const problem = `UCX_TCP_TX_SEG_SIZE is ${asked} bytes, but native peers take only UCX_TCP_RX_SEG_SIZE`;
     warn(invalid(`${problem}; frames stay within its ${peersTake}`));

@@ -115,7 +115,6 @@ test.each([
   ["UCX_KEEPALIVE_INTERVAL", "2h", "500ms"],
   ["UCX_TCP_PORT_RANGE", "9-5", "rising range"],
   ["UCX_TCP_PORT_RANGE", "40000-", "40000-40009"],
-  ["UCX_TCP_MAX_IOV", "auto", "a whole number"],
   ["UCX_TCP_TX_SEG_SIZE", "16", "from 128"],
   ["UCX_TCP_RX_SEG_SIZE", "inf", "from 128"],
   ["UCX_TCP_AF_PRIO", "inet,ipx", "inet, inet6"],
@@ -135,6 +134,7 @@ test.each([
   ["UCX_KEEPALIVE_INTERVAL", "0"],
   ["UCX_TCP_PORT_RANGE", "40000-70000"],
   ["UCX_TCP_MAX_IOV", "-1"],
+  ["UCX_TCP_MAX_IOV", "auto"],
   ["UCX_NET_DEVICES", "all,lo"],
   ["UCX_LOG_LEVEL", "warning"],
 ])("%s=%s is ignored with a warning", async (name, text) => {
