@@ -277,7 +277,8 @@ class Scenario {
         error.id === call.id ||
         (error.code === "UCS_ERR_EXCEEDS_LIMIT" && /more streamed/.test(error.message))
       );
-    const lost = /RESET|ENDPOINT_TIMEOUT|the peer ended the connection: the close was cut/;
+    const lost =
+      /RESET|ENDPOINT_TIMEOUT|close made no progress|the peer ended the connection: the close was cut/;
     return this.harsh && error instanceof UcxError && lost.test(`${error.code} ${error.message}`);
   }
 
