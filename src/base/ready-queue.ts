@@ -134,11 +134,11 @@ const ITEMS_PER_STEP = 256;
 /** Settling an operation takes about as long as copying so many bytes. */
 const ITEM_WEIGHT = 1024;
 
-/** Calls `visit` with each item that `next` gives. */
-export function* eachOf<T>(next: () => T | undefined, visit: (item: T) => void): Steps {
+/** Calls `visit` with each item that `next` gives. A null is a step that was spent on looking. */
+export function* eachOf<T>(next: () => T | null | undefined, visit: (item: T) => void): Steps {
   for (let count = 1, item; (item = next()) !== undefined; count++) {
-    visit(item);
-    if (count % ITEMS_PER_STEP === 0) yield ITEMS_PER_STEP * ITEM_WEIGHT;
+    if (item !== null) visit(item);
+    if (item === null || count % ITEMS_PER_STEP === 0) yield ITEMS_PER_STEP * ITEM_WEIGHT;
   }
 }
 

@@ -1,6 +1,6 @@
 import { UcxError } from "../../base/errors.js";
 import { DONE, Waiter } from "../../base/operation.js";
-import { eachIn, type Steps } from "../../base/ready-queue.js";
+import { eachIn, runSteps, type ReadyQueue, type Steps } from "../../base/ready-queue.js";
 import type { OperationHost } from "../../base/refs.js";
 import { randomId, type RandomSource } from "../../base/scheduler.js";
 import { hex } from "../../base/text.js";
@@ -16,12 +16,13 @@ const ZONE_BYTES = 2 ** 28;
 export class Region {
   private accessesEnded: Promise<void> | undefined = undefined;
   readonly length: number;
-  private readonly waiters = new Set<Waiter<undefined>>();
+  private waiters = new Set<Waiter<undefined>>();
 
   constructor(
     readonly address: number,
     readonly bytes: Uint8Array,
     readonly readOnly: boolean,
+    private readonly ready: ReadyQueue,
   ) {
     this.length = bytes.length;
   }
@@ -44,8 +45,10 @@ export class Region {
 
   onWritten(): void {
     if (this.waiters.size === 0) return;
-    for (const waiter of this.waiters) waiter.resolve(undefined);
-    this.waiters.clear();
+    const waking = eachIn(this.waiters, (waiter) => waiter.resolve(undefined));
+    // Whoever waits from now on does so for the next write.
+    this.waiters = new Set();
+    void runSteps(this.ready, waking);
   }
 
   /** No access starts after this. The steps fail those who wait for a change. */
@@ -80,14 +83,17 @@ export class RegionTable {
   private readonly regions = new Set<Region>();
   private readonly byZone = new Map<number, Region[]>();
 
-  constructor(private readonly random: RandomSource) {}
+  constructor(
+    private readonly random: RandomSource,
+    private readonly ready: ReadyQueue,
+  ) {}
 
   get all(): ReadonlySet<Region> {
     return this.regions;
   }
 
   add(bytes: Uint8Array, readOnly: boolean): Region {
-    const region = new Region(this.freeAddress(bytes), bytes, readOnly);
+    const region = new Region(this.freeAddress(bytes), bytes, readOnly, this.ready);
     this.regions.add(region);
     for (const zone of zonesOf(region.address, region.address + region.length))
       this.byZone.set(zone, [...this.inZone(zone), region]);

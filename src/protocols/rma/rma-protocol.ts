@@ -28,9 +28,9 @@ export class RmaProtocol implements Protocol {
     private readonly tables: TransferTables,
     random: RandomSource,
   ) {
-    this.regions = new RegionTable(random);
-    this.sharing = new Sharing(this.regions, tables.loans, `ucxjs-${randomBigInt(random)}`);
     this.ready = peers.scheduler.ready;
+    this.regions = new RegionTable(random, this.ready);
+    this.sharing = new Sharing(this.regions, tables.loans, `ucxjs-${randomBigInt(random)}`);
     this.replies = peers.perPeer(() => new Replies());
   }
 
@@ -68,12 +68,14 @@ export class RmaProtocol implements Protocol {
   }
 
   async unmapAll(): Promise<void> {
-    const unmapped: Promise<void>[] = [];
-    await runSteps(
-      this.ready,
-      eachIn(this.regions.all, (region) => unmapped.push(this.unmap(region))),
-    );
-    await Promise.all(unmapped);
+    // A chain, since `Promise.all` would go through them all in one turn.
+    let allFree = Promise.resolve();
+    const unmap = (region: Region): void => {
+      const free = this.unmap(region);
+      allFree = allFree.then(() => free);
+    };
+    await runSteps(this.ready, eachIn(this.regions.all, unmap));
+    await allFree;
   }
 
   windowOn(peer: Peer, address: U64): RemoteWindow {

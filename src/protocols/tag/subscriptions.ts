@@ -102,10 +102,12 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
   /** Takes on the queued messages that came after `after`. `onReached` is told of each. */
   protected adopt(after: number, onReached: (order: number) => void): void {
     const { matcher, place } = this;
-    const messages = matcher.queue.matching(this, this.from, after)[Symbol.iterator]();
-    const next = (): Queued | undefined => {
+    const messages = matcher.queue.seeking(this, this.from, after)[Symbol.iterator]();
+    this.adoptedUpTo = after;
+    const next = (): Queued | null | undefined => {
       if (this.place !== place) return undefined;
-      const message = messages.next().value as Queued | undefined;
+      const message = messages.next().value as Queued | null | undefined;
+      if (message === null) return null;
       this.adoptedUpTo = message?.order ?? Infinity;
       if (message) onReached(message.order);
       else if (this.from?.ended && this.behind.size === 0) this.onEnd();

@@ -39,6 +39,8 @@ export interface InboxOwner {
 
 /** A handler may take long, so a call of one counts against the budget as so many bytes do. */
 const CALL_WEIGHT = 2048;
+/** And so does a stretch of the queue that holds nothing for it. */
+const SEARCH_WEIGHT = 32 * 1024;
 /** From here a message gets memory of its own, as each could keep a whole slab alive. */
 const MANY_WORKING = 16;
 
@@ -141,7 +143,8 @@ export class Inbox implements Work {
   step(): number {
     const { owner, queue, cursor } = this;
     if (cursor === Infinity || !owner.accepting) return IDLE;
-    const message = queue.find(owner.pattern.key, owner.pattern.mask, this.sender, cursor);
+    const message = queue.seek(owner.pattern.key, owner.pattern.mask, this.sender, cursor);
+    if (message === null) return SEARCH_WEIGHT;
     if (message === undefined) {
       this.cursor = Infinity;
       owner.onCaughtUp?.(this);

@@ -20,6 +20,8 @@ const MAX_INDEXES = 16;
 /** Of `limits.maxWorkerBytes`, for the indexes beyond one. */
 const INDEX_SHARE = 1 / 4;
 const INDEX_ENTRY_WEIGHT = 128;
+/** The entries that a search passes over between pauses. Few, since a turn may start many searches. */
+const SEARCH_STRIDE = 32;
 /** What a run takes, with its place in an index. */
 const RUN_WEIGHT = 320;
 
@@ -107,6 +109,19 @@ export class MessageQueue implements ArrivalOwner {
     sender: object | undefined,
     after: number,
   ): Queued | undefined {
+    for (;;) {
+      const found = this.seek(key, mask, sender, after);
+      if (found !== null) return found;
+    }
+  }
+
+  /** `find` for a job. Gives null after a stretch without a match, and goes on when asked again. */
+  seek(
+    key: U64,
+    mask: bigint | undefined,
+    sender: object | undefined,
+    after: number,
+  ): Queued | null | undefined {
     const { first } = this.entries;
     if (first === undefined) return undefined;
     const wanted = masked(key, mask);
@@ -118,22 +133,36 @@ export class MessageQueue implements ArrivalOwner {
       return first;
     const index = this.indexFor(mask, sender !== undefined);
     const before = index.length;
-    const found = index.find(wanted, sender, after);
-    if (index.length > before && this.indexes.length > 1) this.trimIndexes(index, first.peer);
-    return found;
+    const found = index.find(wanted, sender, after, SEARCH_STRIDE);
+    const { length: indexCount } = this.indexes;
+    if (index.length > before && indexCount > 1) this.trimIndexes(index, first.peer);
+    if (found !== undefined || index.isComplete) return found;
+    // Searches that push out each other's indexes would never finish if they paused.
+    const crowded = indexCount === MAX_INDEXES || this.indexes.length < indexCount;
+    return crowded ? index.find(wanted, sender, after, Infinity) : null;
   }
 
   /** Each entry that `find` would give, in order. The queue may change between two. */
-  *matching({ key, mask }: Pattern, sender: object | undefined, after: number): Iterable<Queued> {
+  *matching(pattern: Pattern, sender: object | undefined, after: number): Iterable<Queued> {
+    for (const entry of this.seeking(pattern, sender, after)) if (entry) yield entry;
+  }
+
+  /** `matching` for a job, with the nulls of `seek`. */
+  *seeking(
+    { key, mask }: Pattern,
+    sender: object | undefined,
+    after: number,
+  ): Iterable<Queued | null> {
     const wanted = masked(key, mask);
-    for (let entry = this.find(key, mask, sender, after); entry !== undefined;) {
-      after = entry.order;
+    for (let entry = this.seek(key, mask, sender, after); entry !== undefined;) {
+      after = entry?.order ?? after;
       yield entry;
       // A run may have more to give, and neighbours that match need no index.
-      const next: Queued | undefined = entry.order > after && this.has(entry) ? entry : entry.next;
+      const next: Queued | undefined =
+        entry && entry.order > after && this.has(entry) ? entry : entry?.next;
       const follows =
         next && masked(next.key, mask) === wanted && (!sender || next.sender === sender);
-      entry = follows ? next : this.find(key, mask, sender, after);
+      entry = follows ? next : this.seek(key, mask, sender, after);
     }
   }
 

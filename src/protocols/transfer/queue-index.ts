@@ -37,14 +37,22 @@ export class QueueIndex<T extends Waiting<T>> {
     return this.dead > MIN_DEAD_TO_DROP && this.dead * 2 > this.size;
   }
 
-  /** The earliest entry that came after `after`. `key` is masked already. */
-  find(key: U64, sender: object | undefined, after: number): T | undefined {
+  get isComplete(): boolean {
+    return this.cursor === undefined;
+  }
+
+  /**
+   * The earliest entry that came after `after`. `key` is masked already. It gives up when it has
+   * passed over `most` entries, and a later search goes on from there.
+   */
+  find(key: U64, sender: object | undefined, after: number, most: number): T | undefined {
     const bucket = this.buckets.get(sender)?.get(key);
     const indexed = bucket === undefined ? undefined : this.firstAfter(bucket, after);
     if (indexed !== undefined) return indexed;
     for (let entry; (entry = this.cursor) !== undefined; this.cursor = entry.next) {
       const own = masked(entry.key, this.mask);
       if (own === key && entry.order > after && this.groupOf(entry) === sender) return entry;
+      if (most-- === 0) break;
       this.insert(own, entry);
     }
     return undefined;
