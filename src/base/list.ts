@@ -11,10 +11,20 @@ interface Links<T> {
   next: T | undefined;
 }
 
+const LONG = 4096;
+const ITEMS_PER_LANDMARK = 16;
+
 /** A first-in, first-out list whose items hold their own links: no allocation, and O(1) removal. */
 export class List<T extends Linked<T>> {
   private head: T | undefined = undefined;
   private tail: T | undefined = undefined;
+  private length = 0;
+  private untilLandmark = 0;
+  /**
+   * Some items of a long list, as ways into it for the garbage collector. V8 cannot share out the
+   * marking of one chain, and would finish it with the program stopped.
+   */
+  private landmarks: Set<T> | undefined = undefined;
 
   get first(): T | undefined {
     return this.head;
@@ -43,6 +53,7 @@ export class List<T extends Linked<T>> {
     else (previous as Links<T>).next = item;
     if (next === undefined) this.tail = item;
     else (next as Links<T>).previous = item;
+    if (++this.length > LONG && this.untilLandmark-- === 0) this.addLandmark(item);
   }
 
   remove(item: T): void {
@@ -53,6 +64,8 @@ export class List<T extends Linked<T>> {
     if (next === undefined) this.tail = previous;
     else (next as Links<T>).previous = previous;
     (item as Links<T>).previous = (item as Links<T>).next = undefined;
+    this.length--;
+    if (this.landmarks?.delete(item) && this.landmarks.size === 0) this.landmarks = undefined;
   }
 
   /** The list must not change meanwhile. */
@@ -64,5 +77,10 @@ export class List<T extends Linked<T>> {
     const items = [];
     for (let item = this.head; item; item = item.next) items.push(item);
     return items;
+  }
+
+  private addLandmark(item: T): void {
+    (this.landmarks ??= new Set()).add(item);
+    this.untilLandmark = ITEMS_PER_LANDMARK - 1;
   }
 }
