@@ -42,7 +42,7 @@ export const PILES = {
     call: ({ near }, _, options) => near.streamSend(BLOCK, options),
     serve: ({ far }) => far.streamRecv({ length: BLOCK.length }),
   },
-  put: { call: ({ remote }, _, options) => remote.put(0, LONG, options) },
+  put: { call: ({ remote }, _, options) => remote.put(0, BLOCK, options) },
   get: { call: ({ remote }, _, options) => remote.get(0, 64, options) },
   atomic64: { call: ({ remote }, _, options) => remote.atomic64("add", 0, 1, options) },
   "get and fence": {
