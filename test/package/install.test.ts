@@ -87,15 +87,14 @@ describeRelease("the release's consumer", () =>
   testRequire(join(projects["a tarball"], "released")),
 );
 
+const NODE_TYPES = ["--typeRoots", join(ROOT, "node_modules/@types")];
+
 test.concurrent.each([
-  [
-    "in-node.mts",
-    "--lib es2022 --module nodenext",
-    ["--typeRoots", join(ROOT, "node_modules/@types")],
-  ],
-  ["calls.mts", "--lib es2022,dom --module nodenext", []],
+  ["in-node.mts", "--lib es2022 --module nodenext", NODE_TYPES],
+  ["calls.mts", "--lib es2022 --module nodenext", NODE_TYPES],
+  ["calls.mts", "--lib es2022,dom --module preserve --customConditions browser", []],
   ["in-browser.mts", "--lib es2022,dom --module preserve", []],
-])("the declarations compile for %s", async (file, options, more) => {
+])("the declarations compile for %s with %s", async (file, options, more) => {
   const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
   // One run for both, since tsc spends its seconds on the declarations.
   const files = [file, join("released", file)].filter((each) =>

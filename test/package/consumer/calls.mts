@@ -1,4 +1,4 @@
-// Compiled against the installed declarations, without Node's, and never run.
+// Compiled against the installed declarations, for Node and for browsers, and never run.
 import { createWorker } from "ucxjs";
 import { createClient, RemoteError, serve, type Call } from "ucxjs/rpc";
 
