@@ -23,6 +23,8 @@ describeEachUcx("mismatches", (ucx) => {
       );
       expect(String(error)).toContain(`errorMode "${ours}"`);
       await accepting;
+      // Native has to progress before the next client comes, or it may abort: see docs/wire.md.
+      await native.call("address", {});
     }
   });
 
