@@ -61,7 +61,7 @@ export class Link {
     ]);
     this.ownListener = await this.a.listen();
     this.ownRegion = this.a.mapMemory(new Uint8Array(8));
-    this.remote = this.near.remoteMemory(this.b.mapMemory(new Uint8Array(512)));
+    this.remote = this.near.remoteMemory(this.b.mapMemory(new Uint8Array(64)));
     this.ownRemote = this.far.remoteMemory(this.ownRegion);
   }
 }

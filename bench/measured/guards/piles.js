@@ -42,7 +42,16 @@ export const PILES = {
     call: ({ near }, _, options) => near.streamSend(BLOCK, options),
     serve: ({ far }) => far.streamRecv({ length: BLOCK.length }),
   },
-  put: { call: ({ remote }, _, options) => remote.put(0, BLOCK, options) },
+  put: {
+    call({ remote, near }, index, options) {
+      // They wait behind a get, as the small pile would otherwise fit in the sockets' buffers.
+      if (index === 0) {
+        void remote.get(0, 8);
+        near.fence();
+      }
+      return remote.put(0, LONG, options);
+    },
+  },
   get: { call: ({ remote }, _, options) => remote.get(0, 64, options) },
   atomic64: { call: ({ remote }, _, options) => remote.atomic64("add", 0, 1, options) },
   "get and fence": {
