@@ -34,6 +34,13 @@ export class Entry implements Linked<Entry> {
   ) {}
 }
 
+/** How far a walk over the entries has got. */
+interface Walk {
+  next: Entry | undefined;
+  /** New lines of old operations, which may lie behind the walk. */
+  readonly moved: Entry[];
+}
+
 class Flush extends Operation<undefined> implements Linked<Flush> {
   readonly previous: Flush | undefined = undefined;
   readonly next: Flush | undefined = undefined;
@@ -105,6 +112,7 @@ export class Ledger {
     new List<Entry>(),
     new List<Entry>(),
   ] as const;
+  private walks: Set<Walk> | undefined = undefined;
   /** Flushes in order. Those from `firstUnstarted` on wait for sends that are still queued. */
   private readonly flushes = new List<Flush>();
   private firstUnstarted: Flush | undefined = undefined;
@@ -201,12 +209,14 @@ export class Ledger {
     while (need === Need.Completion && previous && previous.operation.sequence > operation.sequence)
       previous = previous.previous;
     list.insertAfter(previous, entry);
+    if (old && this.walks) for (const walk of this.walks) walk.moved.push(entry);
     if (need !== Need.Nothing) this.owed++;
     this.steps++;
     return entry;
   }
 
   strike(entry: Entry): void {
+    if (this.walks) for (const walk of this.walks) if (walk.next === entry) walk.next = entry.next;
     this.entries[entry.need].remove(entry);
     if (entry.need !== Need.Nothing) this.owed--;
     invariant?.(this.owed >= 0, "fewer than no operations are owed");
@@ -217,12 +227,28 @@ export class Ledger {
     return this.entries[need].first?.operation;
   }
 
-  /** Those that are there now. */
-  operations(need?: Need): Pending[] {
-    const operations = [];
-    for (const list of need === undefined ? this.entries : [this.entries[need]])
-      for (let entry = list.first; entry; entry = entry.next) operations.push(entry.operation);
-    return operations;
+  /**
+   * Those with one of these needs, or all. The ledger may change between two of them: one that stays
+   * is given at least once, and one that has left is not given. A copy would hold the event loop.
+   */
+  *operations(needs?: readonly Need[]): Generator<Pending, void, undefined> {
+    const lists = needs?.map((need) => this.entries[need]) ?? this.entries;
+    const walk: Walk = { next: undefined, moved: [] };
+    const walks = (this.walks ??= new Set()).add(walk);
+    try {
+      for (const list of lists)
+        for (let entry = list.first; entry; entry = walk.next) {
+          walk.next = entry.next;
+          yield entry.operation;
+        }
+      for (const entry of walk.moved) {
+        const list = this.entries[entry.need];
+        if (lists.includes(list) && list.has(entry)) yield entry.operation;
+      }
+    } finally {
+      walks.delete(walk);
+      if (walks.size === 0) this.walks = undefined;
+    }
   }
 
   /** Starts a put whose `length` bytes the caller writes next. With none, it is a probe. */

@@ -607,7 +607,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
         this.inflow.readToTheEnd();
       },
       dropUnmatched: () => {
-        this.inSteps(eachIn(ledger.operations(Need.Turn), (operation) => operation.refuse?.()));
+        this.inSteps(eachIn(ledger.operations([Need.Turn]), (operation) => operation.refuse?.()));
         this.dropUnmatched();
       },
       dropStarved: (reason) => {

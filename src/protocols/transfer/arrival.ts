@@ -404,12 +404,11 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     const other = inLine ? Need.Turn : due || this.senderWaits ? Need.Nothing : undefined;
     const need = awaited ? Need.Input : other;
     if (need === entry?.need) return;
-    if (this.senderRequest !== 0 && (need === undefined || entry === undefined))
-      this.owner.tables.setWithdrawable(
-        peer,
-        this.senderRequest,
-        need === undefined ? undefined : this,
-      );
+    if (this.senderRequest !== 0) {
+      const withdrawals = this.owner.tables.withdrawals.of(peer);
+      if (need === undefined) withdrawals.delete(this);
+      else if (!entry) withdrawals.add(this);
+    }
     if (need !== undefined) this.entry = peer.ledger.enter(this, need, entry);
     else if (entry) {
       this.entry = undefined;

@@ -63,12 +63,7 @@ export class TransferProtocol implements Protocol {
       send?.onClaim(claimed);
     },
 
-    [FrameId.Withdraw]: (source, frame) =>
-      this.tables.withdraw(source, frame.u64(), () =>
-        source.ledger
-          .operations()
-          .filter((each): each is Arrival => each instanceof Arrival && each.senderRequest !== 0),
-      ),
+    [FrameId.Withdraw]: (source, frame) => this.tables.withdrawals.of(source).withdraw(frame.u64()),
 
     [FrameId.RendezvousWritten](source, frame) {
       source.host.requests.find(frame.u64(), source, Arrival)?.onWritten();
