@@ -90,3 +90,33 @@ describe("a tag handler whose messages wait behind many others", () => {
     expect(handled).toEqual([1]);
   });
 });
+
+describe("announced messages whose endpoint is ending over several turns", () => {
+  async function ending() {
+    const pair = await hurriedPair();
+    const announce = { protocol: "rendezvous" } as const;
+    for (let tag = 0; tag < MANY; tag++)
+      pair.toB.tagSend(tag, pattern(8), announce).catch(() => {});
+    await pair.sleep(100);
+    void pair.toA.close({ force: true });
+    return pair;
+  }
+
+  it("fail a receive that matches one meanwhile", async () => {
+    const { b, sleep } = await ending();
+    let outcome;
+    b.tagRecv(MANY - 1).catch((error) => (outcome = error.code));
+    await sleep(100);
+    expect(outcome).toBe("UCS_ERR_CANCELED");
+  });
+
+  it("fail the receive of one that is claimed meanwhile", async () => {
+    const { b, sleep } = await ending();
+    let outcome;
+    b.tagProbe(MANY - 1, { claim: true })!
+      .receive()
+      .catch((error) => (outcome = error.code));
+    await sleep(100);
+    expect(outcome).toBe("UCS_ERR_CANCELED");
+  });
+});

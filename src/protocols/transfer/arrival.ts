@@ -398,6 +398,8 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   /** It has a line in the ledger while the peer's end would have something to settle or clear. */
   private updateLedger(): void {
     const { peer, entry } = this;
+    // An end settles many over several turns, and has yet to come to this one.
+    if (peer.ended && !this.ready && !this.discarding) return;
     const due = this.fragmentId !== undefined || this.requestId !== 0;
     const awaited = due && this.stage !== "unmatched" && !this.discarding;
     const inLine = this.expected && this.senderWaits && peer.lifecycle.draining;
