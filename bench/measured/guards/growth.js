@@ -71,10 +71,10 @@ async function runOnce(pile, ending, count) {
 }
 
 export default class Growth {
-  /** The first large run is also the compiler's. Of the two the better counts, since noise only adds. */
+  /** The first large run is also the compiler's. Of the three the best counts, since noise only adds. */
   async measure({ pile, ending, count }) {
     const [many, few] = [[], []];
-    for (const size of [10, 1, 1, 10, 1, 1])
+    for (const size of [10, 1, 1, 10, 1, 1, 10])
       (size === 1 ? few : many).push(await runOnce(PILES[pile], ending, size * count));
     const least = (key) => Math.min(...many.map((cost) => cost[key]));
     const fewSeconds = few.reduce((sum, cost) => sum + cost.cpuSeconds, 0) / few.length;
