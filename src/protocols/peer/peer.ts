@@ -105,6 +105,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   readonly inflow: Inflow;
   /** The first of the peers that have handed a lane on to this one, or else itself. */
   readonly lineage: object;
+  private succeeded = false;
   readonly link: Link;
   private known: Profile;
   private sendLane: Lane | undefined = undefined;
@@ -136,6 +137,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.known = createProfile(profile);
     this.#maxFrameBytes = settings.maxSendFrameBytes;
     this.lineage = predecessor?.lineage ?? this;
+    if (predecessor) predecessor.succeeded = true;
     this.outbox = new Outbox(new Copies(memory, settings.limits.maxAbortedBytes));
     this.lifecycle = new Lifecycle(this.asLifecycleHost(), scheduler, settings.timeouts.closeMs);
     this.inflow = new Inflow(this, scheduler, memory, settings.limits, this.isUcxjs);
@@ -149,6 +151,15 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
 
   get name(): string {
     return this.known.name;
+  }
+
+  get hasSuccessor(): boolean {
+    return this.succeeded;
+  }
+
+  /** Whether it came after `other` on the same lane. */
+  succeeds(other: Peer): boolean {
+    return this.lineage === other.lineage && this.id > other.id;
   }
 
   get refs(): Refs {

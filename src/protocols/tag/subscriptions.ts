@@ -50,7 +50,7 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
 
   takeFrame(tag: U64, { bytes, view, position, end }: Reader, from: Peer): boolean {
     const inbox = this.inboxOf(from);
-    if (!inbox.isClear || this.adoptedUpTo !== Infinity) return false;
+    if (!inbox.isClear || this.adoptedUpTo !== Infinity || this.holdsBack(from)) return false;
     inbox.deliver(this, tag, EMPTY, copyOut(bytes, view, position, end, undefined), from);
     return true;
   }
@@ -70,10 +70,21 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
     return this.matcher.match(key, peer) === this ? this : undefined;
   }
 
+  /** A peer that has taken over a lane has the same sender, whose earlier messages go first. */
+  holdsBack(peer: Peer): boolean {
+    if (peer.lineage === peer) return false;
+    for (const other of this.behind.values()) if (peer.succeeds(other)) return true;
+    return false;
+  }
+
   onCaughtUp(inbox: Inbox): void {
-    const peer = this.behind.get(inbox);
-    if (peer) this.matcher.byPeer.of(peer).behind.delete(inbox);
-    this.behind.delete(inbox);
+    const { behind } = this;
+    const peer = behind.get(inbox);
+    if (!peer) return;
+    this.matcher.byPeer.of(peer).behind.delete(inbox);
+    behind.delete(inbox);
+    if (!peer.hasSuccessor) return;
+    for (const [held, other] of behind) if (other.succeeds(peer)) held.wake(false);
   }
 
   /** Ends it for good. What it had matched goes to the next receive, so nothing is lost. */

@@ -34,6 +34,8 @@ export interface InboxOwner {
   readonly accepting: boolean;
   /** Undefined for a message that is not its own. */
   recipientOf(message: Queued): Recipient | undefined;
+  /** Whether this peer's messages have to wait for another inbox. The owner wakes them afterwards. */
+  holdsBack?(peer: Peer): boolean;
   onCaughtUp?(inbox: Inbox): void;
 }
 
@@ -142,7 +144,7 @@ export class Inbox implements Work {
 
   step(): number {
     const { owner, queue, cursor } = this;
-    if (cursor === Infinity || !owner.accepting) return IDLE;
+    if (cursor === Infinity || !owner.accepting || owner.holdsBack?.(this.peer)) return IDLE;
     const message = queue.seek(owner.pattern.key, owner.pattern.mask, this.sender, cursor);
     if (message === null) return SEARCH_WEIGHT;
     if (message === undefined) {
