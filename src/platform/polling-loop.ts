@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { performance } from "node:perf_hooks";
 import { scheduler } from "node:timers/promises";
 import { ignore } from "../base/errors.js";
@@ -6,8 +7,8 @@ import type { Refs } from "../base/refs.js";
 import type { Cancel } from "../base/scheduler.js";
 import { Lane } from "../transports/lane.js";
 import type { Pollable, Poller } from "../transports/polling.js";
-import { CoreWatch } from "./core-watch.js";
 import { EventLoop, MAX_TIMER_MS } from "./event-loop.js";
+import { SpinPolicy } from "./spin-policy.js";
 
 const settled = Promise.resolve();
 
@@ -15,34 +16,39 @@ const settled = Promise.resolve();
 const MAX_COSTLY_SOURCES = 2;
 /** A source that is quiet for this many slices, while others are busy, goes back to sleep. */
 const QUIET_SLICES = 2;
-const MAX_SKIPPED_SPINS = 1024;
 /** Passes over shared memory between two looks at the clock. */
 const CHEAP_PASSES = 64;
+
+const ASLEEP = -1;
 
 interface Watched {
   readonly source: Pollable;
   activeInSlice: number;
+  /** Its place among the awake, or `ASLEEP`. */
+  index: number;
 }
 
 /**
  * Node's event loop, with a short spin before it sleeps: waking a thread takes longer than a
- * message does. The spin runs at the end of a turn, gives way to timers and I/O every slice, and is
- * skipped ever more often while it catches nothing, as when the peer needs this very core.
+ * message does. The spin runs at the end of a turn, and gives way to timers and I/O every slice.
  */
 export class PollingLoop extends EventLoop implements Poller {
-  private readonly watched = new Map<Pollable, Watched>();
-  private order: Watched[] = [];
-  private latest: Watched | undefined = undefined;
+  /** An entry outlasts a sleep, as on a busy core there is one for each message. */
+  private readonly entries = new WeakMap<Pollable, Watched>();
+  private readonly awake: Watched[] = [];
   private cursor = 0;
   private costlySources = 0;
   private spinMs = 0;
-  private spinUntil = 0;
   private slice = 0;
   private resumeDue = false;
-  private spinsToSkip = 0;
-  private penalty = 0;
-  private readonly cores = new CoreWatch();
-  private hasCore = true;
+  private readonly policy = new SpinPolicy(
+    {
+      cores: availableParallelism(),
+      timeOrigin: performance.timeOrigin,
+      preemptions: () => process.resourceUsage().involuntaryContextSwitches,
+    },
+    this,
+  );
   private anchors = 0;
   private anchorTimer: NodeJS.Timeout | undefined = undefined;
 
@@ -55,7 +61,7 @@ export class PollingLoop extends EventLoop implements Poller {
   }
 
   get pollsSockets(): boolean {
-    return this.hasCore && this.spinMs > 0 && this.costlySources <= MAX_COSTLY_SOURCES;
+    return this.spinMs > 0 && this.costlySources <= MAX_COSTLY_SOURCES && !this.policy.rests;
   }
 
   /** The global `performance` is a getter, and slower for it. */
@@ -73,21 +79,20 @@ export class PollingLoop extends EventLoop implements Poller {
   }
 
   get skipsSockets(): boolean {
-    return !this.hasCore && this.cores.restsAt(this.now());
+    return this.policy.rests;
   }
 
   watch(source: Pollable): void {
-    const entry = this.latest?.source === source ? this.latest : this.entryFor(source);
+    const current = this.awake[this.cursor];
+    const entry = current?.source === source ? current : this.wake(source);
     entry.activeInSlice = this.slice;
-    this.spinUntil = 0;
+    this.policy.onActivity();
     this.requestTurnEnd();
   }
 
   forget(source: Pollable): void {
-    if (!this.watched.delete(source)) return;
-    if (source.costly) this.costlySources--;
-    this.latest = undefined;
-    this.order = [];
+    const entry = this.entries.get(source);
+    if (entry) this.remove(entry);
   }
 
   /** A tick that is queued from a microtask runs when there are no microtasks left. */
@@ -113,32 +118,38 @@ export class PollingLoop extends EventLoop implements Poller {
   }
 
   protected override onIdle(): void {
-    if (this.watched.size === 0 || this.resumeDue) return;
-    if (this.order.length === 0) this.order = [...this.watched.values()];
+    if (this.awake.length === 0 || this.resumeDue) return;
     if (this.overdue(0)) this.resumeNextTurn();
     else if (this.costlySources === 0 && this.pollEach()) this.requestTurnEnd();
-    else if (this.spinMs === 0 || !this.checkCores()) this.sleep(this.order);
-    else if (this.spinsToSkip > 0) {
-      this.spinsToSkip--;
-      this.sleep(this.order);
-    } else void settled.then(this.spin);
+    else if (this.maySpin()) void settled.then(this.spin);
+    else this.sleep(Infinity);
   }
 
   /** A spin on shared memory is judged by its catches alone: it makes no call in which to be preempted. */
-  private checkCores(): boolean {
-    return this.costlySources === 0 || (this.hasCore = this.cores.maySpin(this.now()));
+  private maySpin(): boolean {
+    const { policy } = this;
+    if (this.spinMs === 0 || policy.rests) return false;
+    if (this.costlySources > 0) policy.checkCore();
+    return !policy.rests;
   }
 
-  private entryFor(source: Pollable): Watched {
-    let entry = this.watched.get(source);
-    if (!entry) {
-      entry = { source, activeInSlice: this.slice };
-      this.spinMs = Math.max(this.watched.size === 0 ? 0 : this.spinMs, source.spinUs / 1000);
-      this.watched.set(source, entry);
-      if (source.costly) this.costlySources++;
-      this.order = [];
-    }
-    return (this.latest = entry);
+  private wake(source: Pollable): Watched {
+    const { entries, awake } = this;
+    let entry = entries.get(source);
+    if (!entry) entries.set(source, (entry = { source, activeInSlice: 0, index: ASLEEP }));
+    if (entry.index !== ASLEEP) return entry;
+    this.spinMs = Math.max(awake.length === 0 ? 0 : this.spinMs, source.spinUs / 1000);
+    if (source.costly) this.costlySources++;
+    entry.index = awake.push(entry) - 1;
+    return entry;
+  }
+
+  private remove(entry: Watched): void {
+    if (entry.index === ASLEEP) return;
+    const last = this.awake.pop() as Watched;
+    if (last !== entry) this.awake[(last.index = entry.index)] = last;
+    entry.index = ASLEEP;
+    if (entry.source.costly) this.costlySources--;
   }
 
   /** Runs as a microtask, so that the continuation which it wakes is the very next thing to run. */
@@ -146,36 +157,35 @@ export class PollingLoop extends EventLoop implements Poller {
     // Queued now, while there is time, and not between a message and its answer.
     if (this.claimTurnEnd()) nextTick(this.endTurn);
     const passes = this.costlySources === 0 ? CHEAP_PASSES : 1;
+    const { policy, spinMs } = this;
     for (;;) {
       for (let pass = 0; pass < passes; pass++) {
         if (!this.pollEach()) continue;
-        this.penalty >>= 1;
+        policy.onCatch(spinMs);
         return;
       }
       const now = this.now();
-      if (this.spinUntil === 0) this.spinUntil = now + this.spinMs;
-      else if (now > this.spinUntil) break;
+      if (!policy.mayGoOn(now, spinMs)) break;
       if (this.isLateAt(now) || this.costlySources > MAX_COSTLY_SOURCES) {
         this.resumeNextTurn();
         return;
       }
     }
-    this.spinsToSkip = this.penalty;
-    this.penalty = Math.min(this.penalty * 2 + 1, MAX_SKIPPED_SPINS);
-    this.sleep(this.order);
+    policy.onMiss();
+    this.sleep(Infinity);
   };
 
   /** Polls in rotation up to the first source with news, whose continuations then get to run. */
   private pollEach(): boolean {
-    const { order } = this;
+    const { awake } = this;
     const skipCostly = this.costlySources > MAX_COSTLY_SOURCES;
-    for (let left = order.length; left > 0; left--) {
-      if (++this.cursor >= order.length) this.cursor = 0;
-      const entry = order[this.cursor];
+    for (let left = awake.length; left > 0; left--) {
+      if (++this.cursor >= awake.length) this.cursor = 0;
+      const entry = awake[this.cursor];
       if (entry === undefined || (skipCostly && entry.source.costly) || !entry.source.poll())
         continue;
       entry.activeInSlice = this.slice;
-      this.spinUntil = 0;
+      this.policy.onActivity();
       return true;
     }
     return false;
@@ -187,18 +197,19 @@ export class PollingLoop extends EventLoop implements Poller {
     void this.nextTurn().then(() => {
       this.resumeDue = false;
       // A program that always has more to send is never idle, and must still hear its peers.
-      for (const entry of this.order)
+      for (const entry of [...this.awake])
         if (!entry.source.costly && entry.source.poll()) entry.activeInSlice = this.slice;
-      const quietSince = ++this.slice - QUIET_SLICES;
-      const quiet = [...this.watched.values()].filter((entry) => entry.activeInSlice < quietSince);
-      if (quiet.length < this.watched.size) this.sleep(quiet);
+      const oldest = ++this.slice - QUIET_SLICES;
+      if (this.awake.some((entry) => entry.activeInSlice >= oldest)) this.sleep(oldest);
       this.requestTurnEnd();
     });
   }
 
-  private sleep(entries: readonly Watched[]): void {
-    for (const { source } of entries) {
-      if (source.sleep()) this.forget(source);
+  /** Puts to sleep the sources that were last active before this slice. */
+  private sleep(slice: number): void {
+    for (const entry of this.awake.slice()) {
+      if (entry.activeInSlice >= slice) continue;
+      if (entry.source.sleep()) this.remove(entry);
       else this.requestTurnEnd();
     }
   }
