@@ -6,6 +6,7 @@ import { show } from "../../base/text.js";
 import { encode } from "../../base/writer.js";
 import type { Pipe } from "../pipe.js";
 import { socketError } from "../socket-error.js";
+import { HAS_LOCAL_DESCRIPTORS } from "../socket/descriptor.js";
 import { thisHost } from "../socket/host.js";
 import { localPath, MAX_PATH_BYTES } from "../socket/local-path.js";
 import {
@@ -40,8 +41,7 @@ export const ipc: TransportKind<IpcSetup> = {
   // UCX's names for what reaches the other processes of a host.
   aliases: { include: ["sm", "shm"], exclude: ["sm", "shm"] },
   open: ({ uuid, loop, refs, spinUs, tcp }) => {
-    // On Deno the handle of a Unix socket cannot move to another socket.
-    const useDescriptors = tcp.useDescriptors && !process.versions.deno;
+    const useDescriptors = tcp.useDescriptors && HAS_LOCAL_DESCRIPTORS;
     const local = new IpcSockets({ loop, refs, spinUs, useDescriptors });
     return { local, shortcut: new IpcShortcut(uuid, local) };
   },

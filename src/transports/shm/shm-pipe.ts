@@ -1,10 +1,9 @@
-import type { Socket } from "node:net";
-import { ignore } from "../../base/errors.js";
 import { afterwards } from "../../base/operation.js";
 import type { Refs } from "../../base/refs.js";
 import type { Scheduler } from "../../base/scheduler.js";
 import { writeInTurn, type Pipe, type PipeReceiver } from "../pipe.js";
 import type { Pollable, Poller } from "../polling.js";
+import type { Doorbell } from "./doorbell.js";
 import { RingReader, RingWriter } from "./ring.js";
 import { ShmSideChannel } from "./side-channel.js";
 
@@ -19,7 +18,6 @@ const TUNING = { batchBytes: 8000, inPlaceBytes: 512 };
 const MAX_STRIDE_BYTES = 256 * 1024;
 /** Frames may be tiny and each call a handler, so fewer of their bytes are read at a time. */
 const FRAMES_READ_BYTES = 32 * 1024;
-const RING = Uint8Array.of(1);
 
 /**
  * Two rings, and a local socket beside them. The socket carries no data: a byte on it wakes a
@@ -46,7 +44,7 @@ export class ShmPipe implements Pipe, Pollable {
   private closed = false;
 
   constructor(
-    private readonly doorbell: Socket,
+    private readonly doorbell: Doorbell,
     name: string,
     rings: { readonly input: SharedArrayBuffer; readonly output: SharedArrayBuffer },
     { loop, spinUs, refs }: ShmEnvironment,
@@ -56,14 +54,17 @@ export class ShmPipe implements Pipe, Pollable {
     this.input = new RingReader(rings.input);
     this.output = new RingWriter(rings.output);
     this.strideBytes = Math.min(MAX_STRIDE_BYTES, this.output.capacity / 4);
-    this.sideChannel = new ShmSideChannel(name, doorbell, loop);
-    doorbell.on("data", () => this.wake());
-    doorbell.on("error", ignore).on("close", refs.track(doorbell));
-    doorbell.on("close", () => {
+    const { socket } = doorbell;
+    this.sideChannel = new ShmSideChannel(name, socket, loop);
+    doorbell.listen(() => {
+      this.wake();
+      this.poll();
+    });
+    socket.on("close", refs.track(socket));
+    socket.on("close", () => {
       this.peerGone = true;
       this.wake();
     });
-    doorbell.resume();
   }
 
   /** What fits now, so that little is left over to be copied aside. */
@@ -84,7 +85,7 @@ export class ShmPipe implements Pipe, Pollable {
       const length = output.put(bytes, position, Math.min(end, position + this.strideBytes));
       if (length === 0) break;
       position += length;
-      if (output.publish()) this.ring();
+      if (output.publish()) this.doorbell.ring();
     }
     this.awaitsRoom = position < end;
     if (this.receiver) this.loop.watch(this);
@@ -125,7 +126,7 @@ export class ShmPipe implements Pipe, Pollable {
     if (length > 0) {
       const { position } = input;
       receiver.onData(input.bytes, input.view, position, position + length);
-      if (input.consume(length)) this.ring();
+      if (input.consume(length)) this.doorbell.ring();
     } else if (this.peerGone && this.receiver) {
       this.close();
       receiver.onEnd(undefined);
@@ -157,9 +158,5 @@ export class ShmPipe implements Pipe, Pollable {
     if (!this.receiver) return;
     this.input.wake();
     this.loop.watch(this);
-  }
-
-  private ring(): void {
-    if (this.doorbell.writable) this.doorbell.write(RING);
   }
 }

@@ -1,11 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { connect, createServer, type Server, type Socket } from "node:net";
+import { createServer, type Server, type Socket } from "node:net";
 import { ignore } from "../../base/errors.js";
 import type { Pipe } from "../pipe.js";
+import { HAS_LOCAL_DESCRIPTORS } from "../socket/descriptor.js";
 import { localPath } from "../socket/local-path.js";
 import { socketError } from "../socket-error.js";
 import type { Shortcut, TransportKind } from "../transport.js";
+import { Doorbell } from "./doorbell.js";
 import { Mailbox } from "./mailbox.js";
 import { isSameProcess, processLocator } from "./process-identity.js";
 import { returnRing, takeRing } from "./ring-pool.js";
@@ -14,6 +16,7 @@ import { ShmPipe, type ShmEnvironment } from "./shm-pipe.js";
 interface ShmSetup extends ShmEnvironment {
   readonly uuid: bigint;
   readonly shm: { readonly ringBytes: number };
+  readonly tcp: { readonly useDescriptors: boolean };
 }
 
 /** The dialler posts this to the other worker's mailbox, and then sends the secret on the socket. */
@@ -29,6 +32,10 @@ const CLAIM_MS = 30_000;
 
 function nameOf(uuid: bigint): string {
   return `ucxjs-${uuid.toString(16)}`;
+}
+
+function openDoorbell(from: string | Socket, { tcp }: ShmSetup): Doorbell {
+  return new Doorbell(from, tcp.useDescriptors && HAS_LOCAL_DESCRIPTORS);
 }
 
 /** Joins workers on any two threads of a process. */
@@ -70,11 +77,12 @@ class ShmShortcut implements Shortcut {
 
   async connect(uuid: bigint, signal: AbortSignal): Promise<Pipe> {
     signal.throwIfAborted();
-    const socket = connect(localPath(nameOf(uuid)));
+    const doorbell = openDoorbell(localPath(nameOf(uuid)), this.setup);
+    const { socket } = doorbell;
     try {
       await once(socket, "connect", { signal });
     } catch (error) {
-      socket.on("error", ignore).destroy();
+      socket.destroy();
       signal.throwIfAborted();
       throw socketError("reach the peer's thread", error);
     }
@@ -85,7 +93,7 @@ class ShmShortcut implements Shortcut {
       toDialler: takeRing(ringBytes),
     };
     const pipe = new ShmPipe(
-      socket,
+      doorbell,
       invitation.secret,
       { input: invitation.toDialler, output: invitation.toAcceptor },
       this.setup,
@@ -115,14 +123,16 @@ class Acceptor {
 
   constructor(
     uuid: bigint,
-    private readonly environment: ShmEnvironment,
+    private readonly environment: ShmSetup,
     private readonly onPipe: (pipe: Pipe) => void,
   ) {
     this.mailbox = new Mailbox(nameOf(uuid));
     this.mailbox.listen((note) =>
       this.invitations.set((note as Invitation).secret, note as Invitation),
     );
-    this.server = createServer((socket) => this.awaitSecret(socket)).on("error", ignore);
+    this.server = createServer({ pauseOnConnect: true }, (socket) =>
+      this.awaitSecret(openDoorbell(socket, environment)),
+    ).on("error", ignore);
     this.untrack = environment.refs.track(this.server);
     this.listening = once(
       this.server.listen({ path: localPath(nameOf(uuid)), exclusive: true, backlog: 4096 }),
@@ -137,7 +147,8 @@ class Acceptor {
     for (const socket of this.unclaimed) socket.destroy();
   }
 
-  private awaitSecret(socket: Socket): void {
+  private awaitSecret(doorbell: Doorbell): void {
+    const { socket } = doorbell;
     const { loop, refs } = this.environment;
     const cancel = loop.after(CLAIM_MS, () => socket.destroy(), refs);
     const untrack = refs.track(socket);
@@ -145,27 +156,31 @@ class Acceptor {
       cancel();
       untrack();
       this.unclaimed.delete(socket);
-      socket.off("readable", onReadable).off("close", settle);
+      socket.off("close", settle);
     };
-    const onReadable = (): void => {
-      const secret = socket.read(SECRET_BYTES) as Buffer | null;
-      if (!secret) return;
+    let secret = "";
+    doorbell.listen((bytes, length) => {
+      secret = (secret + Buffer.from(bytes.subarray(0, length)).toString("latin1")).slice(
+        0,
+        SECRET_BYTES,
+      );
+      if (secret.length < SECRET_BYTES) return;
       settle();
-      this.claim(socket, secret.toString());
-    };
+      this.claim(doorbell, secret);
+    });
     this.unclaimed.add(socket);
-    socket.on("error", ignore).on("readable", onReadable).on("close", settle);
+    socket.on("close", settle);
   }
 
-  private claim(socket: Socket, secret: string): void {
+  private claim(doorbell: Doorbell, secret: string): void {
     this.mailbox.drain();
     const invitation = this.invitations.get(secret);
     this.invitations.delete(secret);
-    if (!invitation) socket.destroy();
+    if (!invitation) doorbell.socket.destroy();
     else
       this.onPipe(
         new ShmPipe(
-          socket,
+          doorbell,
           secret,
           { input: invitation.toAcceptor, output: invitation.toDialler },
           this.environment,

@@ -1,5 +1,5 @@
 import { readSync, writeSync, writevSync } from "node:fs";
-import type { Socket } from "node:net";
+import { Socket, type OnReadOpts } from "node:net";
 
 /**
  * Non-blocking reads and writes on a socket's descriptor. They say exactly how much the kernel
@@ -10,13 +10,31 @@ import type { Socket } from "node:net";
 /** The count that stands for "try again later". */
 export const WOULD_BLOCK = -1;
 
-export interface HasHandle {
+interface HasHandle {
   _handle?: { fd?: number } | null;
 }
 
 export function descriptorOf(socket: Socket): number | undefined {
   const fd = (socket as HasHandle)._handle?.fd;
   return fd !== undefined && fd >= 0 ? fd : undefined;
+}
+
+/** On Deno the handle of a Unix socket cannot move to another socket. */
+export const HAS_LOCAL_DESCRIPTORS = !process.versions.deno;
+
+/**
+ * `accepted` is paused. A server has no `onread` option, so its handle moves to a socket that has.
+ * Without a descriptor it stays as it is.
+ */
+export function withOnRead(accepted: Socket, onread: OnReadOpts): Socket {
+  if (descriptorOf(accepted) === undefined) return accepted;
+  const donor = accepted as HasHandle;
+  const { allowHalfOpen } = accepted;
+  const options = { handle: donor._handle, onread, allowHalfOpen, pauseOnCreate: true };
+  const socket = new Socket(options);
+  donor._handle = null;
+  accepted.destroy();
+  return socket;
 }
 
 /** Node reports EAGAIN by throwing. Most of that cost is the stack, which even a limit of 0 walks. */

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { connect, Socket, type NetConnectOpts, type OnReadOpts } from "node:net";
+import { connect, type NetConnectOpts, type OnReadOpts, type Socket } from "node:net";
 import { dataViewOf } from "../../base/bytes.js";
 import { ignore, UcxError } from "../../base/errors.js";
 import type { SocketAddress } from "../../base/ip.js";
@@ -12,10 +12,10 @@ import type { SocketPipe } from "../transport.js";
 import {
   descriptorOf,
   readNow,
+  withOnRead,
   WOULD_BLOCK,
   writeBothNow,
   writeNow,
-  type HasHandle,
 } from "./descriptor.js";
 import { ReadTiming } from "./read-timing.js";
 
@@ -93,24 +93,14 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     return pipe;
   }
 
-  /** `accepted` is paused. A server has no `onread` option, so its handle moves to a socket that has. */
+  /** `accepted` is paused. */
   static adopt(
     accepted: Socket,
     environment: SocketEnvironment,
     describe: Describe,
   ): NodeSocketPipe | undefined {
-    if (!environment.useDescriptors || descriptorOf(accepted) === undefined)
-      return NodeSocketPipe.wrap(accepted, environment, describe);
-    const donor = accepted as HasHandle;
-    const options = {
-      handle: donor._handle,
-      onread: NodeSocketPipe.readInto(() => pipe),
-      allowHalfOpen: true,
-      pauseOnCreate: true,
-    };
-    const socket = new Socket(options);
-    donor._handle = null;
-    accepted.destroy();
+    const onread = NodeSocketPipe.readInto(() => pipe);
+    const socket = environment.useDescriptors ? withOnRead(accepted, onread) : accepted;
     const pipe: NodeSocketPipe | undefined = NodeSocketPipe.wrap(socket, environment, describe);
     return pipe;
   }
