@@ -68,25 +68,24 @@ export class FrameParser {
    * headers included.
    */
   takeRepeats(maxPayloadBytes: number, maxBytes: number): number {
-    const { frame, frameStart } = this;
-    const { view } = frame;
-    const id = view.getUint8(frameStart);
-    const low = view.getInt32(frameStart + FRAME_HEADER_BYTES);
-    const high = view.getInt32(frameStart + FRAME_HEADER_BYTES + 4);
-    const maxLength = Math.min(KEY_BYTES + maxPayloadBytes, this.maxFrameBytes);
+    const { frame } = this;
     let at = this.nextStart;
     const end = Math.min(this.inputEnd, at + maxBytes);
     let count = 0;
-    for (; at + FRAME_HEADER_BYTES + KEY_BYTES <= end && view.getUint8(at) === id; count++) {
-      const length = view.getUint32(at + 1, true);
-      const fields = at + FRAME_HEADER_BYTES;
-      if (length < KEY_BYTES || length > maxLength || fields + length > end) break;
-      if (view.getInt32(fields) !== low || view.getInt32(fields + 4) !== high) break;
-      at = fields + length;
-    }
+    for (let next; (next = this.endOfRepeat(at, end, maxPayloadBytes)) > 0; count++) at = next;
     frame.position = this.nextStart;
     frame.end = this.nextStart = at;
     return count;
+  }
+
+  /** As `takeRepeats`, but for one frame, if there is one. The reader then spans its payload. */
+  nextRepeat(maxPayloadBytes: number): boolean {
+    const { frame, nextStart } = this;
+    const next = this.halted ? 0 : this.endOfRepeat(nextStart, this.inputEnd, maxPayloadBytes);
+    if (next === 0) return false;
+    frame.position = nextStart + FRAME_HEADER_BYTES + KEY_BYTES;
+    frame.end = this.nextStart = next;
+    return true;
   }
 
   feed(bytes: Uint8Array, view: DataView, start: number, end: number): void {
@@ -135,6 +134,20 @@ export class FrameParser {
     this.stopped = this.halted = true;
     this.body = undefined;
     if (!this.running) this.carry.release();
+  }
+
+  /** Gives 0 unless a frame like the one being handled lies whole between `at` and `end`. */
+  private endOfRepeat(at: number, end: number, maxPayloadBytes: number): number {
+    const { view } = this.frame;
+    const key = at + FRAME_HEADER_BYTES;
+    const firstKey = this.frameStart + FRAME_HEADER_BYTES;
+    if (key + KEY_BYTES > end || view.getUint8(at) !== view.getUint8(this.frameStart)) return 0;
+    const length = view.getUint32(at + 1, true);
+    const fits = length >= KEY_BYTES && length <= this.maxFrameBytes && key + length <= end;
+    const same =
+      view.getInt32(key, true) === view.getInt32(firstKey, true) &&
+      view.getInt32(key + 4, true) === view.getInt32(firstKey + 4, true);
+    return fits && same && length - KEY_BYTES <= maxPayloadBytes ? key + length : 0;
   }
 
   private finishRun(): void {

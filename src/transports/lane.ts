@@ -238,6 +238,14 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     return count;
   }
 
+  /** See `FrameParser.nextRepeat`. Gives false where `onFrame` would stop. */
+  nextRepeat(maxPayloadBytes: number): boolean {
+    if (this.pauses !== 0 || this.scheduler.exhausted || this.owner.tracesFrames) return false;
+    const found = this.parser.nextRepeat(maxPayloadBytes);
+    if (found) this.framesIn++;
+    return found;
+  }
+
   setPaused(reason: Pause, paused: boolean): void {
     const before = this.pauses;
     this.pauses = paused ? before | reason : before & ~reason;
@@ -263,7 +271,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   endTurn(): void {
     this.turnEndDue = false;
     this.flushAtFrame = this.earlyFlushes = 0;
-    this.flush();
+    if (this.output.position > 0) this.flush();
     if (this.output.position === 0) this.output.idle();
     this.owner.refs.noteOutput();
   }
