@@ -1,6 +1,7 @@
 // The serving side: one call, and all the calls from one peer.
 
 import { malformed, UcxError } from "../base/errors.js";
+import { IdTable } from "../base/id-table.js";
 import { List, type Linked } from "../base/list.js";
 import { afterwards, leavable } from "../base/operation.js";
 import { eachIn, type Steps } from "../base/ready-queue.js";
@@ -41,7 +42,7 @@ export interface Service {
   readonly maxCallBytes: number;
   readonly sendStacks: boolean | undefined;
   newScope(): Scope;
-  /** Calls `startNext` when it is this peer's turn, and there is room for another handler. */
+  /** Calls `takeTurn` when it is this peer's turn, and there is room for another handler. */
   requestTurn(callee: Callee): void;
   onHandlerDone(): void;
   onLost(callee: Callee): void;
@@ -295,9 +296,11 @@ export class Callee {
   private readonly window: Window;
   private readonly queued = new List<IncomingCall>();
   /** Those that are owed an answer. */
-  private readonly calls = new Map<number, IncomingCall>();
+  private readonly calls = new IdTable<IncomingCall>();
   private post: Post | undefined = undefined;
   private serving = false;
+  /** Whether it has asked its server for a turn, and not had it yet. */
+  private inLine = false;
   private onAnswered: (() => void) | undefined = undefined;
   private callerAborted: UcxError | undefined = undefined;
 
@@ -309,11 +312,6 @@ export class Callee {
 
   get isServed(): boolean {
     return this.post !== undefined;
-  }
-
-  /** Whether its first queued call lacks only its turn. */
-  get isReady(): boolean {
-    return this.queued.first !== undefined && !this.isSaturated;
   }
 
   /** Each window lets one message of any length wait. This is where many of those stop. */
@@ -349,13 +347,14 @@ export class Callee {
   /** The latest first, so that none starts in the room that an earlier one leaves. */
   cutShort(reason: UcxError): Steps {
     return eachIn([...this.calls.values()].reverse(), (call) => {
-      if (this.calls.has(call.id)) call.cutShort(reason);
+      if (this.calls.get(call.id)) call.cutShort(reason);
     });
   }
 
   /** Another server may take over. */
   release(): void {
     this.post = undefined;
+    this.inLine = false;
   }
 
   onMessage(kind: CallKind, id: number, parcel: Parcel): void {
@@ -381,7 +380,15 @@ export class Callee {
     this.calls.get(id)?.onItemCredit(weight);
   }
 
-  /** The server has room for the first queued call. */
+  /** Gives whether it has a call for this server, which then follows with `startNext`. */
+  takeTurn(service: Service): boolean {
+    if (service !== this.post?.service) return false;
+    this.inLine = false;
+    if (this.queued.first !== undefined && !this.isSaturated) return true;
+    this.review();
+    return false;
+  }
+
   startNext(): void {
     const call = this.queued.first as IncomingCall;
     this.dequeue(call);
@@ -401,11 +408,16 @@ export class Callee {
 
   /** Goes on as far as there is room now. */
   readonly review = (): void => {
-    if (this.peer.ended) return;
-    const { memory } = this.peer.host;
-    if (!this.isSaturated) this.window.refill();
-    else if (memory.crowded) memory.whenRelieved(this.review);
-    if (this.isReady) this.post?.service.requestTurn(this);
+    const { peer, post } = this;
+    if (this.isSaturated) {
+      const { memory } = peer.host;
+      if (memory.crowded && !peer.ended) memory.whenRelieved(this.review);
+      return;
+    }
+    this.window.refill();
+    if (!post || this.inLine || this.queued.first === undefined) return;
+    this.inLine = true;
+    post.service.requestTurn(this);
   };
 
   *onEnd(reason: UcxError): Steps {
@@ -426,7 +438,7 @@ export class Callee {
 
   private onRequest(id: number, request: Parcel): void {
     const { peer, post, calls } = this;
-    if (calls.has(id)) throw malformed("two calls have one id");
+    if (calls.get(id)) throw malformed("two calls have one id");
     if (!post || !this.serving || peer.lifecycle.refusal) {
       sendNotice(peer, CallKind.Refused, id);
       this.skipRequest(request.length);
@@ -434,7 +446,7 @@ export class Callee {
     }
     const call = new IncomingCall(this, post, id, request);
     this.window.arrive(call.weight);
-    calls.set(id, call);
+    calls.add(id, call);
     peer.refs.hold();
     this.queued.push(call);
     this.review();

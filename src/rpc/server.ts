@@ -64,7 +64,6 @@ class Dispatcher implements Service, Work {
   readonly newScope: () => Scope;
   private readonly maxRunning: number;
   private readonly line = new Queue<Callee>();
-  private readonly inLine = new WeakMap<Callee, boolean>();
   private readonly job: Job;
   private running = 0;
   private onIdle: (() => void) | undefined = undefined;
@@ -90,8 +89,6 @@ class Dispatcher implements Service, Work {
   }
 
   requestTurn(callee: Callee): void {
-    if (this.inLine.get(callee)) return;
-    this.inLine.set(callee, true);
     this.line.push(callee);
     this.job.run();
   }
@@ -112,11 +109,10 @@ class Dispatcher implements Service, Work {
   step(): number {
     const callee = this.running < this.maxRunning ? this.line.shift() : undefined;
     if (!callee) return IDLE;
-    this.inLine.set(callee, false);
-    if (callee.isReady) {
+    if (callee.takeTurn(this)) {
       this.running++;
       callee.startNext();
-    } else callee.review();
+    }
     return CALL_WEIGHT;
   }
 

@@ -194,6 +194,27 @@ test("a worker's next server takes over its peers once the last has closed", asy
   expect(await client.call("which")).toBe(2);
 });
 
+test("a server that was closed by force starts no call of the next", async () => {
+  const { simulation, a, newClient, sleep } = await setUp();
+  const b = await simulation.createWorker();
+  const [old, current] = [gate(), gate()];
+  const first = serve(b, { wait: () => old }, { maxConcurrentCalls: 1 });
+  const client = newClient(await a.connect({ address: await b.getAddress() }));
+  const cut = Promise.allSettled(upTo(2).map(() => client.call("wait")));
+  await sleep(10);
+  await Promise.all([first.close({ force: true }), cut]);
+
+  let started = 0;
+  serve(b, { wait: () => (started++, current) }, { maxConcurrentCalls: 1 });
+  const calls = upTo(2).map(() => client.call("wait"));
+  await sleep(10);
+  old.open();
+  await sleep(10);
+  expect(started).toBe(1);
+  current.open("done");
+  expect(await Promise.all(calls)).toEqual(["done", "done"]);
+});
+
 test("bad arguments are named", async () => {
   const { a, newClient } = await setUp();
   expect(() => serve({}, {})).toThrow("serve takes a Listener");
