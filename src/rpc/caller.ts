@@ -1,6 +1,7 @@
 // The calling side: one call, and all the calls to one peer.
 
 import { malformed, UcxError } from "../base/errors.js";
+import { IdTable } from "../base/id-table.js";
 import { List, type Linked } from "../base/list.js";
 import { afterwards, quiet } from "../base/operation.js";
 import { eachIn, IDLE, Job, type Steps, type Work } from "../base/ready-queue.js";
@@ -53,6 +54,8 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
 
   constructor(
     private readonly owner: CallOwner,
+    /** Counts the calls of its owner. */
+    readonly serial: number,
     readonly request: Parcel,
     private readonly upload: Upload | undefined,
     readonly results: ItemReader | undefined,
@@ -211,7 +214,7 @@ export function whyUnsupported(peer: Peer): UcxError | undefined {
 export class Caller implements Work {
   readonly tally: Tally;
   private readonly queued = new List<OutgoingCall>();
-  private readonly inFlight = new Map<number, OutgoingCall>();
+  private readonly inFlight = new IdTable<OutgoingCall>();
   private readonly observers = new Set<() => void>();
   private readonly sending: Job;
   private credit = OPENING_WINDOW;
@@ -304,7 +307,7 @@ export class Caller implements Work {
       return;
     }
     this.credit -= weightOf(call.request.length);
-    this.inFlight.set(++this.lastId, call);
+    this.inFlight.add(++this.lastId, call);
     peer.refs.hold();
     call.depart(this, this.lastId);
   }

@@ -1,4 +1,5 @@
 import { invalid, UcxError } from "../base/errors.js";
+import { IdTable } from "../base/id-table.js";
 import { List } from "../base/list.js";
 import { abortable, Deferred, leavable, quiet } from "../base/operation.js";
 import { eachIn, eachOf, IDLE, Job, runSteps, type Work } from "../base/ready-queue.js";
@@ -41,7 +42,8 @@ export type Runtime = Pick<Platform, "scheduler" | "random" | "bindContext">;
 /** A client's calls that have not settled. Those without a peer wait here, in order. */
 class Calls implements CallOwner, RouteUser, Work {
   readonly route: Route;
-  private readonly unsettled = new Set<OutgoingCall>();
+  private readonly unsettled = new IdTable<OutgoingCall>();
+  private serials = 0;
   private waiting = new List<OutgoingCall>();
   private readonly job: Job;
   private deadline: { readonly at: number; readonly cancel: Cancel } | undefined = undefined;
@@ -61,15 +63,19 @@ class Calls implements CallOwner, RouteUser, Work {
 
   readonly onChange = (): void => this.job.run();
 
+  nextSerial(): number {
+    return this.serials++;
+  }
+
   add(call: OutgoingCall): void {
-    this.unsettled.add(call);
+    this.unsettled.add(call.serial, call);
     const caller = this.waiting.first ? undefined : this.route.find();
     if (caller) caller.start(call);
     else this.wait(call);
   }
 
   onSettled(call: OutgoingCall): void {
-    this.unsettled.delete(call);
+    this.unsettled.delete(call.serial);
     if (this.deadline && !this.waiting.first) this.job.run();
     this.onProgress?.();
   }
@@ -91,7 +97,7 @@ class Calls implements CallOwner, RouteUser, Work {
 
   /** The latest first, so that none starts in the room that an earlier one leaves. */
   abortEach(reason: UcxError, only: (call: OutgoingCall) => unknown = () => true): void {
-    const calls = [...this.unsettled].filter(only).reverse();
+    const calls = [...this.unsettled.values()].filter(only).reverse();
     void runSteps(
       this.route.scheduler.ready,
       eachIn(calls, (call) => call.abort(reason)),
@@ -283,7 +289,7 @@ export class Client<Api> implements AsyncDisposable {
       void upload?.source.release();
       throw error;
     }
-    const call = new OutgoingCall(calls, parcel, upload, results);
+    const call = new OutgoingCall(calls, calls.nextSerial(), parcel, upload, results);
     if (signal) call.watch(signal, calls.route.scheduler);
     calls.add(call);
     return call;

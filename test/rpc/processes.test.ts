@@ -3,6 +3,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { createClient } from "../../src/rpc.js";
 import { measured } from "../memory/support.js";
 import { MIB } from "../support/bytes.js";
+import { inProcess } from "../support/elsewhere.js";
 import { testWorker } from "../support/lanes.js";
 import { failure } from "../support/outcomes.js";
 import { count, thrown, upTo } from "./support.js";
@@ -179,3 +180,25 @@ test.each(["keep", "hold"])(
     expect(await (await clientOf(server)).call("echo", 1)).toBe(1);
   },
 );
+
+test("calls that come and go leave nothing for the old generation", async () => {
+  async function program({ createWorker, rpc }, _data, { tell, builtin }) {
+    const { getHeapSpaceStatistics } = builtin("node:v8");
+    const worker = await createWorker();
+    rpc.serve(worker, { echo: async (value) => value });
+    const client = rpc.createClient(await worker.connect({ address: await worker.getAddress() }));
+    const old = () => getHeapSpaceStatistics().find((space) => space.space_name === "old_space");
+    const growth = [];
+    for (let round = 0; round < 9; round++) {
+      const before = old().space_used_size;
+      const loop = async () => {
+        for (let id = 0; id < 300; id++) await client.call("echo", { id });
+      };
+      await Promise.all(Array.from({ length: 64 }, loop));
+      growth.push(Math.abs(old().space_used_size - before) / (64 * 300));
+    }
+    tell(growth.sort((one, other) => one - other)[4]);
+    await worker.close();
+  }
+  expect(await inProcess(program).heard(), "bytes for each call").toBeLessThan(50);
+});

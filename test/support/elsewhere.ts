@@ -49,11 +49,12 @@ export function inThread(body, data = {}) {
   return { thread, heard, exited };
 }
 
-/** `body(ucx, data, { tell })` runs in a new process. `shell` is a line to run before it, such as a ulimit. */
+/** `body(ucx, data, { tell, builtin })` runs in a new process. `shell` is a line to run before it, such as a ulimit. */
 export function inProcess(body, data = {}, shell = ":") {
   const source = `
     const tell = (value) => console.log(JSON.stringify(value));
-    await (${body})(await import(${JSON.stringify(bundledLibrary())}), ${JSON.stringify(data)}, { tell });`;
+    const builtin = (await import("node:module")).createRequire(process.execPath);
+    await (${body})(await import(${JSON.stringify(bundledLibrary())}), ${JSON.stringify(data)}, { tell, builtin });`;
   const args = [
     "-c",
     `${shell}; exec "$0" "$@"`,

@@ -67,11 +67,10 @@ export class Preparation {
     const ancestors = this.depth++ < SHALLOW ? undefined : (this.deepAncestors ??= []);
     if (ancestors?.includes(value)) throw new Refusal("is cyclic");
     ancestors?.push(value);
-    const plain = Object.getPrototypeOf(value) === Object.prototype && !hasToJson(value);
-    const prepared = plain
-      ? this.ofFields(value)
-      : Array.isArray(value)
-        ? this.ofItems(value)
+    const prepared = Array.isArray(value)
+      ? this.ofItems(value)
+      : !hasToJson(value) && Object.getPrototypeOf(value) === Object.prototype
+        ? this.ofFields(value)
         : this.ofInstance(value);
     ancestors?.pop();
     this.depth--;
