@@ -6,10 +6,12 @@ export interface Abortable {
 
 /** More than this many that share a signal are aborted over several turns. */
 const ABORTS_PER_TURN = 1024;
+const REMOVALS_PER_SET = 1024;
 
 /** One listener for all that wait on a signal, so that thousands can share it cheaply and quietly. */
 class SignalWatch {
-  readonly targets = new Set<Abortable>();
+  private targets = new Set<Abortable>();
+  private removals = 0;
 
   constructor(
     private readonly signal: AbortSignal,
@@ -17,6 +19,21 @@ class SignalWatch {
   ) {}
 
   readonly onAbort = (): void => this.abortEach([...this.targets], reasonOf(this.signal));
+
+  add(target: Abortable): void {
+    this.targets.add(target);
+  }
+
+  /** Gives whether it was the last. */
+  remove(target: Abortable): boolean {
+    if (!this.targets.delete(target)) return false;
+    // A set in steady use keeps all that has passed through it until a full collection; see `IdTable`.
+    if (++this.removals > REMOVALS_PER_SET && this.targets.size < REMOVALS_PER_SET) {
+      this.targets = new Set(this.targets);
+      this.removals = 0;
+    }
+    return this.targets.size === 0;
+  }
 
   /** Latest first: aborting an earlier operation could otherwise let a later one start. */
   private abortEach(rest: Abortable[], reason: unknown): void {
@@ -48,13 +65,13 @@ export function watchSignal(signal: AbortSignal, target: Abortable, budget?: Bud
     watches.set(signal, (watch = new SignalWatch(signal, budget)));
     signal.addEventListener("abort", watch.onAbort, { once: true });
   }
-  watch.targets.add(target);
+  watch.add(target);
 }
 
 /** The listener goes with the last target, as it would keep a signal with a timeout alive. */
 export function unwatchSignal(signal: AbortSignal, target: Abortable): void {
   const watch = watches.get(signal);
-  if (!watch?.targets.delete(target) || watch.targets.size > 0) return;
+  if (!watch?.remove(target)) return;
   watches.delete(signal);
   signal.removeEventListener("abort", watch.onAbort);
 }

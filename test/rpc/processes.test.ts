@@ -181,24 +181,32 @@ test.each(["keep", "hold"])(
   },
 );
 
-test("calls that come and go leave nothing for the old generation", async () => {
-  async function program({ createWorker, rpc }, _data, { tell, builtin }) {
-    const { getHeapSpaceStatistics } = builtin("node:v8");
-    const worker = await createWorker();
-    rpc.serve(worker, { echo: async (value) => value });
-    const client = rpc.createClient(await worker.connect({ address: await worker.getAddress() }));
-    const old = () => getHeapSpaceStatistics().find((space) => space.space_name === "old_space");
-    const growth = [];
-    for (let round = 0; round < 9; round++) {
-      const before = old().space_used_size;
-      const loop = async () => {
-        for (let id = 0; id < 300; id++) await client.call("echo", { id });
-      };
-      await Promise.all(Array.from({ length: 64 }, loop));
-      growth.push(Math.abs(old().space_used_size - before) / (64 * 300));
+test.each(["no signal", "one signal"])(
+  "calls that come and go with %s leave nothing for the old generation",
+  async (kind) => {
+    async function program({ createWorker, rpc }, shared, { tell, builtin }) {
+      const { signal } = shared ? new AbortController() : { signal: undefined };
+      const { getHeapSpaceStatistics } = builtin("node:v8");
+      const worker = await createWorker();
+      rpc.serve(worker, { echo: async (value) => value });
+      const client = rpc.createClient(await worker.connect({ address: await worker.getAddress() }));
+      const old = () => getHeapSpaceStatistics().find((space) => space.space_name === "old_space");
+      worker.tagRecv(1, { signal }).catch(() => {});
+      const growth = [];
+      for (let round = 0; round < 9; round++) {
+        const before = old().space_used_size;
+        const loop = async () => {
+          for (let id = 0; id < 300; id++) await client.call("echo", { id }, { signal });
+        };
+        await Promise.all(Array.from({ length: 64 }, loop));
+        growth.push(Math.abs(old().space_used_size - before) / (64 * 300));
+      }
+      tell(growth.sort((one, other) => one - other)[4]);
+      await worker.close();
     }
-    tell(growth.sort((one, other) => one - other)[4]);
-    await worker.close();
-  }
-  expect(await inProcess(program).heard(), "bytes for each call").toBeLessThan(50);
-});
+    expect(
+      await inProcess(program, kind === "one signal").heard(),
+      "bytes for each call",
+    ).toBeLessThan(50);
+  },
+);
