@@ -39,8 +39,8 @@ export class Doorbell {
     const { socket } = this;
     const fd = this.useDescriptors ? descriptorOf(socket) : undefined;
     try {
-      if (fd !== undefined) writeNow(fd, RING, 0, 1);
-      else if (socket.writable) socket.write(RING);
+      if (fd !== undefined && writeNow(fd, RING, 0, 1) === 1) return;
+      if (socket.writable) socket.write(RING);
     } catch {
       socket.destroy(); // The peer has gone.
     }

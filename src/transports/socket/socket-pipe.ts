@@ -231,7 +231,10 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
 
   private startPollingForRoom(): boolean {
     const polls = this.spinUs > 0 && this.loop.pollsSockets;
-    return (this.pollsForRoom = polls && !this.goingToSleep && !this.failure);
+    this.pollsForRoom = polls && !this.goingToSleep && !this.failure;
+    // The loop may have been resting a moment ago, and so not be watching yet.
+    if (this.pollsForRoom) this.loop.watch(this);
+    return this.pollsForRoom;
   }
 
   /** Gives whether the kernel took anything. */
