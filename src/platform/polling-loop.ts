@@ -2,7 +2,7 @@ import { availableParallelism } from "node:os";
 import { performance } from "node:perf_hooks";
 import { scheduler } from "node:timers/promises";
 import { ignore } from "../base/errors.js";
-import { clearTimeout, nextTick, setTimeout } from "../base/node/unmocked.js";
+import { clearTimeout, nextTick, now, setTimeout } from "../base/node/unmocked.js";
 import type { Refs } from "../base/refs.js";
 import type { Cancel } from "../base/scheduler.js";
 import { Lane } from "../transports/lane.js";
@@ -64,9 +64,8 @@ export class PollingLoop extends EventLoop implements Poller {
     return this.spinMs > 0 && this.costlySources <= MAX_COSTLY_SOURCES && !this.policy.rests;
   }
 
-  /** The global `performance` is a getter, and slower for it. */
   now(): number {
-    return performance.now();
+    return now();
   }
 
   anchor(change: 1 | -1): void {
@@ -164,9 +163,9 @@ export class PollingLoop extends EventLoop implements Poller {
         policy.onCatch(spinMs);
         return;
       }
-      const now = this.now();
-      if (!policy.mayGoOn(now, spinMs)) break;
-      if (this.isLateAt(now) || this.costlySources > MAX_COSTLY_SOURCES) {
+      const time = now();
+      if (!policy.mayGoOn(time, spinMs)) break;
+      if (this.isLateAt(time) || this.costlySources > MAX_COSTLY_SOURCES) {
         this.resumeNextTurn();
         return;
       }

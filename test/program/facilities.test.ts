@@ -117,3 +117,20 @@ test("the first object needs no free descriptor", async () => {
   );
   expect(await child.heard()).toEqual([7]);
 });
+
+test.each(["shm", "tcp"])(
+  "a frozen performance.now stops nothing on %s",
+  async (transport) => {
+    const outcome = await withFault(async (ucx, transport, { tell }) => {
+      performance.now = Object.getPrototypeOf(performance).now = () => 5;
+      const options = { transports: [transport] };
+      const [a, b] = [await ucx.createWorker(options), await ucx.createWorker(options)];
+      await (await a.connect({ address: await b.getAddress() })).tagSend(1, Uint8Array.of(7));
+      const { data } = await b.tagRecv(1);
+      await new Promise((resolve) => setTimeout(resolve, 5));
+      tell([...data]);
+    }, transport);
+    expect(outcome).toEqual([7]);
+  },
+  10_000,
+);
