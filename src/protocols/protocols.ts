@@ -69,8 +69,10 @@ export class Protocols {
         });
       });
     await Promise.all([receivesEnded, ...closing]);
+    // Those that were not closed above may still have messages on their way to a handler.
+    const ends = peers.all().map(({ lifecycle }) => lifecycle.closed);
     peers.close();
-    await this.rma.unmapAll();
+    await Promise.all([this.rma.unmapAll(), ...ends]);
   }
 
   /** Cuts a close short. Handlers get nothing more. */

@@ -3,8 +3,10 @@ import { describe, expect, it } from "vitest";
 import { joinByAddress } from "../support/joining.js";
 import { simulate } from "./support.js";
 
-const EACH = 20;
+const EACH = 200;
 const ALL = Array.from({ length: 2 * EACH }, (_, index) => index);
+
+const numberOf = (data: Uint8Array) => Buffer.from(data).readUInt16LE();
 
 describe("tag messages from before and after our close of their endpoint", () => {
   async function closedHalfway() {
@@ -13,7 +15,10 @@ describe("tag messages from before and after our close of their endpoint", () =>
     const [a, b] = [await simulation.createWorker(options), await simulation.createWorker(options)];
     const [toB, toA] = await joinByAddress(a, b, { errorMode: "none" });
     const send = (numbers: number[]) =>
-      Promise.all([...numbers.map((number) => toB.tagSend(1, Uint8Array.of(number))), toB.flush()]);
+      Promise.all([
+        ...numbers.map((number) => toB.tagSend(1, Uint16Array.of(number))),
+        toB.flush(),
+      ]);
     await send(ALL.slice(0, EACH));
     await toA.close();
     return { b, sleep: simulation.sleep, sendRest: () => send(ALL.slice(EACH)) };
@@ -23,8 +28,17 @@ describe("tag messages from before and after our close of their endpoint", () =>
     const { b, sleep, sendRest } = await closedHalfway();
     await sendRest();
     const handled: number[] = [];
-    b.onTag(1, ({ data }) => handled.push(data[0]!));
+    b.onTag(1, ({ data }) => handled.push(numberOf(data)));
     await sleep(100);
+    expect(handled).toEqual(ALL);
+  });
+
+  it("reach a handler before the worker has closed", async () => {
+    const { b, sendRest } = await closedHalfway();
+    await sendRest();
+    const handled: number[] = [];
+    b.onTag(1, ({ data }) => handled.push(numberOf(data)));
+    await b.close();
     expect(handled).toEqual(ALL);
   });
 
@@ -32,7 +46,8 @@ describe("tag messages from before and after our close of their endpoint", () =>
     const { b, sendRest } = await closedHalfway();
     const sent = sendRest();
     const yielded: number[] = [];
-    for await (const { data } of b.tagMessages(1)) if (yielded.push(data[0]!) === ALL.length) break;
+    for await (const { data } of b.tagMessages(1))
+      if (yielded.push(numberOf(data)) === ALL.length) break;
     await sent;
     expect(yielded).toEqual(ALL);
   });

@@ -51,7 +51,7 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
 
   takeFrame(tag: U64, { bytes, view, position, end }: Reader, from: Peer): boolean {
     const inbox = this.inboxOf(from);
-    if (!inbox.isClear || this.adoptedUpTo !== Infinity || this.holdsBack(from)) return false;
+    if (!inbox.isClear || this.adoptedUpTo !== Infinity || this.inboxAhead(from)) return false;
     inbox.deliver(this, tag, EMPTY, copyOut(bytes, view, position, end, undefined), from);
     return true;
   }
@@ -72,10 +72,10 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
   }
 
   /** A peer that has taken over a lane has the same sender, whose earlier messages go first. */
-  holdsBack(peer: Peer): boolean {
-    if (peer.lineage === peer) return false;
-    for (const other of this.behind.values()) if (peer.succeeds(other)) return true;
-    return false;
+  inboxAhead(peer: Peer): Inbox | undefined {
+    if (peer.lineage === peer) return undefined;
+    for (const [inbox, other] of this.behind) if (peer.succeeds(other)) return inbox;
+    return undefined;
   }
 
   onCaughtUp(inbox: Inbox): void {
@@ -173,6 +173,8 @@ export class TagHandler<M> extends Subscription {
   }
 
   takeRepeats(tag: U64, frame: Reader, from: Peer, lane: Lane): void {
+    // For a peer that has taken over a lane, `inboxAhead` is asked before each message.
+    if (from.lineage !== from) return;
     const inbox = this.inboxOf(from);
     const { maxMessageBytes } = from.host.settings.limits;
     const { bytes, view } = frame;

@@ -34,8 +34,8 @@ export interface InboxOwner {
   readonly accepting: boolean;
   /** Undefined for a message that is not its own. */
   recipientOf(message: Queued): Recipient | undefined;
-  /** Whether this peer's messages have to wait for another inbox. The owner wakes them afterwards. */
-  holdsBack?(peer: Peer): boolean;
+  /** The inbox for which this peer's messages have to wait. The owner wakes them afterwards. */
+  inboxAhead?(peer: Peer): Inbox | undefined;
   onCaughtUp?(inbox: Inbox): void;
 }
 
@@ -88,7 +88,7 @@ export class Inbox implements Work {
 
   /** Whether it has messages that lack only time. */
   get isDelivering(): boolean {
-    return this.runDue || this.job.waiting;
+    return this.runDue || this.job.waiting || !!this.owner.inboxAhead?.(this.peer)?.isDelivering;
   }
 
   deliver(
@@ -144,7 +144,7 @@ export class Inbox implements Work {
 
   step(): number {
     const { owner, queue, cursor } = this;
-    if (cursor === Infinity || !owner.accepting || owner.holdsBack?.(this.peer)) return IDLE;
+    if (cursor === Infinity || !owner.accepting || owner.inboxAhead?.(this.peer)) return IDLE;
     const message = queue.seek(owner.pattern.key, owner.pattern.mask, this.sender, cursor);
     if (message === null) return SEARCH_WEIGHT;
     if (message === undefined) {
