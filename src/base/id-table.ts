@@ -48,7 +48,8 @@ export class IdTable<T extends object> {
 
   private advanceTo(first: number): void {
     const { slots, firstRecent } = this;
-    for (let id = firstRecent; id < Math.min(first, firstRecent + RECENT_IDS); id++) {
+    for (let step = 0; step < Math.min(first - firstRecent, RECENT_IDS); step++) {
+      const id = firstRecent + step;
       const item = slots[id % RECENT_IDS];
       if (!item) continue;
       this.older.set(id, item);

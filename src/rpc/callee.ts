@@ -438,6 +438,7 @@ export class Callee {
 
   private onRequest(id: number, request: Parcel): void {
     const { peer, post, calls } = this;
+    if (!Number.isSafeInteger(id)) throw malformed("the id of a call is too large");
     if (calls.get(id)) throw malformed("two calls have one id");
     if (!post || !this.serving || peer.lifecycle.refusal) {
       sendNotice(peer, CallKind.Refused, id);

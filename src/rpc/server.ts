@@ -166,7 +166,7 @@ export class Server implements AsyncDisposable {
     const force = (): void => this.forced.resolve(undefined);
     this.closing ??= this.drain();
     if (options?.force) force();
-    await abortable(this.closing, options?.signal, force);
+    await abortable(this.closing, options?.signal, force).finally(() => this.closing);
   }
 
   /** The same as `close()`. */

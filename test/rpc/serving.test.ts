@@ -1,6 +1,8 @@
 // Whom a server serves, and a client that dials, on the virtual clock.
 import { expect, test } from "vitest";
+import { CallKind } from "../../src/protocols/wire/frame-ids.js";
 import { serve } from "../../src/rpc.js";
+import { feedCalls, whole } from "../reliability/fuzz/calls.js";
 import { NOTHING_HELD, simulate } from "../reliability/support.js";
 import { failure, track } from "../support/outcomes.js";
 import { clientOn } from "./simulated-client.js";
@@ -213,6 +215,30 @@ test("a server that was closed by force starts no call of the next", async () =>
   expect(started).toBe(1);
   current.open("done");
   expect(await Promise.all(calls)).toEqual(["done", "done"]);
+});
+
+test("a close whose signal aborts has made way for the next server when it rejects", async () => {
+  const { simulation, a, newClient, sleep } = await setUp();
+  const b = await simulation.createWorker();
+  const first = serve(b, { which: () => gate() });
+  const client = newClient(await a.connect({ address: await b.getAddress() }));
+  const cut = thrown(client.call("which"));
+  await sleep(10);
+  const controller = new AbortController();
+  const next = first.close({ signal: controller.signal }).then(
+    () => expect.fail("the close resolved"),
+    (reason) => (serve(b, { which: () => 2 }), reason),
+  );
+  controller.abort("enough");
+  expect([await next, (await cut).code]).toEqual(["enough", "UCS_ERR_CANCELED"]);
+  expect(await client.call("which")).toBe(2);
+});
+
+test("ids beyond exact numbers end the peer that sends them, and ids far apart do not", async () => {
+  const requests = (...ids) =>
+    Buffer.concat(ids.map((id) => whole(CallKind.Request, id, ["wait", 0, 0])));
+  await feedCalls(requests(1, 2 ** 40, 2, Number.MAX_SAFE_INTEGER));
+  await expect(feedCalls(requests(2n ** 53n + 1000n))).rejects.toThrow("the id of a call");
 });
 
 test("bad arguments are named", async () => {

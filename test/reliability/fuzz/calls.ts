@@ -22,7 +22,7 @@ const begin = (kind, id, length) =>
   encodeFrame(FrameId.CallLong, (out) => out.u8(kind).u64(id).u64(length));
 const piece = (part, length) => encodeFrame(FrameId.CallPiece, (out) => out.u64(part).u64(length));
 
-function whole(kind, id, value?, { document } = encodeParcel(value)) {
+export function whole(kind, id, value?, { document } = encodeParcel(value)) {
   return encodeFrame(FrameId.Call, (out) => out.u8(kind).u64(id).raw(document));
 }
 
