@@ -89,6 +89,7 @@ export class SpinPolicy {
   }
 
   onMiss(): void {
+    this.overran = false;
     if (this.catches < PAYING_CATCHES) this.rest(Math.max(2 * this.restMs, MIN_REST_MS));
     else this.restMs = this.catches = 0;
   }

@@ -57,7 +57,7 @@ export interface WorkerOptions {
   readonly limits?: Optional<Limits> | undefined;
   /** Deadlines for connecting and closing. */
   readonly timeouts?: Optional<Timeouts> | undefined;
-  /** Microseconds to poll before sleeping, and up to 1 ms more while that pays; 0 never polls. Default: 100. */
+  /** Microseconds to poll before sleeping; now and then up to 1 ms more. 0 never polls. Default: 100. */
   readonly spinUs?: number | undefined;
   /** Settings of the tcp transport. */
   readonly tcp?: Optional<TcpSettings> | undefined;
