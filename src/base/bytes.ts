@@ -114,13 +114,15 @@ function copyBlock(
 const SLAB_BYTES = 32 * 1024;
 const SLAB_SLICE_BYTES = 4096;
 let slab = new ArrayBuffer(0);
+/** Its `length` is a plain load, where the buffer's `byteLength` is a call. */
+let wholeSlab = EMPTY;
 let slabUsed = 0;
 
 /** Zeroed bytes at an 8-byte boundary. Small ones are cut from a slab, which is never reused. */
 export function allocate(length: number): Uint8Array {
   if (length > SLAB_SLICE_BYTES) return allocatePrivate(length);
   // A slab that the program has detached has no length, and so is replaced too.
-  if (slabUsed + Math.max(length, 1) > slab.byteLength) renewSlab();
+  if (slabUsed + Math.max(length, 1) > wholeSlab.length) renewSlab();
   const bytes = new Uint8Array(slab, slabUsed, length);
   slabUsed += (length + 7) & ~7;
   return bytes;
@@ -128,6 +130,7 @@ export function allocate(length: number): Uint8Array {
 
 function renewSlab(): void {
   slab = new ArrayBuffer(SLAB_BYTES);
+  wholeSlab = new Uint8Array(slab);
   slabUsed = 0;
   hooks?.pin(slab);
 }
