@@ -1,13 +1,7 @@
 import { AM_ID } from "../bridge/am-id.js";
 import { lengthOf } from "../bridge/arguments.js";
 import { abortable, ignore, isReset, onAbort, quiet } from "../bridge/waiting.js";
-import {
-  UcxError,
-  type Data,
-  type Endpoint,
-  type TagSendOptions,
-  type WorkerSettings,
-} from "../index.js";
+import { UcxError, type Data, type Endpoint, type WorkerSettings } from "../index.js";
 import type { Ending } from "./ending.js";
 import type { PythonLibrary } from "./handshake.js";
 
@@ -52,37 +46,38 @@ export class Sender {
     parts: readonly Uint8Array[][],
     signal: AbortSignal | undefined,
   ): Promise<void> {
-    if (!signal) return this.sendAll(tag, parts);
+    const { endpoint } = this;
+    if (!signal) return this.join(parts.map((part) => endpoint.tagSend(tag, part)));
     const { rendezvousThreshold, limits } = this.settings;
     if (this.abortedBytes > limits.maxAbortedBytes) {
       throw new UcxError(
         "UCS_ERR_EXCEEDS_LIMIT",
-        `${this.endpoint.name} has yet to receive aborted messages of more than ` +
+        `${endpoint.name} has yet to receive aborted messages of more than ` +
           `limits.maxAbortedBytes (${limits.maxAbortedBytes})`,
       );
     }
     const copies = parts.map((buffers) => Buffer.concat(buffers));
     const isLong = lengthOf(copies) >= rendezvousThreshold;
-    const sent = this.sendAll(tag, copies, (index) => ({
-      protocol: "eager",
-      sync: isLong && index === 0,
-    }));
     let counted = 0;
+    let unsettled = copies.length;
     const stop = onAbort(signal, () => (this.abortedBytes += counted = lengthOf(copies)));
-    void sent.catch(ignore).then(() => {
+    const onSettled = (): void => {
+      if (--unsettled > 0) return;
       stop();
       this.abortedBytes -= counted;
-    });
-    return quiet(abortable(sent, signal));
+    };
+    const sends = copies.map((copy, index) =>
+      endpoint.tagSend(tag, copy, { protocol: "eager", sync: isLong && index === 0 }),
+    );
+    // On the sends themselves, so that the room is free before the program sees the peer's answer.
+    for (const send of sends) send.then(onSettled, onSettled);
+    return quiet(abortable(this.join(sends), signal));
   }
 
-  private sendAll(
-    tag: bigint,
-    parts: readonly Data[],
-    optionsOf?: (index: number) => TagSendOptions,
-  ): Promise<void> {
-    const sends = parts.map((part, index) =>
-      this.count(this.endpoint.tagSend(tag, part, optionsOf?.(index))).catch((error: unknown) => {
+  /** The sends of one message's parts, as one. */
+  private join(parts: readonly Promise<void>[]): Promise<void> {
+    const sends = parts.map((part) =>
+      this.count(part).catch((error: unknown) => {
         if (this.endpoint.state === "open") this.ending.abandon(error as UcxError);
         throw error;
       }),

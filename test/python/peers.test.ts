@@ -145,7 +145,7 @@ test("options that would be ignored are refused", async () => {
     await failure(call, "UCS_ERR_INVALID_PARAM");
 });
 
-test("copies of aborted messages are bounded", async () => {
+test("copies of aborted messages are bounded, and a peer that has read one leaves room", async () => {
   const options = { ...LIKE_PYTHON, limits: { maxAbortedBytes: MIB } };
   const { client, server } = await joinPeers("ucxx", options);
   const aborted = new AbortController();
@@ -153,8 +153,12 @@ test("copies of aborted messages are bounded", async () => {
   aborted.abort("stop");
   await expect(send).rejects.toBe("stop");
   await failure(client.sendObj([], new AbortController()), "UCS_ERR_EXCEEDS_LIMIT");
-  expectBytes(await server.recvObj(), pattern(2 * MIB));
+  // Now it is all there, so word of its receive comes in one read with the answer.
   await client.endpoint.flush();
+  const answer = client.recv();
+  expectBytes(await server.recvObj(), pattern(2 * MIB));
+  void server.send(text("read"));
+  await answer;
   await client.sendObj(text("again"), new AbortController());
   expect(textOf(await server.recvObj())).toBe("again");
 });
