@@ -42,6 +42,8 @@ export interface Service {
   readonly maxCallBytes: number;
   readonly sendStacks: boolean | undefined;
   newScope(): Scope;
+  /** Gives whether a handler may start at once, ahead of nobody. It then counts as running. */
+  claimTurn(): boolean;
   /** Calls `takeTurn` when it is this peer's turn, and there is room for another handler. */
   requestTurn(callee: Callee): void;
   onHandlerDone(): void;
@@ -449,7 +451,10 @@ export class Callee {
     this.window.arrive(call.weight);
     calls.add(id, call);
     peer.refs.hold();
-    this.queued.push(call);
+    if (this.queued.first === undefined && !this.isSaturated && post.service.claimTurn()) {
+      this.window.consume(call.weight);
+      call.start();
+    } else this.queued.push(call);
     this.review();
     call.prepareToWait();
   }

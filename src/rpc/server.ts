@@ -88,6 +88,13 @@ class Dispatcher implements Service, Work {
     this.newScope = () => newScope(undefined);
   }
 
+  claimTurn(): boolean {
+    const free = this.line.length === 0 && this.running < this.maxRunning && !this.job.waiting;
+    if (!free || this.peers.scheduler.overdue(CALL_WEIGHT)) return false;
+    this.running++;
+    return true;
+  }
+
   requestTurn(callee: Callee): void {
     this.line.push(callee);
     this.job.run();

@@ -56,6 +56,11 @@ export class FrameParser {
     return this.bodyRemaining > 0 || this.carry.length > 0;
   }
 
+  /** While a frame is handled: how many more of its length the rest of the input could hold. */
+  get framesBehind(): number {
+    return (this.inputEnd - this.nextStart) / (this.nextStart - this.frameStart);
+  }
+
   /** Called from a handler: the next `length` bytes are a body. */
   expectBody(length: number, sink: BodySink): void {
     this.body = sink;

@@ -56,6 +56,7 @@ const NEVER_FRAMES = 2 ** 20;
  * batch to a turn, two sides that answer each other would take turns and leave a core idle.
  */
 const [EARLY_BATCHES, EARLY_BATCH_FRAMES] = [4, 16];
+const MANY_FRAMES = 8;
 
 /**
  * Frames over a pipe. To send, `begin` each frame and write its fields, then `commit` the message.
@@ -200,6 +201,16 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
 
   commit(): void {
     if (this.framesOut >= this.flushAtFrame) this.flushEarly();
+  }
+
+  /**
+   * Called while handling a frame that is likely to lead to a message. If many more lie behind it, the
+   * turn's first message waits for theirs: alone, it would come back alone, and cost a write each time.
+   */
+  expectReply(): void {
+    if (this.flushAtFrame !== 0 || this.parser.framesBehind < MANY_FRAMES) return;
+    this.flushAtFrame = this.framesOut + EARLY_BATCH_FRAMES;
+    this.requestTurnEnd();
   }
 
   /** Commits an acknowledgement. All that one read calls for share a write. */

@@ -57,6 +57,19 @@ describeCalls("a call", ({ start, connect, transport }) => {
     expect(started).toEqual(upTo(300));
   });
 
+  test.each([0, 1, 20, 39])(
+    "is answered as number %i of a burst whose others wait",
+    async (quick) => {
+      const others = gate();
+      const { client } = await start({ run: (index) => (index === quick ? index : others) });
+      await client.call("run", quick);
+      const calls = upTo(40).map((index) => client.call("run", index));
+      expect(await calls[quick]).toBe(quick);
+      others.open();
+      await Promise.all(calls);
+    },
+  );
+
   test("rejects with what the handler threw", async () => {
     const { client } = await start({
       async fail() {
