@@ -85,6 +85,8 @@ export function prefixOf(bytes: Uint8Array, length: number): Uint8Array {
 
 /** Up to here a loop beats making the view that `set` needs. */
 const LOOP_COPY_BYTES = 48;
+/** And up to here it beats `set` alone. */
+const WORD_COPY_BYTES = 16;
 const LARGE_COPY_BYTES = 512;
 
 export function copy(
@@ -171,7 +173,8 @@ export function copyIn(
   start: number,
   end: number,
 ): void {
-  if (end - start > LOOP_COPY_BYTES) {
+  const length = end - start;
+  if (length > WORD_COPY_BYTES && (length > LOOP_COPY_BYTES || length === source.length)) {
     copyBlock(target, at, source, start, end);
     return;
   }

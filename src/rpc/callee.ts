@@ -454,9 +454,11 @@ export class Callee {
     if (this.queued.first === undefined && !this.isSaturated && post.service.claimTurn()) {
       this.window.consume(call.weight);
       call.start();
-    } else this.queued.push(call);
+    } else {
+      call.prepareToWait();
+      this.queued.push(call);
+    }
     this.review();
-    call.prepareToWait();
   }
 
   private dequeue(call: IncomingCall): void {

@@ -6,14 +6,12 @@ import { eachIn, eachOf, IDLE, Job, runSteps, type Work } from "../base/ready-qu
 import type { Cancel } from "../base/scheduler.js";
 import { throwIfAborted } from "../base/signals.js";
 import { show } from "../base/text.js";
-import { encodeParcel } from "../protocols/objects/encode.js";
-import type { Parcel } from "../protocols/objects/msgpackr.js";
 import { signalArgument } from "../worker/arguments.js";
 import { Endpoint } from "../worker/endpoint.js";
 import type { Platform } from "../worker/platform.js";
 import { OutgoingCall, type CallOwner, type Upload } from "./caller.js";
 import { ItemReader } from "./items.js";
-import { isAsyncIterable, isMetadata, Streams, type Request } from "./parcels.js";
+import { isAsyncIterable, metadataArgument, packRequest, Streams } from "./parcels.js";
 import {
   clientClosed,
   FixedRoute,
@@ -265,7 +263,7 @@ export class Client<Api> implements AsyncDisposable {
     options: CallOptions | undefined,
     begin: (options: CallOptions) => OutgoingCall,
   ): Promise<unknown> {
-    const metadata = { ...metadataArgument(options) };
+    const metadata = metadataArgument(options?.metadata) ?? {};
     const run = (): Promise<unknown> => begin({ signal: options?.signal, metadata }).outcome;
     return quiet(this.tracer.trace(run, { side: "client", method, metadata }));
   }
@@ -282,7 +280,7 @@ export class Client<Api> implements AsyncDisposable {
     const streams = (upload ? Streams.Argument : 0) | (results ? Streams.Results : 0);
     let parcel, signal;
     try {
-      parcel = packRequest(method, streams, upload ? undefined : argument, options);
+      parcel = packRequest(method, streams, upload ? undefined : argument, options?.metadata);
       signal = signalArgument(options);
       if (this.closing) throw clientClosed();
     } catch (error) {
@@ -300,24 +298,4 @@ export class Client<Api> implements AsyncDisposable {
     const inContext = this.runtime.bindContext((run: () => void) => run());
     return { source: new Source(iterable), inContext };
   }
-}
-
-function packRequest(
-  method: string,
-  streams: number,
-  argument: unknown,
-  options: CallOptions | undefined,
-): Parcel {
-  if (typeof method !== "string") throw invalid(`method must be a string, not ${show(method)}`);
-  const metadata = metadataArgument(options);
-  const request: Request = metadata
-    ? [method, streams, argument, metadata]
-    : [method, streams, argument];
-  return encodeParcel(request);
-}
-
-function metadataArgument(options: CallOptions | undefined): CallOptions["metadata"] {
-  const metadata = options?.metadata;
-  if (metadata === undefined || isMetadata(metadata)) return metadata;
-  throw invalid("metadata must be a plain object whose values are strings");
 }

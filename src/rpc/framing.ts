@@ -1,8 +1,9 @@
 // The messages of calls as frames. A short one is one frame; a long one is announced, and its arrays
 // and then its document follow in pieces. Long ones never overlap, so a piece need not name its own.
 
-import { bufferLost, copyOut } from "../base/bytes.js";
+import { bufferLost, copyOf, dataViewOf } from "../base/bytes.js";
 import { malformed, UcxError } from "../base/errors.js";
+import { MAX_PREFIX_BYTES, Prefixes } from "../base/prefixes.js";
 import type { Reader } from "../base/reader.js";
 import { APART_BYTES, type Parcel } from "../protocols/objects/msgpackr.js";
 import { Channel } from "../protocols/peer/channels.js";
@@ -13,7 +14,7 @@ import { Send } from "../protocols/peer/send.js";
 import { Assembly } from "../protocols/transfer/assembly.js";
 import { CallKind, FrameId } from "../protocols/wire/frame-ids.js";
 import type { Lane } from "../transports/lane.js";
-import { NO_ARRAYS } from "./parcels.js";
+import { forKeeping, NO_ARRAYS } from "./parcels.js";
 
 /** The kind, and the call's id. */
 const HEAD_BYTES = 9;
@@ -31,7 +32,10 @@ function writeWhole(lane: Lane, kind: CallKind, id: number, { document, length }
   lane.payload(document, 0, length);
 }
 
-/** Messages leave in the order they are sent. Gives nothing for one that has left already. */
+/**
+ * Messages leave in the order they are sent. Gives nothing for one that has left already.
+ * The document may be on loan.
+ */
 export function sendMessage(
   peer: Peer,
   kind: CallKind,
@@ -87,7 +91,7 @@ export class Shipment extends Send {
     parcel: Parcel,
   ) {
     super(peer, Channel.Call);
-    this.parcel = parcel;
+    this.parcel = forKeeping(parcel);
     this.length = parcel.length;
     this.sent = this.submit(undefined);
   }
@@ -158,6 +162,7 @@ export class Shipment extends Send {
 }
 
 export interface Recipient {
+  /** The document is on loan: it is decoded at once, or copied by `forKeeping`. */
   onMessage(kind: CallKind, id: number, parcel: Parcel): void;
   /** A message of this length will not come after all. */
   onWithdrawn(kind: CallKind, length: number): void;
@@ -167,6 +172,21 @@ export function readKind(frame: Reader): CallKind {
   const kind = frame.u8();
   if (kind > CallKind.Refused) throw malformed(`a call has a message of the unknown kind ${kind}`);
   return kind as CallKind;
+}
+
+const arrivalBytes = new Uint8Array(MAX_PREFIX_BYTES);
+const arrivalView = dataViewOf(arrivalBytes);
+const arrivals = new Prefixes(arrivalBytes);
+
+/** The rest of the frame. A short document lasts only until the next arrives. */
+function documentIn({ bytes, view, position, end }: Reader): Uint8Array {
+  const length = end - position;
+  if (length > MAX_PREFIX_BYTES) return copyOf(bytes, position, end);
+  let at = 0;
+  for (; at + 4 <= length; at += 4)
+    arrivalView.setInt32(at, view.getInt32(position + at, true), true);
+  for (; at < length; at++) arrivalView.setUint8(at, view.getUint8(position + at));
+  return arrivals.of(length);
 }
 
 interface Long {
@@ -192,8 +212,7 @@ export class Unloader {
     const kind = readKind(frame);
     const id = frame.size();
     const length = this.checked(frame.remaining);
-    const document = copyOut(frame.bytes, frame.view, frame.position, frame.end, undefined);
-    this.recipient.onMessage(kind, id, { document, arrays: NO_ARRAYS, length });
+    this.recipient.onMessage(kind, id, { document: documentIn(frame), arrays: NO_ARRAYS, length });
   }
 
   onLong(frame: Reader): void {

@@ -52,7 +52,7 @@ export class ItemReader {
   add(item: Parcel): void {
     if (this.ending) return;
     this.source?.window.arrive(weightOf(item.length));
-    this.items.push(this.isAwaited ? item : forKeeping(item));
+    this.items.push(forKeeping(item));
     this.bell.ring();
   }
 

@@ -1,10 +1,11 @@
 // What the messages of a call hold.
 
-import { EMPTY, unshared } from "../base/bytes.js";
-import { malformed, UcxError } from "../base/errors.js";
+import { EMPTY, kindOf, unshared } from "../base/bytes.js";
+import { invalid, malformed, UcxError } from "../base/errors.js";
+import { show } from "../base/text.js";
 import { OBJECT_WEIGHT } from "../protocols/peer/backlog.js";
 import { decodeParcel, type Decoded } from "../protocols/objects/decode.js";
-import { encodeParcel } from "../protocols/objects/encode.js";
+import { encodeEnvelope, lendParcel } from "../protocols/objects/encode.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
 import type { Peer } from "../protocols/peer/peer.js";
 
@@ -17,19 +18,20 @@ const SMALL_VALUE_BYTES = 64 * 1024;
 /** Which parts of a call are streams. */
 export const Streams = { Argument: 1, Results: 2 } as const;
 
-export type Request = readonly [
+export type Request = [
   method: string,
   streams: number,
   argument: unknown,
   metadata?: Record<string, string>,
 ];
+const ARGUMENT_AT = 2;
 
 /** What a message takes of a window. */
 export function weightOf(length: number): number {
   return length + OBJECT_WEIGHT;
 }
 
-/** The same, in memory of its own: one that waits would keep a whole slab alive. */
+/** The same, in memory of its own. A short document is on loan, or would keep a whole slab alive. */
 export function forKeeping({ document, arrays, length }: Parcel): Parcel {
   return { document: unshared(document), arrays, length };
 }
@@ -49,8 +51,9 @@ export function oversize({ name, profile }: Peer, { length }: Parcel): UcxError 
   return new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length });
 }
 
+/** To be sent at once: its document is on loan. */
 export function packFor(peer: Peer, value: unknown, withStacks: boolean): Parcel {
-  const parcel = encodeParcel(value, withStacks);
+  const parcel = lendParcel(value, withStacks);
   const error = oversize(peer, parcel);
   if (error) throw error;
   return parcel;
@@ -62,9 +65,34 @@ export function unpack({ host }: Peer, parcel: Parcel): Decoded {
   return decodeParcel(parcel, Math.max(room, SMALL_VALUE_BYTES));
 }
 
-export function isMetadata(value: unknown): value is Record<string, string> {
-  const plain = Object.prototype.toString.call(value) === "[object Object]";
-  return plain && Object.values(value as object).every((each) => typeof each === "string");
+function isRecord(value: unknown): value is object {
+  return kindOf(value) === "[object Object]";
+}
+
+function isMetadata(value: unknown): value is Record<string, string> {
+  return isRecord(value) && Object.values(value).every((each) => typeof each === "string");
+}
+
+/** A copy, so that what is sent is what was checked. */
+export function metadataArgument(given: unknown): Record<string, string> | undefined {
+  if (given === undefined) return undefined;
+  const metadata = isRecord(given) && { ...given };
+  if (isMetadata(metadata)) return metadata;
+  throw invalid("metadata must be a plain object whose values are strings");
+}
+
+export function packRequest(
+  method: string,
+  streams: number,
+  argument: unknown,
+  givenMetadata: unknown,
+): Parcel {
+  if (typeof method !== "string") throw invalid(`method must be a string, not ${show(method)}`);
+  const metadata = metadataArgument(givenMetadata);
+  const request: Request = metadata
+    ? [method, streams, argument, metadata]
+    : [method, streams, argument];
+  return encodeEnvelope(request, ARGUMENT_AT);
 }
 
 export function asRequest(value: unknown): Request {
@@ -72,5 +100,5 @@ export function asRequest(value: unknown): Request {
     throw malformed("a call does not name its method");
   if (value.length > 3 && !isMetadata(value[3]))
     throw malformed("the metadata of a call is not a record of strings");
-  return value as unknown as Request;
+  return value as Request;
 }

@@ -135,6 +135,34 @@ describeCalls("a call", ({ start, connect, transport }) => {
     expect(await client.call("echo", 1)).toBe(1);
   });
 
+  test("names the part of its argument that cannot be sent", async () => {
+    const { client } = await start({ echo });
+    const error = await failure(client.call("echo", { a: [Symbol()] }), "UCS_ERR_INVALID_PARAM");
+    expect(error.message).toContain(": value.a[0] is a symbol");
+  });
+
+  test("sends the metadata that it has checked", async () => {
+    const { client } = await start({ read: (_, { metadata }) => metadata });
+    const answers = ["first", Symbol()];
+    const metadata = {
+      get trace() {
+        return answers.shift();
+      },
+    };
+    expect(await client.call("read", 0, { metadata })).toEqual({ trace: "first" });
+  });
+
+  test.each([Infinity, 1])(
+    "keeps its own value in a burst of every short length, with room for %d handlers",
+    async (maxConcurrentCalls) => {
+      const api = { echo, later: async (value) => value };
+      const { client } = await start(api, { maxConcurrentCalls });
+      const values = upTo(600).map((length) => pattern(length, length));
+      const calls = values.map((value, index) => client.call(index % 3 ? "echo" : "later", value));
+      (await Promise.all(calls)).forEach((result, index) => expectBytes(result, values[index]));
+    },
+  );
+
   test("that is aborted rejects, aborts its handler, and drops the late reply", async () => {
     const [running, stopped] = [gate(), gate()];
     const { client, a, b } = await start({

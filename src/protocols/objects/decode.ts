@@ -1,5 +1,6 @@
 import { copy, dataViewOf, defaultWorkerBytes, isShared, privateCopyOf } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
+import { MAX_PREFIX_BYTES } from "../../base/prefixes.js";
 import { escapeText } from "../../base/text.js";
 import "./errors.js";
 import { Inspection, notADocument, type MarkedString } from "./inspect.js";
@@ -20,7 +21,8 @@ import {
 export const MAX_OBJECT_DEPTH = 512;
 /** From here a second copy costs more than an array is worth that has its buffer to itself. */
 const VIEW_BYTES = 8 * 1024 * 1024;
-const SHORT_BYTES = 512;
+/** No view is made of such a document, so it may be on loan. */
+const SHORT_BYTES = MAX_PREFIX_BYTES;
 const MAX_KEPT_BYTES = 64 * 1024;
 const MAX_REASON_LENGTH = 200;
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];

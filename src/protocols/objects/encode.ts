@@ -1,12 +1,6 @@
-import {
-  allocate,
-  allocatePrivate,
-  copy,
-  copyOut,
-  dataViewOf,
-  lengthOf,
-} from "../../base/bytes.js";
+import { allocate, allocatePrivate, copy, dataViewOf, lengthOf, viewOf } from "../../base/bytes.js";
 import { invalid } from "../../base/errors.js";
+import { MAX_PREFIX_BYTES, Prefixes } from "../../base/prefixes.js";
 import { escapeText } from "../../base/text.js";
 import {
   addExtension,
@@ -78,42 +72,61 @@ addExtension<NegativeZero>({
 
 /** By `Format`. */
 const encoders: (Packr | undefined)[] = [undefined, undefined, undefined];
-let scratch: Uint8Array | undefined;
+let scratch: { readonly bytes: Uint8Array; readonly prefixes: Prefixes } | undefined;
 
-function start(format: Format): Packr {
+type Take = (length: number) => Uint8Array;
+
+function newScratch(): NonNullable<typeof scratch> {
   // Where there is a Buffer, msgpackr writes strings with its methods.
   const { Buffer } = globalThis as { Buffer?: { allocUnsafeSlow(length: number): Uint8Array } };
+  const bytes = Buffer?.allocUnsafeSlow(SCRATCH_BYTES) ?? new Uint8Array(SCRATCH_BYTES);
+  return { bytes, prefixes: new Prefixes(bytes) };
+}
+
+function start(format: Format, buffer: Uint8Array): Packr {
   const encoder = createPackr(format);
-  scratch ??= Buffer?.allocUnsafeSlow(SCRATCH_BYTES) ?? new Uint8Array(SCRATCH_BYTES);
-  encoder.useBuffer(scratch);
+  encoder.useBuffer(buffer);
   return encoder;
 }
 
-function encode(
-  value: unknown,
-  preparation: Preparation,
-  take: (length: number) => Uint8Array,
+function prepare(value: unknown, format: Format, withStacks = true): unknown {
+  try {
+    return new Preparation(format, withStacks).of(value);
+  } catch (error) {
+    throw explain(error);
+  }
+}
+
+/** Without `take`, a short document stays where it was written. */
+function write(
+  prepared: unknown,
+  format: Format,
+  take: Take | undefined,
   arrays?: Uint8Array[],
 ): Uint8Array {
-  const encoder = (encoders[preparation.format] ??= start(preparation.format));
+  const { bytes, prefixes } = (scratch ??= newScratch());
+  const encoder = (encoders[format] ??= start(format, bytes));
   try {
-    const prepared = preparation.of(value);
     apart = arrays;
     const packed = encoder.pack(prepared, IN_PLACE);
     const { end } = packed;
-    if (gaps.length > 0) return join(packed.subarray(0, end), take);
-    return copyOut(packed, packed.dataView, 0, end, take(end));
+    if (end > MAX_PREFIX_BYTES || gaps.length > 0)
+      return join(viewOf(packed, 0, end), take ?? allocate);
+    const written = prefixes.of(end);
+    const document = take?.(end);
+    document?.set(written);
+    return document ?? written;
   } catch (error) {
     throw explain(error);
   } finally {
     // All encoders share one buffer. This lets go of one that has grown.
-    encoder.useBuffer(scratch as Uint8Array);
+    encoder.useBuffer(bytes);
     if (gaps.length > 0) gaps = [];
     apart = undefined;
   }
 }
 
-function join(document: Uint8Array, take: (length: number) => Uint8Array): Uint8Array {
+function join(document: Uint8Array, take: Take): Uint8Array {
   const whole = take(gaps.reduce((sum, { bytes }) => sum + bytes.length, document.length));
   let [from, to] = [0, 0];
   for (const { at, bytes } of gaps) {
@@ -141,17 +154,34 @@ function explain(error: unknown): Error {
 
 /** One MessagePack document. A short one shares its buffer with other messages. */
 export function encodeMessage(value: unknown, rich: boolean): Uint8Array {
-  return encode(value, new Preparation(formatOf(rich)), allocate);
+  const format = formatOf(rich);
+  return write(prepare(value, format), format, allocate);
 }
 
 /** The same, in a buffer of its own. */
 export function encodeAlone(value: unknown, rich: boolean): Uint8Array {
-  return encode(value, new Preparation(formatOf(rich)), allocatePrivate);
+  const format = formatOf(rich);
+  return write(prepare(value, format), format, allocatePrivate);
+}
+
+function writeParcel(prepared: unknown, take: Take | undefined): Parcel {
+  const arrays: Uint8Array[] = [];
+  const document = write(prepared, Format.Parcel, take, arrays);
+  return { document, arrays, length: document.length + (arrays.length > 0 ? lengthOf(arrays) : 0) };
 }
 
 /** Its long arrays are the program's own, and not copies. */
 export function encodeParcel(value: unknown, withStacks = true): Parcel {
-  const arrays: Uint8Array[] = [];
-  const document = encode(value, new Preparation(Format.Parcel, withStacks), allocate, arrays);
-  return { document, arrays, length: document.length + (arrays.length > 0 ? lengthOf(arrays) : 0) };
+  return writeParcel(prepare(value, Format.Parcel, withStacks), allocate);
+}
+
+/** The same, but its document is on loan until the next value is encoded. */
+export function lendParcel(value: unknown, withStacks: boolean): Parcel {
+  return writeParcel(prepare(value, Format.Parcel, withStacks), undefined);
+}
+
+/** As `encodeParcel`, for a list of our own plain data around the program's value, which it uses up. */
+export function encodeEnvelope(list: unknown[], valueAt: number): Parcel {
+  list[valueAt] = prepare(list[valueAt], Format.Parcel);
+  return writeParcel(list, allocate);
 }

@@ -47,24 +47,38 @@ export class Inspection {
 
   /** Throws for what cannot be decoded. Stops counting at `limit`. */
   weigh(limit: number): number {
+    const { bytes } = this;
+    const { length } = bytes;
+    const map = this.format === Format.Rich ? MAP : OBJECT;
     let weight = 0;
-    while (this.at < this.bytes.length && weight <= limit) weight += this.next();
+    // The common tokens say their own length, and are passed without a call.
+    for (let at = 0; at < length && weight <= limit;) {
+      const token = bytes[at++] ?? 0;
+      if (token < 0x80) weight += this.records && token >= 0x40 ? OBJECT : SLOT;
+      else if (token < 0x90) weight += map + (token & 0xf) * ENTRY;
+      else if (token < 0xa0) weight += ARRAY;
+      else if (token < 0xc0) {
+        weight += STRING + (token & 0x1f);
+        at += token & 0x1f;
+      } else if (token >= 0xca && token < 0xd4) {
+        const width = 1 << (token & 3);
+        weight += NUMBER + width;
+        at += width;
+      } else if (token >= 0xe0 || (token < 0xc4 && token !== 0xc1)) weight += SLOT;
+      else {
+        this.at = at;
+        weight += this.weighLong(token, map);
+        ({ at } = this);
+      }
+    }
     return weight;
   }
 
-  private next(): number {
-    const token = this.bytes[this.at++] ?? 0;
-    const map = this.format === Format.Rich ? MAP : OBJECT;
-    if (token < 0x80) return this.records && token >= 0x40 ? OBJECT : SLOT;
-    if (token < 0x90) return map + (token & 0xf) * ENTRY;
-    if (token < 0xa0) return ARRAY;
-    if (token < 0xc0) return STRING + this.skip(token & 0x1f);
+  /** Moves past a value whose length or type follows its token. */
+  private weighLong(token: number, map: number): number {
     if (token === 0xc1) throw notADocument("it holds the reserved byte 0xc1");
-    if (token < 0xc4 || token >= 0xe0) return SLOT;
     if (token < 0xc7) return this.binary(this.length(1 << (token - 0xc4)));
     if (token < 0xca) return this.extension(this.length(1 << (token - 0xc7)), false);
-    if (token < 0xcc) return NUMBER + this.skip(4 << (token - 0xca));
-    if (token < 0xd4) return NUMBER + this.skip(1 << (token & 3));
     if (token < 0xd9) return this.extension(1 << (token - 0xd4), token === 0xd4);
     if (token < 0xdc) return this.string(1 << (token - 0xd9));
     if (token < 0xde) return ARRAY + this.count(2 << (token - 0xdc)) * SLOT;

@@ -9,10 +9,7 @@ export const IN_PLACE = 512;
 export interface Packr {
   copyBuffers: boolean;
   /** With `IN_PLACE` it gives its own buffer, which holds the document from 0 to `end`. */
-  pack(
-    value: unknown,
-    mode: typeof IN_PLACE,
-  ): Uint8Array & { readonly end: number; readonly dataView: DataView };
+  pack(value: unknown, mode: typeof IN_PLACE): Uint8Array & { readonly end: number };
   unpack(bytes: Uint8Array, length?: number): unknown;
   /** The next document starts at the front of this. */
   useBuffer(buffer: Uint8Array): void;
