@@ -1,3 +1,4 @@
+import { NO_CONTEXT } from "../base/context.js";
 import type { Cancel } from "../base/scheduler.js";
 import { silentTracer } from "../protocols/peer/trace.js";
 import type { Platform } from "../worker/platform.js";
@@ -51,6 +52,6 @@ export function browserServices(): Omit<Platform, "openTransports"> {
     random: (bytes) => void crypto.getRandomValues(bytes),
     tracer: silentTracer,
     warn: (problem) => console.warn(problem),
-    bindContext: (callback) => callback,
+    captureContext: () => NO_CONTEXT,
   };
 }

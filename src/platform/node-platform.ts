@@ -1,6 +1,7 @@
 import { AsyncResource } from "node:async_hooks";
 import { randomFillSync } from "node:crypto";
 import { channel } from "node:diagnostics_channel";
+import type { AsyncContext } from "../base/context.js";
 import { NodeError } from "../base/node/unmocked.js";
 import type { Platform } from "../worker/platform.js";
 import { createDuplex } from "./duplex.js";
@@ -15,9 +16,14 @@ export function threadLoop(): PollingLoop {
 }
 
 /** Input arrives in whatever context last wrote or polled, which may be another request's. */
-function bindContext<A, R>(callback: (argument: A) => R): (argument: A) => R {
-  const resource = new AsyncResource("ucxjs");
-  return (argument) => resource.runInAsyncScope(callback, undefined, argument);
+class NodeContext extends AsyncResource implements AsyncContext {
+  constructor() {
+    super("ucxjs");
+  }
+
+  run<A, R>(callback: (argument: A) => R, argument: A): R {
+    return this.runInAsyncScope(callback, undefined, argument);
+  }
 }
 
 function warn(problem: unknown): void {
@@ -32,7 +38,7 @@ export function nodeServices(): Omit<Platform, "openTransports"> {
     random: randomFillSync,
     tracer: { frames: channel(FRAME_CHANNEL), endpoints: channel(ENDPOINT_CHANNEL) },
     warn,
-    bindContext,
+    captureContext: () => new NodeContext(),
     createDuplex,
   };
 }

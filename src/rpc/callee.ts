@@ -1,5 +1,6 @@
 // The serving side: one call, and all the calls from one peer.
 
+import type { AsyncContext } from "../base/context.js";
 import { malformed, UcxError } from "../base/errors.js";
 import { IdTable } from "../base/id-table.js";
 import { List, type Linked } from "../base/list.js";
@@ -32,8 +33,6 @@ import type { Call } from "./types.js";
 import { OPENING_WINDOW, Tally, Window } from "./window.js";
 
 export type Handler = (argument: unknown, call: Call) => unknown;
-/** Runs a function in one call's asynchronous context. */
-export type Scope = (run: () => void) => void;
 
 /** The server, as the calls of one peer need it. */
 export interface Service {
@@ -41,7 +40,7 @@ export interface Service {
   readonly tracer: CallTracer;
   readonly maxCallBytes: number;
   readonly sendStacks: boolean | undefined;
-  newScope(): Scope;
+  newContext(): AsyncContext;
   /** Gives whether a handler may start at once, ahead of nobody. It then counts as running. */
   claimTurn(): boolean;
   /** Calls `takeTurn` when it is this peer's turn, and there is room for another handler. */
@@ -87,7 +86,7 @@ class IncomingCall implements Linked<IncomingCall> {
   private request: Parcel | undefined;
   private cancellation: UcxError | undefined = undefined;
   private controller: AbortController | undefined = undefined;
-  private scope: Scope | undefined = undefined;
+  private context: AsyncContext | undefined = undefined;
   private reader: ItemReader | undefined = undefined;
   private writer: ItemWriter | undefined = undefined;
   private shipment: Shipment | undefined = undefined;
@@ -116,15 +115,7 @@ class IncomingCall implements Linked<IncomingCall> {
   }
 
   start(): void {
-    (this.scope = this.post.service.newScope())(() => {
-      try {
-        const outcome = this.trace(this.readRequest());
-        if (isThenable(outcome)) void this.await(outcome);
-        else this.finish(CallKind.Result, outcome);
-      } catch (error) {
-        this.finish(CallKind.Thrown, error);
-      }
-    });
+    (this.context = this.post.service.newContext()).run(IncomingCall.run, this);
   }
 
   onArgument(item: Parcel): void {
@@ -147,10 +138,11 @@ class IncomingCall implements Linked<IncomingCall> {
 
   /** Nobody waits for the answer any more. */
   cancel(reason: UcxError): void {
-    const { controller, scope } = this;
+    const { controller, context } = this;
     this.cancellation = reason;
     this.callee.forget(this);
-    if (controller && this.working > 0) afterwards(() => scope?.(() => controller.abort(reason)));
+    if (controller && this.working > 0)
+      afterwards(() => context?.run((why) => controller.abort(why), reason));
     this.shipment?.withdraw();
     this.writer?.stop();
     this.reader?.cut(true, reason);
@@ -162,6 +154,16 @@ class IncomingCall implements Linked<IncomingCall> {
     this.cancel(reason);
     if (this.request) sendNotice(peer, CallKind.Refused, this.id);
     else sendMessage(peer, CallKind.Thrown, this.id, this.packError(reason));
+  }
+
+  private static run(this: void, call: IncomingCall): void {
+    try {
+      const outcome = call.dispatch(call.readRequest());
+      if (isThenable(outcome)) void call.await(outcome);
+      else call.finish(CallKind.Result, outcome);
+    } catch (error) {
+      call.finish(CallKind.Thrown, error);
+    }
   }
 
   private get withStacks(): boolean {
@@ -177,12 +179,17 @@ class IncomingCall implements Linked<IncomingCall> {
     return asRequest(value);
   }
 
-  private trace([method, streams, argument, metadata = {}]: Request): unknown {
+  private dispatch([method, streams, argument, metadata = {}]: Request): unknown {
     const { service, endpoint } = this.post;
     const call = new CallContext(this, endpoint, metadata);
-    if (!service.tracer.active) return this.handle(method, streams, argument, call);
+    if (service.tracer.active) return this.trace(method, streams, argument, call);
+    return this.handle(method, streams, argument, call);
+  }
+
+  private trace(method: string, streams: number, argument: unknown, call: Call): unknown {
+    const { endpoint, metadata } = call;
     const run = async (): Promise<unknown> => await this.handle(method, streams, argument, call);
-    return service.tracer.trace(run, { side: "server", method, metadata, endpoint });
+    return this.post.service.tracer.trace(run, { side: "server", method, metadata, endpoint });
   }
 
   private handle(method: string, streams: number, argument: unknown, call: Call): unknown {
@@ -252,20 +259,21 @@ class IncomingCall implements Linked<IncomingCall> {
     } catch (error) {
       [kind, parcel] = [CallKind.Thrown, this.packError(error)];
     }
-    const { length } = parcel;
     this.shipment = sendMessage(callee.peer, kind, this.id, parcel);
-    if (!this.shipment) {
-      callee.forget(this);
-      return;
-    }
-    callee.working.add(weightOf(length));
-    this.shipment.sent
+    if (this.shipment) this.watchShipment(this.shipment, weightOf(parcel.length));
+    else callee.forget(this);
+  }
+
+  private watchShipment({ sent }: Shipment, weight: number): void {
+    const { callee } = this;
+    callee.working.add(weight);
+    sent
       .then(
         () => callee.forget(this),
         (error: unknown) => this.cancellation ?? this.cutShort(error as UcxError),
       )
       .finally(() => {
-        callee.working.add(-weightOf(length));
+        callee.working.add(-weight);
         callee.review();
       });
   }

@@ -1,5 +1,6 @@
 // The calling side: one call, and all the calls to one peer.
 
+import type { AsyncContext } from "../base/context.js";
 import { malformed, UcxError } from "../base/errors.js";
 import { IdTable } from "../base/id-table.js";
 import { List, type Linked } from "../base/list.js";
@@ -28,7 +29,7 @@ export interface CallOwner {
 /** A call's streamed argument, and the context in which to read it. */
 export interface Upload {
   readonly source: Source;
-  readonly inContext: (run: () => void) => void;
+  readonly context: AsyncContext;
 }
 
 interface Flight {
@@ -86,12 +87,8 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     this.leave();
     this.results?.attach(peer, new Window(peer, tally, CallKind.Item, id, OPENING_WINDOW));
     const shipment = sendMessage(peer, CallKind.Request, id, this.request);
-    const flight = (this.flight = { caller, id, shipment });
-    shipment?.sent.catch((reason: unknown) => {
-      if (this.flight !== flight) return;
-      if (peer.lifecycle.refusal) this.turnAway(peer.lifecycle.refusal);
-      else this.abort(reason);
-    });
+    this.flight = { caller, id, shipment };
+    if (shipment) this.watchShipment(this.flight, shipment);
   }
 
   abort(reason: unknown): void {
@@ -149,11 +146,20 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     const writer = new ItemWriter(upload.source, outlet, weight);
     this.writer = writer;
     this.hasRun = true;
-    upload.inContext(() => {
-      writer.write().then(
+    upload.context
+      .run(() => writer.write(), undefined)
+      .then(
         (whole) => whole && sendMessage(peer, CallKind.ArgumentsEnd, id, NOTHING),
         (error: unknown) => this.abort(error),
       );
+  }
+
+  private watchShipment(flight: Flight, shipment: Shipment): void {
+    const { lifecycle } = flight.caller.peer;
+    shipment.sent.catch((reason: unknown) => {
+      if (this.flight !== flight) return;
+      if (lifecycle.refusal) this.turnAway(lifecycle.refusal);
+      else this.abort(reason);
     });
   }
 

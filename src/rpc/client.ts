@@ -35,7 +35,7 @@ import type {
 export type { Dial };
 
 /** @internal */
-export type Runtime = Pick<Platform, "scheduler" | "random" | "bindContext">;
+export type Runtime = Pick<Platform, "scheduler" | "random" | "captureContext">;
 
 /** A client's calls that have not settled. Those without a peer wait here, in order. */
 class Calls implements CallOwner, RouteUser, Work {
@@ -295,7 +295,6 @@ export class Client<Api> implements AsyncDisposable {
 
   /** @internal */
   private uploadOf(iterable: AsyncIterable<unknown>): Upload {
-    const inContext = this.runtime.bindContext((run: () => void) => run());
-    return { source: new Source(iterable), inContext };
+    return { source: new Source(iterable), context: this.runtime.captureContext() };
   }
 }

@@ -1,3 +1,4 @@
+import type { AsyncContext } from "../base/context.js";
 import { invalid, UcxError } from "../base/errors.js";
 import { abortable, Deferred } from "../base/operation.js";
 import { Queue } from "../base/queue.js";
@@ -10,7 +11,7 @@ import { choiceArgument, integerArgument } from "../worker/arguments.js";
 import { Endpoint } from "../worker/endpoint.js";
 import { Listener } from "../worker/listener.js";
 import { Worker } from "../worker/worker.js";
-import type { Callee, Handler, Scope, Service } from "./callee.js";
+import type { Callee, Handler, Service } from "./callee.js";
 import { whyUnsupported } from "./caller.js";
 import { CallProtocol } from "./protocol.js";
 import type { CallTracer } from "./tracing.js";
@@ -61,7 +62,7 @@ class Dispatcher implements Service, Work {
   readonly handlers: ReadonlyMap<string, Handler>;
   readonly maxCallBytes: number;
   readonly sendStacks: boolean | undefined;
-  readonly newScope: () => Scope;
+  private readonly context: AsyncContext;
   private readonly maxRunning: number;
   private readonly line = new Queue<Callee>();
   private readonly job: Job;
@@ -76,16 +77,17 @@ class Dispatcher implements Service, Work {
     readonly onLost: (callee: Callee) => void,
   ) {
     const { maxConcurrentCalls = Infinity, maxCallBytes = DEFAULT_CALL_BYTES } = options ?? {};
-    const { bindContext } = peers.reporter;
     this.handlers = handlersOf(api);
     this.maxRunning = limitArgument(maxConcurrentCalls, "maxConcurrentCalls");
     this.maxCallBytes = limitArgument(maxCallBytes, "maxCallBytes");
     this.sendStacks = choiceArgument(options?.sendStacks, "sendStacks", [undefined, true, false]);
     this.job = new Job(peers.scheduler.ready, this);
-    // One scope for all calls would pass on a store that a handler has entered.
-    const run = (work: () => void): void => work();
-    const newScope = bindContext(() => bindContext(run));
-    this.newScope = () => newScope(undefined);
+    this.context = peers.reporter.captureContext();
+  }
+
+  /** One context for all calls would pass on a store that a handler has entered. */
+  newContext(): AsyncContext {
+    return this.context.run(this.peers.reporter.captureContext, undefined);
   }
 
   claimTurn(): boolean {

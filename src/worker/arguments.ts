@@ -1,4 +1,5 @@
 import { toBuffers, type Buffers, type Data } from "../base/bytes.js";
+import { bindTo } from "../base/context.js";
 import { invalid } from "../base/errors.js";
 import { throwIfAborted } from "../base/signals.js";
 import { show } from "../base/text.js";
@@ -134,12 +135,12 @@ export function portArgument(value: unknown, min: number): number {
  * @internal
  */
 export function handlerArgument<A, R>(
-  { bindContext }: Reporter,
+  { captureContext }: Reporter,
   value: (argument: A) => R,
   name = "handler",
 ): (argument: A) => R {
   assertFunction(value, name);
-  return bindContext(value);
+  return bindTo(captureContext(), value);
 }
 
 /** Turns a bad argument into a rejection. Unlike an async function, it keeps a promise `quiet`. */

@@ -1,3 +1,4 @@
+import { bindTo } from "../base/context.js";
 import { Turns } from "../base/turns.js";
 import { Reporter } from "../protocols/peer/reporter.js";
 import { Protocols } from "../protocols/protocols.js";
@@ -20,10 +21,11 @@ export function assemble(
   settings: WorkerSettings,
   { onError, onWarning }: WorkerOptions,
 ): WorkerParts {
-  const { scheduler, random, tracer, openTransports, warn, bindContext, createDuplex } = platform;
+  const { scheduler, random, tracer, openTransports, warn, captureContext, createDuplex } =
+    platform;
   const { tcp, devices, extensions } = settings;
   const guard = <T>(handler: (problem: T) => void = warn): ((problem: T) => void) =>
-    bindContext((problem) => {
+    bindTo(captureContext(), (problem) => {
       try {
         handler(problem);
       } catch (error) {
@@ -32,7 +34,7 @@ export function assemble(
     });
   const reporter = new Reporter({
     tracer,
-    bindContext,
+    captureContext,
     onError: guard(onError),
     onWarning: guard(onWarning),
   });

@@ -1,6 +1,6 @@
+import type { CaptureContext } from "../base/context.js";
 import type { Data } from "../base/bytes.js";
 import type { RandomSource, Scheduler } from "../base/scheduler.js";
-import type { BindContext } from "../protocols/peer/reporter.js";
 import type { Tracer } from "../protocols/peer/trace.js";
 import type { Transport, TransportKind, TransportOwner } from "../transports/transport.js";
 import type { AbortOptions } from "./arguments.js";
@@ -31,7 +31,7 @@ export interface Platform {
   readonly openTransports: (owner: TransportOwner) => Transport[];
   /** The default for `onError` and `onWarning`. */
   readonly warn: (problem: unknown) => void;
-  readonly bindContext: BindContext;
+  readonly captureContext: CaptureContext;
   readonly createDuplex?: (stream: ByteStream, hooks: StreamHooks) => NodeOnly<"Duplex">;
 }
 

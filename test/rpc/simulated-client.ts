@@ -1,3 +1,4 @@
+import { NO_CONTEXT } from "../../src/base/context.js";
 import { Client } from "../../src/rpc/client.js";
 import { NO_TRACER } from "../../src/rpc/tracing.js";
 
@@ -6,7 +7,7 @@ export function clientOn(simulation, worker, to) {
   const runtime = {
     scheduler: simulation.threadOf(worker),
     random: (bytes) => simulation.random.fill(bytes),
-    bindContext: (callback) => callback,
+    captureContext: () => NO_CONTEXT,
   };
   return new Client(to, runtime, NO_TRACER);
 }

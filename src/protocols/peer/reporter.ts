@@ -1,13 +1,11 @@
+import { bindTo, type CaptureContext } from "../../base/context.js";
 import { UcxError } from "../../base/errors.js";
 import { afterwards, DONE } from "../../base/operation.js";
 import type { PendingOperation } from "./pending.js";
 import type { EndpointEvent, FrameEvent, Tracer } from "./trace.js";
 
-/** Gives a function that runs `callback` in the asynchronous context of this moment. */
-export type BindContext = <A, R>(callback: (argument: A) => R) => (argument: A) => R;
-
 export interface ReportHandlers {
-  readonly bindContext: BindContext;
+  readonly captureContext: CaptureContext;
   readonly tracer: Tracer;
   /** Takes what a handler threw. */
   readonly onError: (error: unknown) => void;
@@ -23,13 +21,13 @@ export class Reporter {
   /** The sends that closes have dropped since the last warning, by the peer's name. */
   private readonly drops = new Map<string, { first: PendingOperation; count: number }>();
 
-  /** Every callback of the program's goes through this when it is registered. */
-  readonly bindContext: BindContext;
+  /** Every callback of the program's runs in the context that this gave when it was registered. */
+  readonly captureContext: CaptureContext;
   private readonly inWorkerContext: (publish: () => void) => void;
 
   constructor(private readonly handlers: ReportHandlers) {
-    this.bindContext = handlers.bindContext;
-    this.inWorkerContext = handlers.bindContext((publish: () => void) => publish());
+    this.captureContext = handlers.captureContext;
+    this.inWorkerContext = bindTo(handlers.captureContext(), (publish: () => void) => publish());
   }
 
   get tracesFrames(): boolean {

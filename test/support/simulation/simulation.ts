@@ -1,3 +1,4 @@
+import { NO_CONTEXT } from "../../../src/base/context.js";
 import { createDuplex } from "../../../src/platform/duplex.js";
 import { silentTracer, type Tracer } from "../../../src/protocols/peer/trace.js";
 import { self } from "../../../src/transports/self/self-transport.js";
@@ -136,7 +137,7 @@ export class Simulation {
       random: (bytes) => this.random.fill(bytes),
       tracer: this.options.tracer ?? silentTracer,
       warn: (problem) => this.warnings.push(problem),
-      bindContext: (callback) => callback,
+      captureContext: () => NO_CONTEXT,
       createDuplex,
       openTransports: transportsFor(kinds, settings, thread),
     };
