@@ -13,8 +13,9 @@ export class ReadTiming {
   /** 0 once the first read is done. */
   private firstReadAt = 0;
 
+  /** Of several writes, the first is answered first. */
   onWrite(now: number): void {
-    this.firstReadAt = now + this.waitMs;
+    this.firstReadAt ||= now + this.waitMs;
   }
 
   isTooEarly(now: number): boolean {
