@@ -1,6 +1,5 @@
 // The calling side: one call, and all the calls to one peer.
 
-import type { AsyncContext } from "../base/context.js";
 import { malformed, UcxError } from "../base/errors.js";
 import { IdTable } from "../base/id-table.js";
 import { List, type Linked } from "../base/list.js";
@@ -24,12 +23,6 @@ export interface CallOwner {
   onSettled(call: OutgoingCall): void;
   /** The call is known not to have run, and so may go to another peer. */
   onTurnedAway(call: OutgoingCall, reason: UcxError): void;
-}
-
-/** A call's streamed argument, and the context in which to read it. */
-export interface Upload {
-  readonly source: Source;
-  readonly context: AsyncContext;
 }
 
 interface Flight {
@@ -58,7 +51,7 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     /** Counts the calls of its owner. */
     readonly serial: number,
     readonly request: Parcel,
-    private readonly upload: Upload | undefined,
+    private readonly upload: Source | undefined,
     readonly results: ItemReader | undefined,
   ) {
     this.outcome = new Promise((resolve, reject) => {
@@ -143,15 +136,15 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     const { caller, id } = flight;
     const { peer, tally } = caller;
     const outlet = { peer, tally, kind: CallKind.Argument, id, withStacks: true };
-    const writer = new ItemWriter(upload.source, outlet, weight);
+    const writer = new ItemWriter(upload, outlet, weight);
     this.writer = writer;
     this.hasRun = true;
-    upload.context
-      .run(() => writer.write(), undefined)
-      .then(
+    upload.inContext(() => {
+      writer.write().then(
         (whole) => whole && sendMessage(peer, CallKind.ArgumentsEnd, id, NOTHING),
         (error: unknown) => this.abort(error),
       );
+    });
   }
 
   private watchShipment(flight: Flight, shipment: Shipment): void {
@@ -187,7 +180,7 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     this.settled = true;
     this.leave();
     this.writer?.stop();
-    void this.upload?.source.release();
+    void this.upload?.release();
     if (this.signal) unwatchSignal(this.signal, this);
     this.owner.onSettled(this);
     return true;

@@ -9,7 +9,7 @@ import { show } from "../base/text.js";
 import { signalArgument } from "../worker/arguments.js";
 import { Endpoint } from "../worker/endpoint.js";
 import type { Platform } from "../worker/platform.js";
-import { OutgoingCall, type CallOwner, type Upload } from "./caller.js";
+import { OutgoingCall, type CallOwner } from "./caller.js";
 import { ItemReader } from "./items.js";
 import { isAsyncIterable, metadataArgument, packRequest, Streams } from "./parcels.js";
 import {
@@ -276,7 +276,9 @@ export class Client<Api> implements AsyncDisposable {
     results: ItemReader | undefined,
   ): OutgoingCall {
     const { calls } = this;
-    const upload = isAsyncIterable(argument) ? this.uploadOf(argument) : undefined;
+    const upload = isAsyncIterable(argument)
+      ? new Source(argument, this.runtime.captureContext)
+      : undefined;
     const streams = (upload ? Streams.Argument : 0) | (results ? Streams.Results : 0);
     let parcel, signal;
     try {
@@ -284,17 +286,12 @@ export class Client<Api> implements AsyncDisposable {
       signal = signalArgument(options);
       if (this.closing) throw clientClosed();
     } catch (error) {
-      void upload?.source.release();
+      void upload?.release();
       throw error;
     }
     const call = new OutgoingCall(calls, calls.nextSerial(), parcel, upload, results);
     if (signal) call.watch(signal, calls.route.scheduler);
     calls.add(call);
     return call;
-  }
-
-  /** @internal */
-  private uploadOf(iterable: AsyncIterable<unknown>): Upload {
-    return { source: new Source(iterable), context: this.runtime.captureContext() };
   }
 }

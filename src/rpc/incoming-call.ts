@@ -219,9 +219,13 @@ export class IncomingCall implements Linked<IncomingCall> {
       throw new TypeError("the method gives one result, and no async iterable; use call()");
     const { id, withStacks } = this;
     const outlet = { peer, tally: working, kind: CallKind.Item, id, withStacks };
-    this.writer = new ItemWriter(new Source(source), outlet, OPENING_WINDOW);
+    this.writer = new ItemWriter(this.sourceOf(source), outlet, OPENING_WINDOW);
     if (this.cancellation) this.writer.stop();
     await this.writer.write();
+  }
+
+  private sourceOf(results: AsyncIterable<unknown>): Source {
+    return new Source(results, this.callee.peer.host.reporter.captureContext);
   }
 
   private async await(outcome: PromiseLike<unknown>): Promise<void> {
@@ -238,7 +242,7 @@ export class IncomingCall implements Linked<IncomingCall> {
   private finish(kind: CallKind, value: unknown): void {
     this.reader?.cut(true, new UcxError("UCS_ERR_CANCELED", "the call is over"));
     if (kind === CallKind.Result && isAsyncIterable(value)) {
-      void new Source(value).release();
+      void this.sourceOf(value).release();
       [kind, value] = [
         CallKind.Thrown,
         new TypeError("the method gives a stream of results; use stream()"),

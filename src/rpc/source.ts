@@ -1,3 +1,4 @@
+import type { AsyncContext, CaptureContext } from "../base/context.js";
 import { ignore } from "../base/errors.js";
 
 interface NodeStream {
@@ -20,15 +21,26 @@ type Iterable = AsyncIterable<unknown> & Partial<NodeStream & { getReader(): Web
 export class Source {
   private iterator: AsyncIterator<unknown> | undefined = undefined;
   private released: Promise<unknown> | undefined = undefined;
+  /** That in which it was taken over, or last read. Whoever ends the call may be in another's. */
+  private context: AsyncContext;
 
-  constructor(private readonly iterable: Iterable) {
+  constructor(
+    private readonly iterable: Iterable,
+    private readonly captureContext: CaptureContext,
+  ) {
+    this.context = captureContext();
     // An error without a listener would end the process. Reading still throws it.
     if (iterable.destroy) iterable.on?.("error", ignore);
+  }
+
+  inContext<R>(run: () => R): R {
+    return this.context.run(run, undefined);
   }
 
   async next(): Promise<IteratorResult<unknown>> {
     const next = await (this.iterator ??= this.open()).next();
     if (next.done) this.released ??= Promise.resolve();
+    this.context = this.captureContext();
     return next;
   }
 
@@ -39,7 +51,7 @@ export class Source {
       if (iterable.on) iterable.destroy?.();
       return (this.iterator ??= this.open()).return?.();
     };
-    return (this.released ??= Promise.resolve().then(leave).catch(ignore));
+    return (this.released ??= this.inContext(() => Promise.resolve().then(leave).catch(ignore)));
   }
 
   private open(): AsyncIterator<unknown> {

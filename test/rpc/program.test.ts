@@ -55,6 +55,40 @@ test("a handler's AsyncLocalStorage store is its own", async () => {
   await failure(call);
 });
 
+test("a source that is left cleans up with its own store, whoever ends its call", async () => {
+  const storage = new AsyncLocalStorage();
+  const [toServer, toClient] = await pair();
+  const left = { results: gate(), forced: gate(), upload: gate(), unread: gate() };
+  async function* endless(name, enters = true) {
+    if (enters) storage.enterWith(name);
+    try {
+      for (;;) yield 1;
+    } finally {
+      left[name].open(storage.getStore());
+    }
+  }
+  const server = serve(toClient, {
+    endless: (name) => endless(name),
+    first: async (items) => (await items.next()).value,
+    nothing() {},
+    stop: () => void storage.run("admin", () => server.close({ force: true })),
+  });
+  const client = createClient(toServer);
+  const stalled = async (name) => {
+    const stream = client.stream("endless", name);
+    await stream.next();
+    await client.call("nothing");
+    return stream;
+  };
+  await (await stalled("results")).return();
+  await storage.run("upload", () => client.call("first", endless("upload", false)));
+  const unread = new ReadableStream({ cancel: () => left.unread.open(storage.getStore()) });
+  await storage.run("unread", () => client.call("nothing", unread));
+  await stalled("forced");
+  await client.call("stop");
+  expect(await Promise.all(Object.values(left))).toEqual(Object.keys(left));
+});
+
 test("calls are published on a tracing channel, which can add metadata and bind a store", async () => {
   const [storage, channel, events] = [new AsyncLocalStorage(), tracingChannel("ucxjs:call"), []];
   const subscriber = {
