@@ -76,9 +76,12 @@ function isMetadata(value: unknown): value is Record<string, string> {
 /** A copy, so that what is sent is what was checked. */
 export function metadataArgument(given: unknown): Record<string, string> | undefined {
   if (given === undefined) return undefined;
-  const metadata = isRecord(given) && { ...given };
-  if (isMetadata(metadata)) return metadata;
-  throw invalid("metadata must be a plain object whose values are strings");
+  if (!isRecord(given)) throw invalid(`metadata must be a plain object, not ${show(given)}`);
+  const metadata: Record<string, unknown> = { ...given };
+  for (const [key, value] of Object.entries(metadata))
+    if (typeof value !== "string")
+      throw invalid(`metadata[${show(key)}] must be a string, not ${show(value)}`);
+  return metadata as Record<string, string>;
 }
 
 export function packRequest(

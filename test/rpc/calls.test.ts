@@ -141,6 +141,13 @@ describeCalls("a call", ({ start, connect, transport }) => {
     expect(error.message).toContain(": value.a[0] is a symbol");
   });
 
+  test("names the metadata that is no string", async () => {
+    const { client } = await start({ echo });
+    const call = client.call("echo", 1, { metadata: { user: "a", trace: undefined } });
+    const { message } = await failure(call, "UCS_ERR_INVALID_PARAM");
+    expect(message).toBe('metadata["trace"] must be a string, not undefined');
+  });
+
   test("sends the metadata that it has checked", async () => {
     const { client } = await start({ read: (_, { metadata }) => metadata });
     const answers = ["first", Symbol()];
