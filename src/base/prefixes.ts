@@ -1,4 +1,3 @@
-/** The longest that there are. */
 export const MAX_PREFIX_BYTES = 512;
 
 /**

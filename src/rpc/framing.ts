@@ -1,7 +1,7 @@
 // The messages of calls as frames. A short one is one frame; a long one is announced, and its arrays
 // and then its document follow in pieces. Long ones never overlap, so a piece need not name its own.
 
-import { bufferLost, copyOf, dataViewOf } from "../base/bytes.js";
+import { bufferLost, dataViewOf } from "../base/bytes.js";
 import { malformed, UcxError } from "../base/errors.js";
 import { MAX_PREFIX_BYTES, Prefixes } from "../base/prefixes.js";
 import type { Reader } from "../base/reader.js";
@@ -45,9 +45,9 @@ export function sendMessage(
   const { lane, lifecycle, outbox } = peer;
   const clear = lane?.blocked === false && lifecycle.state === "open" && !outbox.hasMessages;
   if (!clear || !fitsOneFrame(peer, parcel)) return new Shipment(peer, kind, id, parcel);
-  writeWhole(lane, kind, id, parcel);
+  writeWhole(lane, kind, id, lane.batchIsFull ? forKeeping(parcel) : parcel);
   peer.ledger.noteMessage(lane);
-  lane.commit();
+  lane.commitReply();
   return undefined;
 }
 
@@ -178,10 +178,10 @@ const arrivalBytes = new Uint8Array(MAX_PREFIX_BYTES);
 const arrivalView = dataViewOf(arrivalBytes);
 const arrivals = new Prefixes(arrivalBytes);
 
-/** The rest of the frame. A short document lasts only until the next arrives. */
-function documentIn({ bytes, view, position, end }: Reader): Uint8Array {
-  const length = end - position;
-  if (length > MAX_PREFIX_BYTES) return copyOf(bytes, position, end);
+/** The program's code can run while an arrival is on loan, and bring about another. */
+let arrivalIsLent = false;
+
+function lendArrival({ view, position }: Reader, length: number): Uint8Array {
   let at = 0;
   for (; at + 4 <= length; at += 4)
     arrivalView.setInt32(at, view.getInt32(position + at, true), true);
@@ -212,7 +212,14 @@ export class Unloader {
     const kind = readKind(frame);
     const id = frame.size();
     const length = this.checked(frame.remaining);
-    this.recipient.onMessage(kind, id, { document: documentIn(frame), arrays: NO_ARRAYS, length });
+    const lends = length <= MAX_PREFIX_BYTES && !arrivalIsLent;
+    const document = lends ? lendArrival(frame, length) : frame.take(length);
+    if (lends) arrivalIsLent = true;
+    try {
+      this.recipient.onMessage(kind, id, { document, arrays: NO_ARRAYS, length });
+    } finally {
+      if (lends) arrivalIsLent = false;
+    }
   }
 
   onLong(frame: Reader): void {

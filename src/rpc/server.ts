@@ -32,8 +32,13 @@ export interface ServeOptions {
 }
 
 const DEFAULT_CALL_BYTES = 256 * 1024 * 1024;
-/** A handler may take long, so a call of one counts against the budget as so many bytes do. */
-const CALL_WEIGHT = 2048;
+/**
+ * What a call counts as against the budget, in bytes. The clock is read after each slow one, and
+ * after every dozen quick ones.
+ */
+const [QUICK_CALL_WEIGHT, SLOW_CALL_WEIGHT] = [2048, 64 * 1024];
+/** Handlers count as slow until so many in a row have kept to the budget. */
+const PROBATION_CALLS = 1024;
 
 function limitArgument(value: unknown, name: string): number {
   return value === Infinity ? value : integerArgument(value, name, 1);
@@ -68,6 +73,7 @@ class Dispatcher implements Service, Work {
   private readonly line = new Queue<Callee>();
   private readonly job: Job;
   private running = 0;
+  private probation = PROBATION_CALLS;
   private onIdle: (() => void) | undefined = undefined;
 
   constructor(
@@ -93,7 +99,12 @@ class Dispatcher implements Service, Work {
 
   claimTurn(): boolean {
     const free = this.line.length === 0 && this.running < this.maxRunning && !this.job.waiting;
-    if (!free || this.peers.scheduler.overdue(CALL_WEIGHT)) return false;
+    if (!free) return false;
+    if (this.peers.scheduler.overdue(this.weighCall())) {
+      this.afterSteps();
+      this.job.runNextTurn();
+      return false;
+    }
     this.running++;
     return true;
   }
@@ -121,13 +132,24 @@ class Dispatcher implements Service, Work {
     if (!callee) return IDLE;
     if (callee.takeTurn(this)) {
       this.running++;
+      void this.peers.scheduler.nextTurn(); // The budget's time runs from here, at the latest.
       callee.startNext();
     }
-    return CALL_WEIGHT;
+    return this.weighCall();
+  }
+
+  afterSteps(): void {
+    if (this.peers.scheduler.exhausted) this.probation = PROBATION_CALLS;
   }
 
   fail(error: unknown): void {
     this.peers.reporter.warn(error as UcxError);
+  }
+
+  private weighCall(): number {
+    if (this.probation === 0) return QUICK_CALL_WEIGHT;
+    this.probation--;
+    return SLOW_CALL_WEIGHT;
   }
 }
 

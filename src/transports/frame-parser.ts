@@ -56,9 +56,15 @@ export class FrameParser {
     return this.bodyRemaining > 0 || this.carry.length > 0;
   }
 
-  /** While a frame is handled: how many more of its length the rest of the input could hold. */
-  get framesBehind(): number {
-    return (this.inputEnd - this.nextStart) / (this.nextStart - this.frameStart);
+  /** Called from the handler of a frame without a body: whether so many with its id follow it at once. */
+  isFollowedBy(count: number): boolean {
+    const { view } = this.frame;
+    const id = view.getUint8(this.frameStart);
+    for (let at = this.nextStart; count > 0; count--) {
+      if (at + FRAME_HEADER_BYTES > this.inputEnd || view.getUint8(at) !== id) return false;
+      at += FRAME_HEADER_BYTES + view.getUint32(at + 1, true);
+    }
+    return true;
   }
 
   /** Called from a handler: the next `length` bytes are a body. */

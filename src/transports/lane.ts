@@ -79,6 +79,8 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   private turnEndDue = false;
   private flushAtFrame = 0;
   private earlyFlushes = 0;
+  /** Whether many frames that expect a reply came together in this turn. */
+  private inBurst = false;
   private receiving = false;
   private answersDue = false;
   /** The pipe's end, while input from before it still waits for time. */
@@ -139,6 +141,11 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     return this.full;
   }
 
+  /** The next `begin` writes to the pipe, which over ws can run the program's code. */
+  get batchIsFull(): boolean {
+    return this.output.length >= this.batchBytes;
+  }
+
   get closed(): boolean {
     return this.shut;
   }
@@ -160,7 +167,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     const { output } = this;
     if (invariant) this.checkFraming(FRAME_HEADER_BYTES + length + bodyLength);
     if (this.traced) this.traceSent();
-    if (output.length >= this.batchBytes) this.flush();
+    if (this.batchIsFull) this.flush();
     output.reserve(FRAME_HEADER_BYTES + length);
     output.u8(id).u32(length);
     this.framesOut++;
@@ -203,14 +210,20 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     if (this.framesOut >= this.flushAtFrame) this.flushEarly();
   }
 
-  /**
-   * Called while handling a frame that is likely to lead to a message. If many more lie behind it, the
-   * turn's first message waits for theirs: alone, it would come back alone, and cost a write each time.
-   */
+  /** Called while handling a frame that is likely to lead to a `commitReply`. */
   expectReply(): void {
-    if (this.flushAtFrame !== 0 || this.parser.framesBehind < MANY_FRAMES) return;
-    this.flushAtFrame = this.framesOut + EARLY_BATCH_FRAMES;
+    if (this.inBurst || this.flushAtFrame !== 0 || !this.parser.isFollowedBy(MANY_FRAMES)) return;
+    this.inBurst = true;
     this.requestTurnEnd();
+  }
+
+  /**
+   * As `commit`, but in a burst the turn's first message waits for the others: alone, it would come
+   * back alone, and cost a write each time.
+   */
+  commitReply(): void {
+    if (this.inBurst) this.flushAtFrame ||= this.framesOut + EARLY_BATCH_FRAMES - 1;
+    this.commit();
   }
 
   /** Commits an acknowledgement. All that one read calls for share a write. */
@@ -280,7 +293,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   }
 
   endTurn(): void {
-    this.turnEndDue = false;
+    this.turnEndDue = this.inBurst = false;
     this.flushAtFrame = this.earlyFlushes = 0;
     if (this.output.position > 0) this.flush();
     if (this.output.position === 0) this.output.idle();

@@ -180,7 +180,7 @@ export function lendParcel(value: unknown, withStacks: boolean): Parcel {
   return writeParcel(prepare(value, Format.Parcel, withStacks), undefined);
 }
 
-/** As `encodeParcel`, for a list of our own plain data around the program's value, which it uses up. */
+/** As `encodeParcel`, for a list of our own plain data around the program's value. It changes the list. */
 export function encodeEnvelope(list: unknown[], valueAt: number): Parcel {
   list[valueAt] = prepare(list[valueAt], Format.Parcel);
   return writeParcel(list, allocate);
