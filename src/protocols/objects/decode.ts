@@ -34,6 +34,8 @@ type ViewClass = (new (buffer: ArrayBufferLike, offset?: number, length?: number
 
 /** msgpackr makes a `DataView` for each new array, which takes longer than a copy into this one. */
 const shortDocument = new Uint8Array(SHORT_BYTES);
+// It also asks for the buffer each time, and that getter is a call into the engine.
+Object.defineProperty(shortDocument, "buffer", { value: shortDocument.buffer });
 
 /** Whether the document being read is ours to change. */
 let owned = false;
@@ -87,6 +89,11 @@ addExtension({ type: Type.Timestamp, unpack: unpackTimestamp });
 /** Apart from the encoders, so that a peer's record definitions cannot affect what we send. */
 const decoders: (Packr | undefined)[] = [undefined, undefined, undefined];
 
+/** Without a list of records, msgpackr makes one for each document. Only the rich format can add to it. */
+function createDecoder(format: Format): Packr {
+  return createPackr(format, format === Format.Rich ? {} : { structures: [] });
+}
+
 function decode(bytes: Uint8Array, format: Format, maxBytes: number, ours: boolean): unknown {
   const { length } = bytes;
   const inspection = new Inspection(bytes, format);
@@ -94,7 +101,7 @@ function decode(bytes: Uint8Array, format: Format, maxBytes: number, ours: boole
     const message = `the object in a message of ${length} bytes would take more memory than limits.maxWorkerBytes (${maxBytes})`;
     throw new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length });
   }
-  const decoder = (decoders[format] ??= createPackr(format));
+  const decoder = (decoders[format] ??= createDecoder(format));
   const { markedStrings } = inspection;
   const short = length <= SHORT_BYTES && markedStrings.length === 0;
   decoder.copyBuffers = (short || !ours) && length < VIEW_BYTES;

@@ -55,9 +55,14 @@ export function formatOf(rich: boolean): Format {
   return rich ? Format.Rich : Format.Plain;
 }
 
-export function createPackr(format: Format): Packr {
+export function createPackr(format: Format, options: object = {}): Packr {
   // Without references, a small document cannot stand for a cyclic or an enormous value.
-  return new Packr({ ...[PLAIN, RICH, PARCEL][format], structuredClone: false, useToJSON: false });
+  return new Packr({
+    ...[PLAIN, RICH, PARCEL][format],
+    ...options,
+    structuredClone: false,
+    useToJSON: false,
+  });
 }
 
 /** Extension types. The timestamp is the specification's, the map is ours, and the others are msgpackr's. */

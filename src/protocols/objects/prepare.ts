@@ -81,7 +81,8 @@ export class Preparation {
     const copy: Record<string, unknown> = { ...value };
     for (const key in copy) {
       const field = copy[key];
-      const prepared = typeof field === "string" ? field : this.inside(key, field);
+      if (isSimple(field)) continue;
+      const prepared = this.inside(key, field);
       if (prepared !== field) copy[key] = prepared;
     }
     return copy;
@@ -89,8 +90,10 @@ export class Preparation {
 
   private ofItems(items: readonly unknown[]): unknown[] {
     const copy = new Array<unknown>(items.length);
-    for (let index = 0; index < copy.length; index++)
-      copy[index] = this.inside(index, items[index]);
+    for (let index = 0; index < copy.length; index++) {
+      const item = items[index];
+      copy[index] = isSimple(item) ? item : this.inside(index, item);
+    }
     return copy;
   }
 
@@ -139,6 +142,12 @@ export class Preparation {
       throw error;
     }
   }
+}
+
+/** The commonest values that need no preparing. A zero may be negative. */
+function isSimple(value: unknown): boolean {
+  if (typeof value === "number") return value !== 0;
+  return typeof value === "string" || typeof value === "boolean";
 }
 
 function hasToJson(value: object): value is { toJSON(): unknown } {
