@@ -13,9 +13,11 @@ describeEachUcx("mismatches", (ucx) => {
     ["peer", "none"],
     ["none", "peer"],
   ] as const)("error mode %s at a listener that wants %s", async ([ours, theirs]) => {
-    const [worker, native] = [await localWorker(), startNativePeer(ucx)];
-    const port = await portOf(native);
+    const worker = await localWorker();
     for (let round = 0; round < 12; round++) {
+      // A listener that has dropped one client may abort on the next: see docs/wire.md.
+      const native = startNativePeer(ucx);
+      const port = await portOf(native);
       const accepting = native.call("accept", { errorMode: theirs }).catch(() => {});
       const error = await worker.connect({ host: native.ip, port, errorMode: ours }).then(
         async ({ closed }) => (await closed).error,
@@ -23,8 +25,8 @@ describeEachUcx("mismatches", (ucx) => {
       );
       expect(String(error)).toContain(`errorMode "${ours}"`);
       await accepting;
-      // Native has to progress before the next client comes, or it may abort: see docs/wire.md.
       await native.call("address", {});
+      await native.finish();
     }
   });
 
