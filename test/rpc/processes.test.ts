@@ -84,7 +84,8 @@ test("100,000 calls that time out before their reply leave memory flat on both s
         await client.call("deaf");
         return [await retained(), await client.call("retained")];
       };
-      const before = await timeOut(20);
+      // Over the first 100,000, compiled code and a pooled buffer add up to about 1 MiB, once.
+      const before = await timeOut(200);
       timeouts = 0;
       let after;
       while (timeouts < 100_000) after = await timeOut(200);
