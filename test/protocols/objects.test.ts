@@ -136,6 +136,11 @@ describe.each([
     expect(codec.decode(codec.encode({ cycle: 1 }))).toEqual({ cycle: 1 });
   });
 
+  test("shows nothing of an earlier document in the error for a cut one", () => {
+    codec.decode(codec.encode({ user: "alice", note: `xxxxxxxx-SECRET-${"0".repeat(80)}` }));
+    expect(() => codec.decode(bytes("d47800 92 a161 d940"))).toThrow(/^(?!.*SECRET)/s);
+  });
+
   test("escapes the peer's text in its errors", () => {
     const input = Uint8Array.of(...codec.encode("\u009b2J\u202e"), 1);
     expect(() => codec.decode(input)).toThrow(String.raw`\u{9b}2J\u{202e}`);

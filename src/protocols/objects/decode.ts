@@ -32,11 +32,6 @@ type ViewClass = (new (buffer: ArrayBufferLike, offset?: number, length?: number
   readonly BYTES_PER_ELEMENT?: number;
 };
 
-/** msgpackr makes a `DataView` for each new array, which takes longer than a copy into this one. */
-const shortDocument = new Uint8Array(SHORT_BYTES);
-// It also asks for the buffer each time, and that getter is a call into the engine.
-Object.defineProperty(shortDocument, "buffer", { value: shortDocument.buffer });
-
 /** Whether the document being read is ours to change. */
 let owned = false;
 /** The arrays that came with it, and that it has yet to name. */
@@ -103,16 +98,13 @@ function decode(bytes: Uint8Array, format: Format, maxBytes: number, ours: boole
   }
   const decoder = (decoders[format] ??= createDecoder(format));
   const { markedStrings } = inspection;
-  const short = length <= SHORT_BYTES && markedStrings.length === 0;
-  decoder.copyBuffers = (short || !ours) && length < VIEW_BYTES;
+  decoder.copyBuffers = (length <= SHORT_BYTES || !ours) && length < VIEW_BYTES;
   owned = ours;
   try {
-    if (short) shortDocument.set(bytes);
-    const value = short
-      ? decoder.unpack(shortDocument, length)
-      : decoder.unpack(
-          markedStrings.length > 0 ? markTwice(bytes, markedStrings) : viewOfAll(bytes),
-        );
+    // msgpackr reads a string past the length that it is told, up to the end of the array.
+    const value = decoder.unpack(
+      markedStrings.length > 0 ? markTwice(bytes, markedStrings) : viewOfAll(bytes),
+    );
     if (length > MAX_OBJECT_DEPTH) checkDepth(value, MAX_OBJECT_DEPTH);
     return value;
   } catch (error) {
