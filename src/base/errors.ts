@@ -74,9 +74,7 @@ export class UcxError extends Error {
 }
 
 function isOfACopy(value: object): boolean {
-  const kind = value.constructor as { brand?: symbol; name?: string } | undefined;
-  // The class of ucxjs 0.1.0 has only its name, which a minifier may take from later ones.
-  return kind?.brand === BRAND || kind?.name === "UcxError";
+  return (value.constructor as { brand?: symbol } | undefined)?.brand === BRAND;
 }
 
 export function statusOf(code: UcxErrorCode): number {

@@ -7,7 +7,7 @@ import { afterwards } from "../base/operation.js";
 import { eachIn, type Steps } from "../base/ready-queue.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import { CallKind, Feature, FrameId } from "../protocols/wire/frame-ids.js";
+import { CallKind, FrameId } from "../protocols/wire/frame-ids.js";
 import type { Endpoint } from "../worker/endpoint.js";
 import { sendNotice } from "./framing.js";
 import { IncomingCall, type CallKeeper, type Post, type Provider } from "./incoming-call.js";
@@ -66,7 +66,7 @@ export class Callee implements CallKeeper {
 
   /** Tells the peer whether it is served, if it ever was, and once there is a lane. */
   announce(): void {
-    const lane = this.post && this.peer.has(Feature.Calls) ? this.peer.answerLane() : undefined;
+    const lane = this.post && this.peer.isUcxjs ? this.peer.answerLane() : undefined;
     lane?.begin(FrameId.Serving, 1).u8(Number(this.serving));
     lane?.commitAnswer();
   }

@@ -10,7 +10,7 @@ import { unwatchSignal, watchSignal, type Abortable } from "../base/signals.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { PendingOperation } from "../protocols/peer/pending.js";
-import { CallKind, Feature } from "../protocols/wire/frame-ids.js";
+import { CallKind } from "../protocols/wire/frame-ids.js";
 import { sendMessage, sendNotice, type Shipment } from "./framing.js";
 import { decodeFrom, ItemWriter, type ItemReader } from "./items.js";
 import { NOTHING, oversize, weightOf } from "./parcels.js";
@@ -204,9 +204,8 @@ function notServing({ name }: Peer): UcxError {
 
 /** Why there can be no calls with this peer, in either direction. */
 export function whyUnsupported(peer: Peer): UcxError | undefined {
-  if (peer.isUcxjs && (!peer.route || peer.has(Feature.Calls))) return undefined;
-  const what = peer.isUcxjs ? "a release of ucxjs without calls" : "only UCX's protocol";
-  return new UcxError("UCS_ERR_UNSUPPORTED", `${peer.name}: the peer speaks ${what}`);
+  if (peer.isUcxjs) return undefined;
+  return new UcxError("UCS_ERR_UNSUPPORTED", `${peer.name}: the peer speaks only UCX's protocol`);
 }
 
 /** The calls to one peer, of all clients. They leave in order, as far as the peer's window lets them. */

@@ -4,7 +4,7 @@ import type { Pending } from "../../src/protocols/peer/pending.js";
 
 /** A ledger whose operations are known by their sequence numbers. */
 function ledgerOf(needs: Need[]) {
-  const ledger = new Ledger(() => {});
+  const ledger = new Ledger(false, () => {});
   const entries: Entry[] = needs.map((need, sequence) =>
     ledger.enter({ sequence } as Pending, need, undefined),
   );

@@ -96,7 +96,6 @@ describe("decoding gives back what was encoded", () => {
       ticket: id,
       terms: fc.record({
         limits,
-        features: fc.nat(2 ** 32 - 1),
         maxFrameBytes: fc.integer({ min: 128, max: 2 ** 30 }),
         name: fc.option(fc.stringMatching(/^[ -~é]{1,127}$/), { nil: undefined }),
       }),

@@ -7,7 +7,6 @@ import { pathToFileURL } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 import { createClient, serve } from "../../src/rpc.js";
 import { run } from "../interop/support/processes.js";
-import { describeRelease } from "../release/describe-release.js";
 import { inProcess } from "../support/elsewhere.js";
 import { joinByAddress, joinByListener, testWorker } from "../support/lanes.js";
 import { failure } from "../support/outcomes.js";
@@ -130,22 +129,6 @@ test("unref'd workers stay for a call, but not for a server or an idle client", 
     client.call("slow").then(tell);
   });
   expect([await heard(), await exited]).toEqual(["done", 0]);
-});
-
-describeRelease("calls to the release", async (release) => {
-  const released = await import(pathToFileURL(join(release, "dist/index.js")).href);
-  test.each([joinByListener, joinByAddress])(
-    "fail at once, and leave the endpoint whole",
-    async (join) => {
-      const [worker, old] = [await testWorker(), await released.createWorker()];
-      onTestFinished(() => old.close({ force: true }));
-      serve(worker, {});
-      const [toOld, fromNew] = await join(worker, old);
-      await failure(createClient(toOld).call("any"), "UCS_ERR_UNSUPPORTED");
-      await toOld.tagSendObject(1, "still");
-      expect((await fromNew.tagRecvObject(1)).value).toBe("still");
-    },
-  );
 });
 
 const project = projectWithUcxjs();

@@ -15,9 +15,10 @@ export const HANDLER_WEIGHT = 2048;
 /** Bookkeeping may take this much, and this share of the limit, before it displaces any bytes. */
 const SLACK_BYTES = 1024 * 1024;
 const SLACK_SHARE = 1 / 2;
-/** Credit is given in lumps of this share of the window, or of these amounts if they are less. */
+/** Credit is given in lumps of this share of what the peer has. */
 const LUMP_SHARE = 1 / 4;
-const LUMP: Amount = { bytes: 64 * 1024 * 1024, messages: 1024 * 1024 };
+/** A peer that takes no credit gets none, so its lumps only have to be long. */
+const NATIVE_LUMP = 2 ** 29;
 /** A peer that must be read on may go this far past a limit, beyond what one read brings. */
 const HARD_LIMIT_FACTOR = 2;
 const READ_SLACK: Amount = { bytes: 2 * 1024 * 1024, messages: 64 * 1024 };
@@ -61,7 +62,8 @@ export class Backlog {
   /** What may still come or go before it is time to give credit. */
   private bytesToLump = Infinity;
   private messagesToLump = Infinity;
-  private allowance: Allowance | undefined = undefined;
+  /** Undefined for a native peer, which takes no credit. */
+  private readonly allowance: Allowance | undefined;
   private senderWaits = false;
   /** The bytes of the message that the sender waits with. */
   private wantedBytes = 0;
@@ -71,11 +73,14 @@ export class Backlog {
     readonly channel: MeteredChannel,
     limits: Limits,
     private readonly worker: WorkerMemory,
-    private readonly usesCredit: boolean,
+    usesCredit: boolean,
   ) {
     this.meter = worker;
-    this.creditBytes = this.maxBytes = stated(limits[CHANNELS[channel].limit]);
-    this.creditMessages = this.maxMessages = stated(limits.maxUnexpectedMessages);
+    this.maxBytes = stated(limits[CHANNELS[channel].limit]);
+    this.maxMessages = stated(limits.maxUnexpectedMessages);
+    this.creditBytes = Math.min(this.maxBytes, OPENING_CREDIT.bytes);
+    this.creditMessages = Math.min(this.maxMessages, OPENING_CREDIT.messages);
+    this.allowance = usesCredit ? new Allowance(worker, () => this.sendRecall()) : undefined;
     this.maxMemory = this.maxBytes * (1 + SLACK_SHARE) + SLACK_BYTES;
     this.startLump();
   }
@@ -117,7 +122,7 @@ export class Backlog {
   get needsPause(): boolean {
     if (this.allowance) return this.worker.overrun && this.greedy;
     const full = this.heldBytes >= this.maxBytes || this.heldMessages >= this.maxMessages;
-    return (full && !this.usesCredit) || this.memory >= this.maxMemory || this.greedy;
+    return full || this.memory >= this.maxMemory || this.greedy;
   }
 
   /** Whether a peer that we read on, or that ignores its credit, has gone too far. */
@@ -139,21 +144,9 @@ export class Backlog {
     return `limits.${forOthers ? "maxWorkerBytes" : CHANNELS[this.channel].limit}`;
   }
 
-  /** The peer starts with the opening credit, and not with the whole limit. Call it before any frame. */
-  useAllowance(): void {
-    this.allowance ??= new Allowance(this.worker, () => {
-      const lane = this.owner.answerLane();
-      lane?.begin(FrameId.Recall, 1).u8(this.channel);
-      lane?.commitAnswer();
-    });
-    this.creditBytes = Math.min(this.maxBytes, OPENING_CREDIT.bytes);
-    this.creditMessages = Math.min(this.maxMessages, OPENING_CREDIT.messages);
-    this.startLump();
-  }
-
   onWired(): void {
     this.allowance?.welcome();
-    if (this.allowance) this.giveCredit();
+    this.giveCredit();
   }
 
   /** Something has arrived and must wait. Throws if the peer has gone far past the limit. */
@@ -221,7 +214,7 @@ export class Backlog {
     );
   }
 
-  /** `wantedBytes` is 0 if it is messages that the sender lacks, or if it does not say. */
+  /** `wantedBytes` is 0 if it is messages that the sender lacks. */
   onStarved(wantedBytes: number): void {
     this.senderWaits = true;
     this.wantedBytes = wantedBytes;
@@ -238,7 +231,8 @@ export class Backlog {
 
   /** Brings the peer's credit up to what there is room for. */
   giveCredit(): void {
-    const room = this.room();
+    if (!this.allowance) return;
+    const room = this.room(this.allowance.current);
     const bytes = Math.max(0, room.bytes - this.creditBytes);
     const messages = Math.max(0, room.messages - this.creditMessages);
     const counted = messages * CHANNELS[this.channel].messages;
@@ -269,13 +263,10 @@ export class Backlog {
   }
 
   /** The credit that the peer should have now. */
-  private room(): Amount {
-    const { allowance } = this;
+  private room(current: Amount): Amount {
     const freeBytes = this.maxBytes - this.heldBytes;
     const freeMessages = this.maxMessages - this.heldMessages;
-    if (!allowance) return { bytes: freeBytes, messages: freeMessages };
     if (this.greedy) return NOTHING;
-    const { current } = allowance;
     const wanted = this.worker.crowded && this.memory > 0 ? 0 : this.wantedBytes;
     // What is in use may be one message of any length, which must not stop the next from coming.
     const freeMemory = this.maxMemory - this.memory - Math.min(this.inUse, this.maxBytes);
@@ -288,20 +279,22 @@ export class Backlog {
 
   private onLump(): void {
     this.allowance?.noteUse();
-    if (!this.usesCredit || !this.meter) this.startLump();
+    if (!this.allowance || !this.meter) this.startLump();
     else if (this.senderWaits) this.owner.giveCreditSoon();
     else this.giveCredit();
   }
 
   private startLump(): void {
-    const { usesCredit, senderWaits, creditBytes, creditMessages } = this;
-    const window = this.allowance
-      ? { bytes: creditBytes, messages: creditMessages }
-      : { bytes: this.maxBytes, messages: this.maxMessages };
-    const lumpOf = (kind: keyof Amount): number =>
-      Math.ceil(usesCredit ? Math.min(window[kind] * LUMP_SHARE, LUMP[kind]) : LUMP[kind]);
-    this.bytesToLump = senderWaits ? 0 : lumpOf("bytes");
-    this.messagesToLump = senderWaits ? 0 : lumpOf("messages");
+    const lumpOf = (credit: number): number =>
+      this.senderWaits ? 0 : this.allowance ? Math.ceil(credit * LUMP_SHARE) : NATIVE_LUMP;
+    this.bytesToLump = lumpOf(this.creditBytes);
+    this.messagesToLump = lumpOf(this.creditMessages);
+  }
+
+  private sendRecall(): void {
+    const lane = this.owner.answerLane();
+    lane?.begin(FrameId.Recall, 1).u8(this.channel);
+    lane?.commitAnswer();
   }
 }
 

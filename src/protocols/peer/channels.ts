@@ -20,7 +20,7 @@ export const CHANNELS = [
   { flushed: true },
 ] as const;
 
-/** The credit that a peer with `Feature.Allowances` starts with, unless the limits are lower. */
+/** The credit that a ucxjs peer starts with, unless the limits are lower. */
 export const OPENING_CREDIT = { bytes: 256 * 1024, messages: 128 } as const;
 
 /** The limits that a receiver tells its sender. */

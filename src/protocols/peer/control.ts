@@ -1,6 +1,6 @@
 import { malformed } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
-import { Feature, FrameId } from "../wire/frame-ids.js";
+import { FrameId } from "../wire/frame-ids.js";
 import { METERED_CHANNELS, type MeteredChannel } from "./channels.js";
 import type { Peer, Protocol } from "./peer.js";
 
@@ -10,11 +10,6 @@ function readChannel(frame: Reader): MeteredChannel {
   return channel;
 }
 
-/** A ucxjs peer says that it is reading. That is progress if it has something of ours to read. */
-function onReading({ isUcxjs, ledger }: Peer): void {
-  if (isUcxjs && !ledger.isConfirmed) ledger.noteProgress();
-}
-
 /** The frames that are about the peer's own parts: its ledger, its credit and its profile. */
 export const control: Protocol = {
   frames: {
@@ -22,9 +17,8 @@ export const control: Protocol = {
       source.ledger.onAck(frame.u32());
     },
 
-    [FrameId.Keepalive](source) {
-      // From a peer that has receipts, this says only that it lives: it has paused us.
-      if (!source.has(Feature.Receipts)) onReading(source);
+    [FrameId.Keepalive]() {
+      // It says only that the peer lives, which any input shows.
     },
 
     [FrameId.Receipt](source, frame, lane) {
@@ -32,7 +26,8 @@ export const control: Protocol = {
       if (handled > lane.framesSent) throw malformed("a receipt for frames that were not sent");
       // An endpoint that is joined to itself has both ends of its lane, and sends on one.
       if (lane !== source.lane) return;
-      onReading(source);
+      // The peer is reading, which is progress if it has something of ours to read.
+      if (!source.ledger.isConfirmed) source.ledger.noteProgress();
       source.ledger.confirm(handled);
     },
 
@@ -42,14 +37,13 @@ export const control: Protocol = {
     },
 
     [FrameId.Starved](source, frame) {
-      const channel = readChannel(frame);
-      source.inflow.onStarved(channel, source.has(Feature.Allowances) ? frame.size() : 0);
+      source.inflow.onStarved(readChannel(frame), frame.size());
     },
 
     [FrameId.Recall](source, frame) {
       const credit = source.outbox.credits[readChannel(frame)];
       const lane = source.answerLane();
-      if (lane && source.has(Feature.Allowances)) credit.giveBack(lane);
+      if (lane) credit.giveBack(lane);
     },
 
     [FrameId.CreditReturn](source, frame) {

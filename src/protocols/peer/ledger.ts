@@ -73,7 +73,7 @@ class Flush extends Operation<undefined> implements Linked<Flush> {
   }
 }
 
-/** A peer that sends no receipts says nothing while it reads, so a long send asks it this often. */
+/** A native peer says nothing while it reads, so a long send asks it this often. */
 const PROGRESS_PROBE_BYTES = 256 * 1024;
 
 const FLUSHES_PER_STEP = 256;
@@ -98,7 +98,6 @@ export class Ledger {
   private lastProbe = 0;
   private confirmed = 0;
   private bytesAtProbe = 0;
-  private receipts = false;
   /** Frames sent that the peer answers with a completion, and the answers so far. */
   private completionsDue = 0;
   private completionsSeen = 0;
@@ -118,8 +117,12 @@ export class Ledger {
   private firstUnstarted: Flush | undefined = undefined;
   private ping: { readonly frame: number; readonly onAnswer: () => void } | undefined = undefined;
 
-  /** `onChange` is told whenever a flush or a close may be able to go on. */
-  constructor(private readonly onChange: () => void) {}
+  constructor(
+    /** The peer says by itself how far it has read. */
+    private readonly receipts: boolean,
+    /** Is told whenever a flush or a close may be able to go on. */
+    private readonly onChange: () => void,
+  ) {}
 
   /** Whether the peer is known to have every frame that was written for the program. */
   get isConfirmed(): boolean {
@@ -159,11 +162,6 @@ export class Ledger {
 
   noteProgress(): void {
     this.steps++;
-  }
-
-  /** The peer says by itself how far it has read. */
-  relyOnReceipts(): void {
-    this.receipts = true;
   }
 
   /** The last frame carries something of the program's. */

@@ -35,7 +35,6 @@ export class Credit {
   private bytesLeft = Infinity;
   private messages = Infinity;
   private asked = false;
-  private onDemand = false;
 
   constructor(private readonly channel: MeteredChannel) {}
 
@@ -47,14 +46,12 @@ export class Credit {
     return this.bytesLeft;
   }
 
-  /** With `onDemand`, it starts with the opening credit and not with the whole window. */
-  open(limits: ReceiveLimits, onDemand: boolean): void {
+  open(limits: ReceiveLimits): void {
     const { limit, messages } = CHANNELS[this.channel];
-    const most = onDemand ? OPENING_CREDIT : { bytes: Infinity, messages: Infinity };
-    this.onDemand = onDemand;
     this.window = limits[limit];
-    this.bytesLeft = Math.min(this.window, most.bytes);
-    this.messages = messages > 0 ? Math.min(limits.maxUnexpectedMessages, most.messages) : Infinity;
+    this.bytesLeft = Math.min(this.window, OPENING_CREDIT.bytes);
+    if (messages > 0)
+      this.messages = Math.min(limits.maxUnexpectedMessages, OPENING_CREDIT.messages);
   }
 
   /** Whether one more message of so many bytes may go. */
@@ -81,8 +78,10 @@ export class Credit {
   ask(lane: Lane, bytes: number): void {
     if (this.asked) return;
     this.asked = true;
-    const out = lane.begin(FrameId.Starved, this.onDemand ? 9 : 1).u8(this.channel);
-    if (this.onDemand) out.u64(this.messages < 1 ? 0 : bytes);
+    lane
+      .begin(FrameId.Starved, 9)
+      .u8(this.channel)
+      .u64(this.messages < 1 ? 0 : bytes);
     lane.commit();
   }
 

@@ -15,8 +15,8 @@ import type { Scheduler } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
 import { Lane, Pause, type LaneOwner } from "../../transports/lane.js";
 import type { Pipe } from "../../transports/pipe.js";
-import { Feature, FIRST_EXTENSION_ID, FrameId, frameName } from "../wire/frame-ids.js";
-import { CHANNELS, METERED_CHANNELS, type MeteredChannel, type ReceiveLimits } from "./channels.js";
+import { FIRST_EXTENSION_ID, FrameId, frameName } from "../wire/frame-ids.js";
+import { CHANNELS, METERED_CHANNELS, type MeteredChannel } from "./channels.js";
 import { Inflow, type InflowHost, type Stranded } from "./inflow.js";
 import { Ledger, Need } from "./ledger.js";
 import { Lifecycle, type End, type LifecycleHost } from "./lifecycle.js";
@@ -91,8 +91,6 @@ const MAX_WAITING_TRANSFERS = 1_000_000;
 /** While we read something long, a ucxjs peer hears from us this often, or after this much. */
 const RECEIPT_MS = 25;
 const RECEIPT_BYTES = 4096;
-/** What a ucxjs peer sends by default if it is too old to be told our frame limit. */
-const UNNEGOTIATED_FRAME_BYTES = 64 * 1024;
 
 /**
  * The connection behind one endpoint. It joins the life cycle, the outbox, the ledger and the inflow
@@ -101,7 +99,7 @@ const UNNEGOTIATED_FRAME_BYTES = 64 * 1024;
 export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   readonly lifecycle: Lifecycle;
   readonly outbox: Outbox;
-  readonly ledger: Ledger = new Ledger(() => this.advance());
+  readonly ledger: Ledger;
   readonly inflow: Inflow;
   /** The first of the peers that have handed a lane on to this one, or else itself. */
   readonly lineage: object;
@@ -138,6 +136,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.#maxFrameBytes = settings.maxSendFrameBytes;
     this.lineage = predecessor?.lineage ?? this;
     if (predecessor) predecessor.succeeded = true;
+    this.ledger = new Ledger(this.isUcxjs, () => this.advance());
     this.outbox = new Outbox(new Copies(memory, settings.limits.maxAbortedBytes));
     this.lifecycle = new Lifecycle(this.asLifecycleHost(), scheduler, settings.timeouts.closeMs);
     this.inflow = new Inflow(this, scheduler, memory, settings.limits, this.isUcxjs);
@@ -226,10 +225,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     return this.host.reporter.tracesFrames;
   }
 
-  has(feature: Feature): boolean {
-    return (this.known.features & feature) !== 0;
-  }
-
   /** A protocol's state for this peer. `PerPeer` is the way to it. */
   stateIn<T>(slot: number, create: (peer: Peer) => T): T {
     return (this.protocolStates[slot] ??= create(this)) as T;
@@ -261,8 +256,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   learn(facts: Partial<Profile>): void {
     const profile = (this.known = createProfile({ ...this.known, ...facts }));
     this.#maxFrameBytes = Math.min(this.#maxFrameBytes, profile.maxFrameBytes ?? Infinity);
-    if (facts.limits) this.openCredit(facts.limits);
-    if (this.has(Feature.Receipts)) this.ledger.relyOnReceipts();
+    if (facts.limits) for (const credit of this.outbox.credits) credit.open(facts.limits);
     this.updateKeepalive();
     this.advance();
   }
@@ -270,9 +264,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   /** Makes a lane for this peer. The caller opens it. */
   addLane(pipe: Pipe): Lane {
     const { scheduler, settings } = this.host;
-    const untold = this.isUcxjs && this.known.maxFrameBytes === undefined;
-    const limit = Math.max(settings.maxReceiveFrameBytes, untold ? UNNEGOTIATED_FRAME_BYTES : 0);
-    const lane = new Lane(pipe, this, scheduler, limit);
+    const lane = new Lane(pipe, this, scheduler, settings.maxReceiveFrameBytes);
     this.#lanes.add(lane);
     return lane;
   }
@@ -439,11 +431,10 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.sendReceipt(lane);
   }
 
-  /** Says how far we have read, or to a peer that takes no receipts, only that we live. */
+  /** Says how far we have read. */
   sendReceipt(lane: Lane): void {
     if (lane.blocked) return;
-    if (this.has(Feature.Receipts)) lane.begin(FrameId.Receipt, 8).u64(lane.framesHandled);
-    else lane.begin(FrameId.Keepalive, 0);
+    lane.begin(FrameId.Receipt, 8).u64(lane.framesHandled);
     lane.commitAnswer();
   }
 
@@ -507,12 +498,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
 
   private get isDrained(): boolean {
     return this.outbox.isEmpty && this.ledger.isSettled;
-  }
-
-  private openCredit(limits: ReceiveLimits): void {
-    const small = this.has(Feature.Allowances);
-    for (const credit of this.outbox.credits) credit.open(limits, small);
-    if (small) for (const backlog of this.inflow.backlogs) backlog.useAllowance();
   }
 
   private write(lane: Lane): number {

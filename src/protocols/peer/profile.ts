@@ -19,8 +19,6 @@ export interface Profile {
   readonly errorMode: ErrorMode;
   /** The peer's id for this endpoint, or 0 while it is unknown. */
   readonly remoteId: U64;
-  /** The `Feature` bits that both sides have. */
-  readonly features: number;
   /** The longest frame that the peer takes, if it has said. */
   readonly maxFrameBytes: number | undefined;
   readonly limits: ReceiveLimits;
@@ -46,7 +44,7 @@ const NO_LIMITS: ReceiveLimits = {
 };
 
 export function createProfile(known: FirstProfile): Profile {
-  const { kind, name, errorMode, remoteId = 0, features = 0, maxFrameBytes } = known;
+  const { kind, name, errorMode, remoteId = 0, maxFrameBytes } = known;
   const { limits = NO_LIMITS, putsOnRequest = false, isSelf = false } = known;
   const { byAddress = false, serves } = known;
   return Object.freeze({
@@ -54,7 +52,6 @@ export function createProfile(known: FirstProfile): Profile {
     name,
     errorMode,
     remoteId,
-    features,
     maxFrameBytes,
     limits,
     putsOnRequest,

@@ -30,7 +30,7 @@ export class RmaProtocol implements Protocol {
   ) {
     this.ready = peers.scheduler.ready;
     this.regions = new RegionTable(random, this.ready);
-    this.sharing = new Sharing(this.regions, tables.loans, `ucxjs-${randomBigInt(random)}`);
+    this.sharing = new Sharing(this.regions, `ucxjs-${randomBigInt(random)}`);
     this.replies = peers.perPeer(() => new Replies());
   }
 

@@ -9,7 +9,6 @@ import { OBJECT_WEIGHT, ROW_WEIGHT, type Backlog } from "../peer/backlog.js";
 import { Need, type Entry } from "../peer/ledger.js";
 import type { Peer } from "../peer/peer.js";
 import type { Pending, PendingOperation } from "../peer/pending.js";
-import { Feature } from "../wire/frame-ids.js";
 import { TCP_RKEY } from "../wire/rkey.js";
 import { acknowledgeMatch, finishRendezvous, requestData, sendClaim } from "./answers.js";
 import { Assembly } from "./assembly.js";
@@ -232,7 +231,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     this.expected = byHandler && this.timely;
     if (wasExpected && !this.expected && this.peer.lifecycle.draining)
       afterwards(() => this.onClosing());
-    if (claimed === this.claimed || !this.senderWaits || !this.peer.has(Feature.Claims)) return;
+    if (claimed === this.claimed || !this.senderWaits || !this.peer.isUcxjs) return;
     this.claimed = claimed;
     sendClaim(this.peer, this.senderRequest, claimed);
   }

@@ -85,7 +85,7 @@ interface LoanNote {
   };
 }
 
-/** The loans between two threads, in both directions. A key is a request id or a region's address. */
+/** The loans between two threads, in both directions. A key is a request id. */
 export class Loans {
   /** The flags of each. */
   private readonly lent = new Map<U64, Int32Array>();

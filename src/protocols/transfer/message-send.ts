@@ -9,7 +9,7 @@ import { Need } from "../peer/ledger.js";
 import type { Obstacle } from "../peer/outbox.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
-import { Feature, FrameId } from "../wire/frame-ids.js";
+import { FrameId } from "../wire/frame-ids.js";
 import type { Target } from "./answers.js";
 import { LOAN_STEP_BYTES, type Loan } from "./loans.js";
 import { Parts } from "./parts.js";
@@ -217,7 +217,7 @@ export abstract class MessageSend extends PayloadSend {
   /** Tells the peer to forget the message, if it is one that can. */
   private withdraw(): boolean {
     const { peer } = this;
-    const lane = peer.has(Feature.Withdrawals) ? peer.answerLane() : undefined;
+    const lane = peer.isUcxjs ? peer.answerLane() : undefined;
     if (!lane) return false;
     lane.begin(FrameId.Withdraw, 8).u64(this.requestId);
     // After a flush the peer is sure to have forgotten it.

@@ -56,25 +56,6 @@ export const FrameId = {
 
 export const FIRST_EXTENSION_ID = 64;
 
-/** What a ucxjs worker understands beyond the first release's frames. Peers use those that both have. */
-export const Feature = {
-  /** `Claim`: a message that waits for its match has been promised to a handler. */
-  Claims: 1,
-  /** `Receipt`: so many frames have been handled. */
-  Receipts: 2,
-  /** Credit starts small and grows on demand. `Recall` and `CreditReturn` take it back. */
-  Allowances: 4,
-  /** `Withdraw`: the sender has aborted a message that waited for its match. */
-  Withdrawals: 8,
-  /** Between threads, shared regions are listed once for all peers, and not lent to each. */
-  Catalogs: 16,
-  /** `Serving`, and once that has come, the other frames of calls. */
-  Calls: 32,
-} as const;
-export type Feature = (typeof Feature)[keyof typeof Feature];
-
-export const ALL_FEATURES = Object.values(Feature).reduce<number>((all, each) => all | each, 0);
-
 /** In the order of their opcodes on the wire, which is not that of UCX's public enum. */
 export const ATOMIC_OPS = ["add", "and", "or", "xor", "swap", "cswap"] as const;
 

@@ -2,7 +2,7 @@ import type { Shortcut } from "../../transports/transport.js";
 import { extraEntry, findEntry, type AddressEntry, type PackedAddress } from "./packed-address.js";
 
 /** The version of ucxjs's own handshakes and frames. Two peers speak the lower of theirs. */
-export const PROTOCOL_VERSION = 1;
+export const PROTOCOL_VERSION = 2;
 
 /** The entry that says only "this is ucxjs". */
 export const MARKER_NAME = "ucxjs";

@@ -4,7 +4,7 @@ import type { PeerTable } from "../../protocols/peer/peer-table.js";
 import type { Link, Peer } from "../../protocols/peer/peer.js";
 import type { Profile } from "../../protocols/peer/profile.js";
 import type { ErrorMode } from "../../protocols/peer/settings.js";
-import { ALL_FEATURES, Feature, FrameId, frameName } from "../../protocols/wire/frame-ids.js";
+import { FrameId, frameName } from "../../protocols/wire/frame-ids.js";
 import type { Lane } from "../../transports/lane.js";
 import { Attempt } from "../attempts.js";
 import type { Handshake } from "../handshake.js";
@@ -42,12 +42,11 @@ export class ExtendedLink implements Link {
   ) {}
 
   /** Takes what the peer has said of itself. Call it before the lane starts. */
-  agree({ limits, features, maxFrameBytes, name }: Terms): void {
+  agree({ limits, maxFrameBytes, name }: Terms): void {
     const { peer, where } = this;
     if (this.lane) return; // The second end of an endpoint that is joined to itself.
     peer.learn({
       limits,
-      features: features & ALL_FEATURES,
       maxFrameBytes,
       // Where it is stays in, so that a name cannot pass for another peer.
       name: name === undefined ? peer.name : `peer ${name} (${where})`,
@@ -106,7 +105,7 @@ export class ExtendedLink implements Link {
 
   /** A peer that is too busy to ask before we have gone learns from this what has arrived. */
   private sendLastReceipt(lane: Lane): void {
-    if (!this.heard && this.peer.has(Feature.Receipts)) this.peer.sendReceipt(lane);
+    if (!this.heard) this.peer.sendReceipt(lane);
   }
 
   private sendFault(lane: Lane, error: UcxError): void {

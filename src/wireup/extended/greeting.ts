@@ -3,7 +3,7 @@ import type { Reader } from "../../base/reader.js";
 import { decodeText } from "../../base/text.js";
 import type { U64 } from "../../base/u64.js";
 import { encode, type Writer } from "../../base/writer.js";
-import { ALL_FEATURES, FrameId, frameName } from "../../protocols/wire/frame-ids.js";
+import { FrameId, frameName } from "../../protocols/wire/frame-ids.js";
 import type { ReceiveLimits } from "../../protocols/peer/channels.js";
 import {
   MIN_FRAME_BYTES,
@@ -26,16 +26,14 @@ import { errorModeCode, readErrorMode } from "../native/wireup-message.js";
 /** What each side says of itself. */
 export interface Terms {
   readonly limits: ReceiveLimits;
-  /** `Feature` bits. The first release states nothing from here on, and has no feature. */
-  readonly features: number;
   /** The longest frame that it takes. */
-  readonly maxFrameBytes: number | undefined;
+  readonly maxFrameBytes: number;
   /** The worker's name, if it has one. In terms that were read, it is escaped. */
   readonly name: string | undefined;
 }
 
 export function termsOf({ limits, maxReceiveFrameBytes, name }: ProtocolSettings): Terms {
-  return { limits, features: ALL_FEATURES, maxFrameBytes: maxReceiveFrameBytes, name };
+  return { limits, maxFrameBytes: maxReceiveFrameBytes, name };
 }
 
 export interface Hello {
@@ -76,19 +74,15 @@ function readLimits(frame: Reader): ReceiveLimits {
   return Object.fromEntries(values) as ReceiveLimits;
 }
 
-function writeOptionalTerms(out: Writer, { features, maxFrameBytes, name }: Terms): void {
-  if (maxFrameBytes === undefined) return;
+function writeTerms(out: Writer, { maxFrameBytes, name }: Terms): void {
   const text = new TextEncoder().encode(name);
-  out.u32(features).u32(maxFrameBytes).u8(text.length).raw(text);
+  out.u32(maxFrameBytes).u8(text.length).raw(text);
 }
 
-/** Reads the terms that end a message, if it has them. */
 function readTerms(frame: Reader, limits: ReceiveLimits): Terms {
-  if (frame.remaining === 0)
-    return { limits, features: 0, maxFrameBytes: undefined, name: undefined };
-  const [features, maxFrameBytes] = [frame.u32(), frame.u32()];
+  const maxFrameBytes = frame.u32();
   if (maxFrameBytes < MIN_FRAME_BYTES) throw malformed(`a frame limit of ${maxFrameBytes}`);
-  return { limits, features, maxFrameBytes, name: decodeText(frame.take(frame.u8())) || undefined };
+  return { limits, maxFrameBytes, name: decodeText(frame.take(frame.u8())) || undefined };
 }
 
 function readVersion(frame: Reader): void {
@@ -100,7 +94,7 @@ export function encodeHello(hello: Hello): Uint8Array {
     out.u8(PROTOCOL_VERSION).u8(errorModeCode(hello.errorMode)).u16(hello.serial);
     writeLimits(out.u64(hello.targetUuid).u64(hello.ticket), hello.terms.limits);
     writeAddress(out, hello.address, WORKER_FORM);
-    writeOptionalTerms(out, hello.terms);
+    writeTerms(out, hello.terms);
   });
 }
 
@@ -121,7 +115,7 @@ export function encodeAnswer(answer: Answer): Uint8Array {
     out.u8(PROTOCOL_VERSION);
     if (answer.type === "welcome") {
       writeLimits(out, answer.terms.limits);
-      writeOptionalTerms(out, answer.terms);
+      writeTerms(out, answer.terms);
     } else if (answer.type === "redirect")
       writeAddress(out.u64(answer.ticket), answer.address, WORKER_FORM);
   });
