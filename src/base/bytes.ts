@@ -12,8 +12,6 @@ export const EMPTY: Uint8Array = new Uint8Array(0);
 /** What a runtime can do better than the language alone. */
 export interface MemoryHooks {
   copyLarge(target: Uint8Array, at: number, source: Uint8Array): void;
-  /** Keeps a buffer that several messages share from being transferred to another thread. */
-  pin(buffer: ArrayBuffer): void;
   /** What peers may make a worker keep, unless the program says otherwise. */
   readonly defaultWorkerBytes: number;
 }
@@ -113,32 +111,8 @@ function copyBlock(
   else target.set(part, at);
 }
 
-const SLAB_BYTES = 32 * 1024;
-const SLAB_SLICE_BYTES = 4096;
-let slab = new ArrayBuffer(0);
-/** Its `length` is a plain load, where the buffer's `byteLength` is a call. */
-let wholeSlab = EMPTY;
-let slabUsed = 0;
-
-/** Zeroed bytes at an 8-byte boundary. Small ones are cut from a slab, which is never reused. */
+/** Zeroed bytes in a buffer of their own, of exactly this length: the program may be given them. */
 export function allocate(length: number): Uint8Array {
-  if (length > SLAB_SLICE_BYTES) return allocatePrivate(length);
-  // A slab that the program has detached has no length, and so is replaced too.
-  if (slabUsed + Math.max(length, 1) > wholeSlab.length) renewSlab();
-  const bytes = new Uint8Array(slab, slabUsed, length);
-  slabUsed += (length + 7) & ~7;
-  return bytes;
-}
-
-function renewSlab(): void {
-  slab = new ArrayBuffer(SLAB_BYTES);
-  wholeSlab = new Uint8Array(slab);
-  slabUsed = 0;
-  hooks?.pin(slab);
-}
-
-/** For bytes that may be kept for long, which in a slab would keep all of that alive. */
-export function allocatePrivate(length: number): Uint8Array {
   try {
     return new Uint8Array(length);
   } catch (cause) {
@@ -150,18 +124,6 @@ export function copyOf(source: Uint8Array, start: number, end: number): Uint8Arr
   const bytes = allocate(end - start);
   copy(bytes, 0, source, start, end);
   return bytes;
-}
-
-export function privateCopyOf(source: Uint8Array, start: number, end: number): Uint8Array {
-  const bytes = allocatePrivate(end - start);
-  copy(bytes, 0, source, start, end);
-  return bytes;
-}
-
-/** The same bytes, copied if they are part of a slab. */
-export function unshared(bytes: Uint8Array): Uint8Array {
-  if (bytes.length > SLAB_SLICE_BYTES) return bytes;
-  return bytes.length === 0 && bytes === EMPTY ? EMPTY : privateCopyOf(bytes, 0, bytes.length);
 }
 
 /** As `copy`, but by words: `view` covers `target`. */

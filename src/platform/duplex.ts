@@ -1,6 +1,5 @@
 import { AsyncResource } from "node:async_hooks";
 import { Duplex } from "node:stream";
-import { unshared } from "../base/bytes.js";
 import type { ByteStream, StreamHooks } from "../worker/platform.js";
 
 interface Buffered {
@@ -31,8 +30,7 @@ export function createDuplex(
           // As after a socket's `destroy`: a reader must not take what it has for the whole.
           if (!bytes && wasForced()) duplex.destroy();
           if (duplex.destroyed) return;
-          // A few bytes that wait in the stream would keep their whole slab alive.
-          duplex.push(bytes && duplex.readableLength > 0 ? unshared(bytes) : bytes);
+          duplex.push(bytes);
           if (!bytes) duplex.read(0);
         },
         (error: unknown) => duplex.destroy(error as Error),

@@ -1,5 +1,4 @@
 import { getHeapStatistics } from "node:v8";
-import { markAsUntransferable } from "node:worker_threads";
 import type { MemoryHooks } from "../base/bytes.js";
 
 const { fill } = Buffer.prototype as {
@@ -12,7 +11,6 @@ export const nodeMemory: MemoryHooks = {
   copyLarge(target, at, source) {
     fill.call(target, source, at, at + source.length);
   },
-  pin: markAsUntransferable,
   // Bookkeeping is on the heap, and a worker can be taken to one and a half times its limit.
   defaultWorkerBytes: Math.floor(getHeapStatistics().heap_size_limit / 3),
 };

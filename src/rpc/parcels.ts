@@ -1,7 +1,8 @@
 // What the messages of a call hold.
 
-import { EMPTY, kindOf, unshared } from "../base/bytes.js";
+import { copyOf, EMPTY, kindOf } from "../base/bytes.js";
 import { invalid, malformed, UcxError } from "../base/errors.js";
+import { MAX_PREFIX_BYTES } from "../base/prefixes.js";
 import { show } from "../base/text.js";
 import { OBJECT_WEIGHT } from "../protocols/peer/backlog.js";
 import { decodeParcel, type Decoded } from "../protocols/objects/decode.js";
@@ -31,9 +32,10 @@ export function weightOf(length: number): number {
   return length + OBJECT_WEIGHT;
 }
 
-/** The same, in memory of its own. A short document is on loan, or would keep a whole slab alive. */
+/** The same, in memory of its own. A short document is on loan. */
 export function forKeeping({ document, arrays, length }: Parcel): Parcel {
-  return { document: unshared(document), arrays, length };
+  const lent = document.length <= MAX_PREFIX_BYTES;
+  return { document: lent ? copyOf(document, 0, document.length) : document, arrays, length };
 }
 
 export function isAsyncIterable(value: unknown): value is AsyncIterable<unknown> {

@@ -1,9 +1,15 @@
+import { allocate, EMPTY } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { Arrival } from "../protocols/transfer/arrival.js";
 import type { Recipient } from "../protocols/transfer/inbox.js";
 import { intoArgument, promised, signalArgument } from "./arguments.js";
 import type { AmMessage, DeferredAmMessage, Senders } from "./messages.js";
+
+/** The program may transfer whatever it is given, and so gets no bytes that are shared, even empty ones. */
+function owned(header: Uint8Array): Uint8Array {
+  return header === EMPTY ? allocate(0) : header;
+}
 
 function present(
   senders: Senders,
@@ -12,7 +18,8 @@ function present(
   data: Uint8Array,
   from: Peer,
 ): AmMessage {
-  return { id, header, data, length: data.length, endpoint: senders.senderOf(from) };
+  const endpoint = senders.senderOf(from);
+  return { id, header: owned(header), data, length: data.length, endpoint };
 }
 
 export function immediateHandler(
@@ -55,7 +62,8 @@ function presentDeferred(
   arrival: Arrival,
   onKept: () => void,
 ): DeferredAmMessage {
-  const { header, length, peer } = arrival;
+  const { length, peer } = arrival;
+  const header = owned(arrival.header);
   let decided = false;
   return {
     id,

@@ -1,4 +1,4 @@
-import { copy, dataViewOf, defaultWorkerBytes, isShared, privateCopyOf } from "../../base/bytes.js";
+import { copy, dataViewOf, defaultWorkerBytes, isShared, copyOf } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import { MAX_PREFIX_BYTES } from "../../base/prefixes.js";
 import { escapeText } from "../../base/text.js";
@@ -50,14 +50,14 @@ function unpackBytes(data: Uint8Array): object {
   if (kind === undefined) throw unsupported(`an array of the unknown kind ${String(data[0])}`);
   const { buffer } = data;
   const [start, length] = [data.byteOffset + 1, own?.length ?? data.length - 1];
-  if (kind === "ArrayBuffer") return (own ?? privateCopyOf(data, 1, data.length)).buffer;
+  if (kind === "ArrayBuffer") return (own ?? copyOf(data, 1, data.length)).buffer;
   const View = (globalThis as unknown as Record<string, ViewClass>)[kind] as ViewClass;
   const { BYTES_PER_ELEMENT: size = 1 } = View;
   if (length % size !== 0) throw new Error(`a ${kind} has ${length} bytes`);
   if (own) return new View(own.buffer);
   const shift = start % size;
   if (length < VIEW_BYTES || (shift > 0 && !owned))
-    return new View(privateCopyOf(data, 1, data.length).buffer);
+    return new View(copyOf(data, 1, data.length).buffer);
   // It moves down to its alignment over its own header, which has seven bytes and has been read.
   if (shift > 0) new Uint8Array(buffer).copyWithin(start - shift, start, start + length);
   return new View(buffer, start - shift, length / size);
@@ -189,6 +189,6 @@ export function decodeParcel({ document, arrays, length }: Parcel, maxBytes: num
 export function decodeCopy(bytes: Uint8Array, rich: boolean): unknown {
   // A `TextDecoder` may refuse shared memory, and another thread could change it after inspection.
   if (isShared(bytes))
-    return decodeMessage(privateCopyOf(bytes, 0, bytes.length), rich, defaultWorkerBytes());
+    return decodeMessage(copyOf(bytes, 0, bytes.length), rich, defaultWorkerBytes());
   return decode(bytes, formatOf(rich), defaultWorkerBytes(), false);
 }

@@ -1,4 +1,4 @@
-import { allocate, allocatePrivate, copy, dataViewOf, lengthOf, viewOf } from "../../base/bytes.js";
+import { allocate, copy, dataViewOf, lengthOf, viewOf } from "../../base/bytes.js";
 import { invalid } from "../../base/errors.js";
 import { MAX_PREFIX_BYTES, Prefixes } from "../../base/prefixes.js";
 import { escapeText } from "../../base/text.js";
@@ -161,7 +161,7 @@ export function encodeMessage(value: unknown, rich: boolean): Uint8Array {
 /** The same, in a buffer of its own. */
 export function encodeAlone(value: unknown, rich: boolean): Uint8Array {
   const format = formatOf(rich);
-  return write(prepare(value, format), format, allocatePrivate);
+  return write(prepare(value, format), format, allocate);
 }
 
 function writeParcel(prepared: unknown, take: Take | undefined): Parcel {

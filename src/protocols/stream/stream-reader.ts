@@ -1,13 +1,12 @@
 import {
   allocate,
-  allocatePrivate,
   bufferLost,
   copy,
   EMPTY,
   isList,
   lengthOf,
   prefixOf,
-  privateCopyOf,
+  copyOf,
   type Buffers,
 } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
@@ -246,7 +245,7 @@ export class StreamReader implements Work {
   private returnSome(returning: Returning): number {
     const { read, end, settle } = returning;
     const start = Math.max(0, end - COPY_STEP_BYTES);
-    const bytes = privateCopyOf(read.buffer ?? EMPTY, start, end);
+    const bytes = copyOf(read.buffer ?? EMPTY, start, end);
     this.blocks.unshift({ bytes, start: 0, end: bytes.length });
     this.buffered += bytes.length;
     this.returned += bytes.length;
@@ -262,8 +261,7 @@ export class StreamReader implements Work {
     let block = this.blocks.peekLast();
     if (!block || block.end + length > block.bytes.length) {
       const size = Math.max(length, MIN_BLOCK_BYTES, Math.min(this.buffered, MAX_BLOCK_BYTES));
-      // A part of a slab would keep all of it for as long as the stream is not read.
-      block = { bytes: block ? allocatePrivate(size) : allocate(size), start: 0, end: 0 };
+      block = { bytes: allocate(size), start: 0, end: 0 };
       this.blocks.push(block);
     }
     copy(block.bytes, block.end, bytes, start, end);

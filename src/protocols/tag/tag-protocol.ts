@@ -129,7 +129,7 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     const message = this.matcher.findFree(key, mask, from);
     if (!message) return undefined;
     const { order, length, peer } = message;
-    let claimed = claim ? queue.extract(message, true) : undefined;
+    let claimed = claim ? queue.extract(message) : undefined;
     claimed?.setClaimed(true);
     claimed?.handOut();
     const remove = (): Arrival | undefined => {

@@ -1,4 +1,4 @@
-import { bufferLost, copy, EMPTY, unshared, viewOf, type Buffers } from "../../base/bytes.js";
+import { bufferLost, copy, EMPTY, viewOf, type Buffers } from "../../base/bytes.js";
 import { malformed, statusOf, UcxError, type UcxErrorCode } from "../../base/errors.js";
 import { afterwards } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
@@ -93,7 +93,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     this.sender = owner.senderOf(peer);
     this.backlog = owner.backlogOf(peer);
     this.key = envelope.key;
-    this.header = unshared(envelope.header);
+    this.header = envelope.header;
     this.length = envelope.length;
     this.manner = envelope.manner;
     this.senderRequest = envelope.senderRequest;
@@ -350,7 +350,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     if (before === "fetched") backlog.countInUse(length, -1);
     if (stage === "fetched") backlog.countInUse(length, 1);
     if (before === "unmatched") {
-      this.assembly.want(stage === "fetched");
+      this.assembly.want();
       this.answerSender(undefined, target);
     }
     this.updateLedger();

@@ -1,12 +1,4 @@
-import {
-  allocate,
-  allocatePrivate,
-  copy,
-  EMPTY,
-  prefixOf,
-  privateCopyOf,
-  viewOf,
-} from "../../base/bytes.js";
+import { allocate, copy, EMPTY, prefixOf, copyOf, viewOf } from "../../base/bytes.js";
 import { malformed } from "../../base/errors.js";
 import { invariant } from "../../base/invariant.js";
 
@@ -43,7 +35,6 @@ export class Assembly {
   private earlyBytes = 0;
   /** Whether the buffer is ours, and not the program's. */
   private owned = false;
-  private mayWait = false;
   /** Whether the buffer is the program's, which can transfer it at any time. */
   private borrowed = false;
   private lost = false;
@@ -83,10 +74,8 @@ export class Assembly {
     return this.owned && this.buffer ? this.buffer.length - this.#received : 0;
   }
 
-  /** With `mayWait`, it is fetched for a handler that can take long to get to it. */
-  want(mayWait: boolean): void {
+  want(): void {
     this.wanted = true;
-    this.mayWait = mayWait;
   }
 
   /** So many bytes were written to `space`. */
@@ -122,8 +111,7 @@ export class Assembly {
     const length = end - start;
     this.checkRange(offset, length);
     if (offset > this.#received) {
-      if (length > 0)
-        this.keepEarly(offset, this.buffer ? privateCopyOf(bytes, start, end) : length);
+      if (length > 0) this.keepEarly(offset, this.buffer ? copyOf(bytes, start, end) : length);
       this.earlyBytes += length;
       return;
     }
@@ -176,8 +164,7 @@ export class Assembly {
       // The system commits a page when it is first written, and a later step would be a long copy.
       const wantedStep = needed > FIRST_STEP_BYTES ? Infinity : FIRST_STEP_BYTES;
       const size = Math.min(this.length, this.wanted ? wantedStep : needed * GROWTH);
-      const shortLived = this.wanted && !this.mayWait;
-      this.replaceBuffer(shortLived ? allocate(size) : (takeSpare(size) ?? allocatePrivate(size)));
+      this.replaceBuffer((this.wanted ? undefined : takeSpare(size)) ?? allocate(size));
       this.owned = true;
     }
     return this.buffer;

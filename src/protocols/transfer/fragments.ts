@@ -1,4 +1,4 @@
-import { privateCopyOf } from "../../base/bytes.js";
+import { copyOf } from "../../base/bytes.js";
 import { malformed } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
 import { OBJECT_WEIGHT, type Backlog } from "../peer/backlog.js";
@@ -100,7 +100,7 @@ export class Fragments {
       this.early.get(id) ?? new EarlyFragments(source, backlog, () => this.early.delete(id));
     if (!source.speaksFor(early.peer)) throw malformed("a fragment of another peer's message");
     this.early.set(id, early);
-    early.add(offset, privateCopyOf(frame.bytes, frame.position, frame.end));
+    early.add(offset, copyOf(frame.bytes, frame.position, frame.end));
   }
 
   /** Whether a message from `peer` is half-way. */

@@ -1,4 +1,3 @@
-import { unshared } from "../../base/bytes.js";
 import { afterwards, DONE } from "../../base/operation.js";
 import { Queue } from "../../base/queue.js";
 import { IDLE, Job, type Work } from "../../base/ready-queue.js";
@@ -43,8 +42,6 @@ export interface InboxOwner {
 const CALL_WEIGHT = 2048;
 /** And so does a stretch of the queue that holds nothing for it. */
 const SEARCH_WEIGHT = 32 * 1024;
-/** From here a message gets memory of its own, as each could keep a whole slab alive. */
-const MANY_WORKING = 16;
 
 /**
  * Delivers one sender's messages in the order they were sent: to an `onTag` handler, a `tagMessages`
@@ -99,11 +96,7 @@ export class Inbox implements Work {
     from: Peer,
   ): void {
     const bytes = header.length + data.length;
-    // A handler that is busy is likely to keep this message too.
-    const working =
-      this.workingMessages < MANY_WORKING
-        ? recipient.call(key, header, data, from)
-        : recipient.call(key, unshared(header), unshared(data), from);
+    const working = recipient.call(key, header, data, from);
     if (working !== undefined) this.awaitHandler(working, bytes);
     this.peer.host.scheduler.overdue(CALL_WEIGHT);
   }
@@ -180,7 +173,7 @@ export class Inbox implements Work {
       this.deliver(recipient, key, message.copyHeader(), queue.takeRow(message, undefined), peer);
       return;
     }
-    const arrival = queue.extract(message, recipient.deferred);
+    const arrival = queue.extract(message);
     const { header, error } = arrival;
     if (error) {
       arrival.drop();

@@ -1,4 +1,3 @@
-import { allocatePrivate } from "../../base/bytes.js";
 import { List } from "../../base/list.js";
 import type { Reader } from "../../base/reader.js";
 import type { Steps } from "../../base/ready-queue.js";
@@ -175,7 +174,7 @@ export class MessageQueue implements ArrivalOwner {
   }
 
   /** Takes an entry's first message out of the queue. It stays in the backlog until it is matched. */
-  extract(entry: Queued, mayWait = false): Arrival {
+  extract(entry: Queued): Arrival {
     if (entry instanceof Arrival) {
       this.remove(entry);
       return entry;
@@ -184,7 +183,7 @@ export class MessageQueue implements ArrivalOwner {
     const header = entry.copyHeader();
     const envelope = { key, header, length, manner: "eager", senderRequest: 0 } as const;
     const arrival = new Arrival(this, peer, order, envelope);
-    arrival.adopt(entry.shift(mayWait ? allocatePrivate(length) : undefined));
+    arrival.adopt(entry.shift(undefined));
     this.afterShift(entry);
     return arrival;
   }

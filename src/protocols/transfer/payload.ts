@@ -1,11 +1,4 @@
-import {
-  allocatePrivate,
-  bufferLost,
-  copy,
-  isList,
-  lengthOf,
-  type Buffers,
-} from "../../base/bytes.js";
+import { allocate, bufferLost, copy, isList, lengthOf, type Buffers } from "../../base/bytes.js";
 import type { Steps } from "../../base/ready-queue.js";
 import type { Lane } from "../../transports/lane.js";
 import { COPY_STEP_BYTES } from "./delivery.js";
@@ -72,7 +65,7 @@ export class Payload {
   *detach(): Steps {
     const source = new Payload(this.parts);
     const start = this.written;
-    const rest = allocatePrivate(this.remaining);
+    const rest = allocate(this.remaining);
     source.partIndex = this.partIndex;
     source.partOffset = this.partOffset;
     for (let at = 0; at < rest.length; at += COPY_STEP_BYTES) {
