@@ -15,13 +15,7 @@ export {
   type DecodedAddress,
   type DecodedAddressEntry,
 } from "./wireup/address/decode-address.js";
-export type {
-  AbortOptions,
-  IntoOptions,
-  MaskOptions,
-  ObjectOptions,
-  Tag,
-} from "./worker/arguments.js";
+export type { AbortOptions, IntoOptions, MaskOptions, Tag } from "./worker/arguments.js";
 export type {
   AmSendOptions,
   CloseOptions,
@@ -47,7 +41,7 @@ export type {
   ProbedMessage,
   TagMessage,
 } from "./worker/messages.js";
-export { decodeObject, encodeObject } from "./worker/objects.js";
+export { decodeObject, encodeObject, type ObjectOptions } from "./worker/objects.js";
 export type { NodeOnly, NodeTypes } from "./worker/node-only.js";
 export type {
   Optional,
@@ -60,6 +54,7 @@ export type { EndpointStats, WorkerStats } from "./worker/stats.js";
 export type { ProbeOptions, TagReceiver } from "./worker/tag-receiver.js";
 export type { Authorization, WebConnectOptions, WebListenOptions } from "./worker/web-options.js";
 export type {
+  AddressOptions,
   ConnectOptions,
   DialOptions,
   ListenOptions,

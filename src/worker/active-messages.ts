@@ -3,7 +3,7 @@ import { invalid } from "../base/errors.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { Arrival } from "../protocols/transfer/arrival.js";
 import type { Recipient } from "../protocols/transfer/inbox.js";
-import { intoArgument, promised, signalArgument } from "./arguments.js";
+import { checkReceive, intoArgument, promised, signalArgument } from "./arguments.js";
 import type { AmMessage, DeferredAmMessage, Senders } from "./messages.js";
 
 /** The program may transfer whatever it is given, and so gets no bytes that are shared, even empty ones. */
@@ -72,6 +72,7 @@ function presentDeferred(
     endpoint: senders.senderOf(peer),
     receive: (options) =>
       promised(() => {
+        checkReceive(options);
         const [signal, into] = [signalArgument(options), intoArgument(options)];
         if (decided) throw invalid("this active message has been received or dropped already");
         decided = true;

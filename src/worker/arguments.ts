@@ -1,6 +1,7 @@
 import { toBuffers, type Buffers, type Data } from "../base/bytes.js";
 import { bindTo } from "../base/context.js";
 import { invalid } from "../base/errors.js";
+import { optionCheck, type OptionCheck } from "../base/options.js";
 import { throwIfAborted } from "../base/signals.js";
 import { show } from "../base/text.js";
 import { toU64, U64_MAX, type U64 } from "../base/u64.js";
@@ -28,14 +29,12 @@ export interface MaskOptions {
   readonly mask?: Tag | undefined;
 }
 
-/** How a value is encoded. Sender and receiver must agree. */
-export interface ObjectOptions {
-  /**
-   * Keeps `Map`, `Set`, `bigint`, `undefined`, typed arrays, errors and regular expressions, in a
-   * form that only ucxjs peers read. Default: false, which is plain MessagePack.
-   */
-  readonly richTypes?: boolean | undefined;
+/** The options of a call that has only a signal. */
+export function signalOnly(call: string): OptionCheck {
+  return optionCheck<AbortOptions>(call, { signal: "value" });
 }
+
+export const checkReceive = optionCheck<IntoOptions>("receive", { into: "value", signal: "value" });
 
 let lastBigInt = 0n;
 let lastU64: U64 = 0;

@@ -1,8 +1,8 @@
 import { EMPTY, lengthOf, toBuffers, toBytes, type Bytes, type Data } from "../base/bytes.js";
 import { invalid, UcxError } from "../base/errors.js";
 import { quiet, abortable } from "../base/operation.js";
+import { optionCheck } from "../base/options.js";
 import { sendAm } from "../protocols/am/am-send.js";
-import { encodeMessage } from "../protocols/objects/encode.js";
 import type { State } from "../protocols/peer/lifecycle.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode } from "../protocols/peer/settings.js";
@@ -18,16 +18,17 @@ import {
   intoArgument,
   promised,
   signalArgument,
+  signalOnly,
   u64Argument,
   type AbortOptions,
   type IntoOptions,
-  type ObjectOptions,
   type Tag,
 } from "./arguments.js";
 import { explain } from "./explain.js";
 import { RemoteMemory, type RegionDescriptor } from "./memory.js";
 import type { CloseNotice } from "./messages.js";
 import type { NodeOnly } from "./node-only.js";
+import { encodeFor, type ObjectOptions } from "./objects.js";
 import type { Platform } from "./platform.js";
 import { endpointStats, type EndpointStats } from "./stats.js";
 import { TagReceiver, type ReceiverParts } from "./tag-receiver.js";
@@ -96,6 +97,33 @@ const PUBLIC_STATES: Readonly<Record<State, EndpointState>> = {
 const MAX_AM_HEADER_BYTES = 32 * 1024;
 const DATA_ROLES: readonly LaneRole[] = ["tag", "am", "stream", "rendezvous", "rma", "atomic"];
 const PROTOCOLS = [undefined, "eager", "rendezvous"] as const;
+
+const TAG_SEND = { sync: "flag", protocol: "value", signal: "value" } as const;
+const checkTagSend = optionCheck<TagSendOptions>("tagSend", TAG_SEND);
+const checkTagSendObject = optionCheck<TagSendOptions & ObjectOptions>("tagSendObject", {
+  ...TAG_SEND,
+  richTypes: "flag",
+});
+const checkAmSend = optionCheck<AmSendOptions>("amSend", {
+  header: "value",
+  reply: "flag",
+  protocol: "value",
+  signal: "value",
+});
+const checkStreamSend = signalOnly("streamSend");
+const checkStreamRecv = optionCheck<StreamRecvOptions>("streamRecv", {
+  length: "value",
+  into: "value",
+  signal: "value",
+});
+/** @internal */
+export const checkFlush = signalOnly("flush");
+/** @internal */
+export const checkClose = optionCheck<CloseOptions>("close", {
+  force: "flag",
+  discard: "flag",
+  signal: "value",
+});
 
 /**
  * A connection to one peer. A send resolves when its buffer is free again, which is not to say that
@@ -171,13 +199,8 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
   /** Sends a tag message. From `rendezvousThreshold` on, it waits for a receive to match it. */
   tagSend(tag: Tag, data: Data, options?: TagSendOptions): Promise<void> {
     try {
-      if (options?.protocol !== undefined) return this.tagSendBy(tag, data, options);
-      return this.tagSender.send(
-        u64Argument(tag, "tag"),
-        toBuffers(data, "data"),
-        options?.sync === true,
-        signalArgument(options),
-      );
+      if (options !== undefined) checkTagSend(options);
+      return this.sendByTag(tag, data, options);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -186,7 +209,8 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
   /** Sends `value` as one MessagePack document in one tag message. It is encoded before this returns. */
   tagSendObject(tag: Tag, value: unknown, options?: TagSendOptions & ObjectOptions): Promise<void> {
     try {
-      return this.tagSend(tag, encodeMessage(value, options?.richTypes === true), options);
+      checkTagSendObject(options);
+      return this.sendByTag(tag, encodeFor(this.peer, value, options), options);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -195,6 +219,7 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
   /** Sends an active message to the peer's handler for `id`, which is from 0 to 65535. */
   amSend(id: number, data: Data, options?: AmSendOptions): Promise<void> {
     try {
+      if (options !== undefined) checkAmSend(options);
       const envelope = {
         id: amIdArgument(id),
         header: options?.header === undefined ? EMPTY : this.headerArgument(options.header),
@@ -219,6 +244,7 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
   /** Appends to this endpoint's byte stream. */
   streamSend(data: Data, options?: AbortOptions): Promise<void> {
     try {
+      if (options !== undefined) checkStreamSend(options);
       return sendStream(this.peer, toBuffers(data, "data"), signalArgument(options));
     } catch (error) {
       return Promise.reject(error);
@@ -231,6 +257,7 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
    */
   streamRecv(options?: StreamRecvOptions): Promise<Uint8Array | null> {
     try {
+      checkStreamRecv(options);
       const into = intoArgument(options);
       const room = into && lengthOf(into);
       const length =
@@ -283,7 +310,10 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
 
   /** Resolves when the peer's worker has everything sent before, and remote writes are applied. */
   flush(options?: AbortOptions): Promise<void> {
-    return promised(() => this.peer.flush(signalArgument(options)));
+    return promised(() => {
+      checkFlush(options);
+      return this.peer.flush(signalArgument(options));
+    });
   }
 
   /**
@@ -291,13 +321,16 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
    * closed either way. Closing again is harmless.
    */
   close(options?: CloseOptions): Promise<void> {
-    const { lifecycle } = this.peer;
-    const force = (): void => lifecycle.raise("force");
-    if (options?.force) force();
-    const closing = lifecycle.close();
-    const discarded = options?.discard ? this.peer.discard() : undefined;
-    const done = discarded ? quiet(discarded.then(() => closing)) : closing;
-    return abortable(done, options?.signal, force);
+    return promised(() => {
+      checkClose(options);
+      const { lifecycle } = this.peer;
+      const force = (): void => lifecycle.raise("force");
+      if (options?.force) force();
+      const closing = lifecycle.close();
+      const discarded = options?.discard ? this.peer.discard() : undefined;
+      const done = discarded ? quiet(discarded.then(() => closing)) : closing;
+      return abortable(done, options?.signal, force);
+    });
   }
 
   /** The same as `close()`. */
@@ -305,14 +338,14 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
     return this.close();
   }
 
-  private tagSendBy(tag: Tag, data: Data, options: TagSendOptions): Promise<void> {
-    return this.tagSender.submit(
-      u64Argument(tag, "tag"),
-      toBuffers(data, "data"),
-      options.sync === true,
-      signalArgument(options),
-      choiceArgument(options.protocol, "protocol", PROTOCOLS),
-    );
+  private sendByTag(tag: Tag, data: Data, options: TagSendOptions | undefined): Promise<void> {
+    const key = u64Argument(tag, "tag");
+    const buffers = toBuffers(data, "data");
+    const sync = options?.sync === true;
+    const signal = signalArgument(options);
+    if (options?.protocol === undefined) return this.tagSender.send(key, buffers, sync, signal);
+    const protocol = choiceArgument(options.protocol, "protocol", PROTOCOLS);
+    return this.tagSender.submit(key, buffers, sync, signal, protocol);
   }
 
   private headerArgument(value: Bytes): Uint8Array {

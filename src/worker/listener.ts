@@ -1,11 +1,12 @@
 import { invalid, UcxError } from "../base/errors.js";
 import type { SocketAddress } from "../base/ip.js";
 import { afterwards, leavable, Waiter } from "../base/operation.js";
+import { optionCheck } from "../base/options.js";
 import { eachIn, runSteps } from "../base/ready-queue.js";
 import type { ErrorMode } from "../protocols/peer/settings.js";
 import type { Server } from "../transports/transport.js";
 import type { IncomingRequest } from "../wireup/incoming-request.js";
-import { signalArgument, type AbortOptions } from "./arguments.js";
+import { signalArgument, signalOnly, type AbortOptions } from "./arguments.js";
 import type { WorkerParts } from "./assemble.js";
 import type { Endpoint } from "./endpoint.js";
 import type { Worker } from "./worker.js";
@@ -17,6 +18,13 @@ export interface AcceptOptions {
 }
 
 const CLOSED = "the listener is closed";
+
+const checkRequestAccept = optionCheck<AcceptOptions>("accept", { worker: "value" });
+const checkAccept = optionCheck<AcceptOptions & AbortOptions>("accept", {
+  worker: "value",
+  signal: "value",
+});
+const checkRequests = signalOnly("requests");
 
 /** The worker that is to own an endpoint. Throws unless it can. */
 function acceptorOf(options: AcceptOptions | undefined, own: WorkerParts): WorkerParts {
@@ -54,6 +62,7 @@ export class ConnectionRequest {
 
   /** Gives the endpoint at once. If the client has left meanwhile, that endpoint fails. */
   accept(options?: AcceptOptions): Endpoint {
+    checkRequestAccept(options);
     const { endpoints, wireup } = acceptorOf(options, this.parts);
     const endpoint = endpoints.of(this.answer().accept(wireup.here));
     endpoint.context = this.context;
@@ -127,13 +136,14 @@ export class RequestQueue {
 
   /** Accepts the next client. A call that fails leaves the request for the next. */
   async accept(options: (AcceptOptions & AbortOptions) | undefined): Promise<Endpoint> {
+    checkAccept(options);
     const signal = signalArgument(options);
     if (options?.worker !== undefined) acceptorOf(options, this.parts);
     const offered = await this.next(signal);
     if (!offered) throw (this.closedError ??= new UcxError("UCS_ERR_CANCELED", CLOSED));
     const [incoming, request] = offered;
     try {
-      return request.accept(options);
+      return request.accept({ worker: options?.worker });
     } catch (error) {
       if (this.closed) request.reject();
       else if (this.unanswered.has(incoming) && !this.handToWaiter(offered))
@@ -143,6 +153,7 @@ export class RequestQueue {
   }
 
   requests(options: AbortOptions | undefined): AsyncGenerator<ConnectionRequest, void, undefined> {
+    checkRequests(options);
     let wait: Waiter<Offered | undefined> | undefined;
     const next = (): Promise<Offered | undefined> =>
       this.next(signalArgument(options), (wait = new Waiter(this.waits)));

@@ -1,5 +1,6 @@
 import { lengthOf, toBuffers, toBytes, type Bytes, type Data } from "../base/bytes.js";
 import { invalid, UcxError, withContext } from "../base/errors.js";
+import { optionCheck } from "../base/options.js";
 import { show } from "../base/text.js";
 import { U64_MAX } from "../base/u64.js";
 import type { Protocols } from "../protocols/protocols.js";
@@ -16,6 +17,7 @@ import {
   integerArgument,
   promised,
   signalArgument,
+  signalOnly,
   u64Argument,
   type AbortOptions,
 } from "./arguments.js";
@@ -38,6 +40,15 @@ export interface AtomicOptions<T> extends AbortOptions {
   readonly fetch?: boolean | undefined;
 }
 
+const checkChanged = signalOnly("changed");
+const checkPut = signalOnly("put");
+const checkGet = signalOnly("get");
+const checkAtomic = optionCheck<AtomicOptions<Word>>("an atomic", {
+  compare: "value",
+  fetch: "flag",
+  signal: "value",
+});
+
 /** Memory that this worker has opened to its peers. */
 export class MemoryRegion implements RegionDescriptor, AsyncDisposable {
   /** An unguessable stand-in for a pointer, aligned as the bytes are. */
@@ -59,7 +70,10 @@ export class MemoryRegion implements RegionDescriptor, AsyncDisposable {
 
   /** Resolves at the next remote write. Rejects if the region is unmapped first. */
   changed(options?: AbortOptions): Promise<void> {
-    return promised(() => this.#region.changed(this.#protocols.peers, signalArgument(options)));
+    return promised(() => {
+      checkChanged(options);
+      return this.#region.changed(this.#protocols.peers, signalArgument(options));
+    });
   }
 
   /** Closes the region: no peer reads or writes it once this has resolved. */
@@ -106,6 +120,7 @@ export class RemoteMemory {
   put(offset: number, data: Data, options?: AbortOptions): Promise<void> {
     try {
       const { window } = this;
+      checkPut(options);
       const buffers = toBuffers(data, "data");
       this.checkBounds(offset, lengthOf(buffers));
       return new Put(window, offset, buffers).submit(signalArgument(options));
@@ -118,6 +133,7 @@ export class RemoteMemory {
   get(offset: number, lengthOrInto: number | Data, options?: AbortOptions): Promise<Uint8Array> {
     try {
       const { window } = this;
+      checkGet(options);
       const into = typeof lengthOrInto === "number" ? undefined : toBuffers(lengthOrInto, "into");
       const length = into ? lengthOf(into) : integerArgument(lengthOrInto, "length");
       this.checkBounds(offset, length);
@@ -190,6 +206,7 @@ export class RemoteMemory {
     try {
       const { window } = this;
       const toWord = size === 4 ? word32 : word64;
+      checkAtomic(options);
       choiceArgument(op, "op", ATOMIC_OPS);
       this.checkBounds(offset, size);
       if ((this.misalignment + offset) % size !== 0)

@@ -1,12 +1,13 @@
 import { withContext } from "../base/errors.js";
 import { leavable, quiet } from "../base/operation.js";
+import { optionCheck } from "../base/options.js";
 import type { Turns } from "../base/turns.js";
 import { toBigInt } from "../base/u64.js";
-import { decodeMessage } from "../protocols/objects/decode.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { Protocols } from "../protocols/protocols.js";
 import type { TagIterator } from "../protocols/tag/subscriptions.js";
 import {
+  checkReceive,
   handlerArgument,
   intoArgument,
   maskArgument,
@@ -17,11 +18,11 @@ import {
   type AbortOptions,
   type IntoOptions,
   type MaskOptions,
-  type ObjectOptions,
   type Tag,
 } from "./arguments.js";
 import type { Endpoint } from "./endpoint.js";
 import type { ObjectMessage, ProbedMessage, TagMessage, TagMessages } from "./messages.js";
+import { decodeFrom, type ObjectOptions } from "./objects.js";
 
 /** @internal */
 export interface ReceiverParts {
@@ -35,6 +36,22 @@ export interface ProbeOptions extends MaskOptions {
   /** Takes the message out of the queue, so that only the result's `receive` can get it. */
   readonly claim?: boolean | undefined;
 }
+
+const WAITING = { mask: "value", signal: "value" } as const;
+const checkTagRecv = optionCheck<MaskOptions & IntoOptions>("tagRecv", {
+  ...WAITING,
+  into: "value",
+});
+const checkTagRecvObject = optionCheck<MaskOptions & ObjectOptions & AbortOptions>(
+  "tagRecvObject",
+  {
+    ...WAITING,
+    richTypes: "flag",
+  },
+);
+const checkTagMessages = optionCheck<MaskOptions & AbortOptions>("tagMessages", WAITING);
+const checkOnTag = optionCheck<MaskOptions>("onTag", { mask: "value" });
+const checkTagProbe = optionCheck<ProbeOptions>("tagProbe", { mask: "value", claim: "flag" });
 
 /** The ways to receive tag messages. On a `Worker` they take any peer's; on an `Endpoint`, only that peer's. */
 export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint | undefined> {
@@ -62,6 +79,7 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
    */
   tagRecv(tag: Tag, options?: MaskOptions & IntoOptions): Promise<TagMessage<From>> {
     try {
+      if (options !== undefined) checkTagRecv(options);
       const signal = signalArgument(options);
       const wanted = u64Argument(tag, "tag");
       const mask = maskArgument(options?.mask);
@@ -82,16 +100,19 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
     const { mask, signal, richTypes } = options ?? {};
     const decode = ({ tag, data, length, endpoint }: TagMessage<From>): ObjectMessage<T, From> => {
       try {
-        const value = decodeMessage(data, richTypes === true, maxWorkerBytes) as T;
+        const value = decodeFrom(endpoint?.peer, data, { richTypes }, maxWorkerBytes) as T;
         return { tag, length, endpoint, value };
       } catch (error) {
         throw withContext(endpoint?.name ?? "a native peer", error);
       }
     };
-    const received = this.tagRecv(tag, { mask, signal });
-    return quiet(
-      received.then((message) => this.decoding.take(message.length, () => decode(message))),
-    );
+    return promised(() => {
+      checkTagRecvObject(options);
+      const received = this.tagRecv(tag, { mask, signal });
+      return quiet(
+        received.then((message) => this.decoding.take(message.length, () => decode(message))),
+      );
+    });
   }
 
   /**
@@ -102,6 +123,7 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
     tag: Tag,
     options?: MaskOptions & AbortOptions,
   ): AsyncGenerator<TagMessage<From>, void, undefined> {
+    checkTagMessages(options);
     const pattern = patternArgument(tag, options);
     const messages = this.protocols.tags.iterate(this.from, pattern, this.presenter);
     return leavable(this.iterate(messages, options), () => messages.stop());
@@ -117,6 +139,7 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
     handler: (message: TagMessage<From>) => unknown,
     options?: MaskOptions,
   ): () => void {
+    checkOnTag(options);
     const pattern = patternArgument(tag, options);
     const bound = handlerArgument(this.protocols.peers.reporter, handler);
     this.protocols.assertOpen();
@@ -126,6 +149,7 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
   /** Looks for a matching message that has arrived and that no receive has taken. */
   tagProbe(tag: Tag, options?: ProbeOptions): ProbedMessage<From> | undefined {
     const { protocols, presenter } = this;
+    checkTagProbe(options);
     const pattern = patternArgument(tag, options);
     protocols.assertOpen();
     const found = protocols.tags.probe(this.from, pattern, options?.claim === true);
@@ -137,6 +161,7 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
       drop: found.drop,
       receive: (receiveOptions) =>
         promised(() => {
+          checkReceive(receiveOptions);
           const [signal, into] = [signalArgument(receiveOptions), intoArgument(receiveOptions)];
           return found
             .take()

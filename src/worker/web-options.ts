@@ -25,6 +25,8 @@ export interface WebListenOptions extends AbortOptions {
   readonly authorize?:
     | ((request: NodeOnly<"UpgradeRequest">) => Authorization | PromiseLike<Authorization>)
     | undefined;
+  /** Other origins whose pages may connect, such as `["https://app.example"]`. Default: none. */
+  readonly origins?: readonly string[] | undefined;
   /** Lets clients reach this worker's mapped memory, unless `authorize` says otherwise. Default: false. */
   readonly grantMemory?: boolean | undefined;
 }

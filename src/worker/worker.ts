@@ -1,6 +1,7 @@
 import { toBytes, type Bytes } from "../base/bytes.js";
 import { ignore, invalid, UcxError } from "../base/errors.js";
 import { abortable, Deferred, quiet } from "../base/operation.js";
+import { optionCheck } from "../base/options.js";
 import { throwIfAborted } from "../base/signals.js";
 import { show } from "../base/text.js";
 import type { Peer } from "../protocols/peer/peer.js";
@@ -21,7 +22,7 @@ import {
   type AbortOptions,
 } from "./arguments.js";
 import { assemble, type WorkerParts } from "./assemble.js";
-import type { CloseOptions, Endpoint } from "./endpoint.js";
+import { checkClose, checkFlush, type CloseOptions, type Endpoint } from "./endpoint.js";
 import { Listener, RequestQueue } from "./listener.js";
 import { MemoryRegion } from "./memory.js";
 import type { AmMessage, DeferredAmMessage } from "./messages.js";
@@ -90,6 +91,15 @@ export type ConnectOptions = DialOptions &
       }
   );
 
+/** Options for `getAddress`. */
+export interface AddressOptions extends AbortOptions {
+  /**
+   * From now on also admits native UCX, whose wire has no room for the address's secret: anyone who
+   * reaches a data port can then become a peer. Default: false, or true with `extensions: false`.
+   */
+  readonly native?: boolean | undefined;
+}
+
 /** Options for `mapMemory`. */
 export interface MapOptions {
   /** Peers may only get. */
@@ -107,6 +117,37 @@ export interface WorkerInfo {
 }
 
 const DEFAULT_HOST = "127.0.0.1";
+
+const checkListen = optionCheck<ListenOptions & WebListenOptions>("listen", {
+  host: "value",
+  port: "value",
+  socketPath: "value",
+  server: "value",
+  path: "value",
+  authorize: "value",
+  origins: "value",
+  grantMemory: "flag",
+  signal: "value",
+});
+const checkConnect = optionCheck<ConnectOptions>("connect", {
+  host: "value",
+  port: "value",
+  socketPath: "value",
+  address: "value",
+  url: "value",
+  clientId: "value",
+  errorMode: "value",
+  headers: "value",
+  tls: "value",
+  grantMemory: "flag",
+  signal: "value",
+});
+const checkGetAddress = optionCheck<AddressOptions>("getAddress", {
+  native: "flag",
+  signal: "value",
+});
+const checkOnAm = optionCheck<{ deferred?: boolean }>("onAm", { deferred: "flag" });
+const checkMapMemory = optionCheck<MapOptions>("mapMemory", { readOnly: "flag" });
 
 /**
  * The deadlines of the worker whose `connect` has failed. A client that is given only a function to
@@ -148,9 +189,11 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   async listen(options: ListenOptions | WebListenOptions = {}): Promise<Listener> {
     const { protocols, wireup } = this.parts;
     const onWeb = isForWeb(options);
+    checkListen(options);
     const signal = signalArgument(options);
     protocols.assertOpen();
-    if (!onWeb) refuseOptions(options, ["path", "authorize", "grantMemory"], "needs server");
+    if (!onWeb)
+      refuseOptions(options, ["path", "authorize", "origins", "grantMemory"], "needs server");
     const queue = new RequestQueue(this.parts, () => this.listeners.delete(listener));
     const onRequest = (request: IncomingRequest): void => queue.add(request);
     const server = await (onWeb
@@ -178,8 +221,9 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     }
   }
 
-  /** This worker's address, for peers of every kind. The first call opens its data ports. */
-  async getAddress(options?: AbortOptions): Promise<Uint8Array> {
+  /** This worker's address. It holds a secret, without which nobody becomes a peer. The first call opens its data ports. */
+  async getAddress(options?: AddressOptions): Promise<Uint8Array> {
+    checkGetAddress(options);
     this.parts.protocols.assertOpen();
     const signal = signalArgument(options);
     return abortable(this.parts.wireup.getAddress(), signal);
@@ -213,6 +257,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   ): () => void {
     const { protocols, endpoints } = this.parts;
     amIdArgument(id);
+    checkOnAm(options);
     const bound = handlerArgument(protocols.peers.reporter, handler);
     protocols.assertOpen();
     const entry = options?.deferred
@@ -224,6 +269,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   /** Opens `bytes` to put, get and atomics by any peer that is told the region's address. */
   mapMemory(bytes: Bytes, options?: MapOptions): MemoryRegion {
     const { protocols } = this.parts;
+    checkMapMemory(options);
     protocols.assertOpen();
     return new MemoryRegion(
       protocols,
@@ -234,6 +280,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   /** Flushes every endpoint. If any fails, rejects with that error once all are done. */
   flush(options?: AbortOptions): Promise<void> {
     return promised(() => {
+      checkFlush(options);
       const signal = signalArgument(options);
       const flushes = this.parts.protocols.peers.all().map((peer) => peer.flush(signal));
       return quiet(
@@ -266,6 +313,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
    * have arrived, goes to `onWarning`.
    */
   async close(options?: CloseOptions): Promise<void> {
+    checkClose(options);
     const force = (): void => this.parts.protocols.closeByForce();
     const peers = options?.discard ? this.parts.protocols.peers.all() : [];
     this.closing ??= this.shutDown();
@@ -322,16 +370,18 @@ export class Worker extends TagReceiver implements AsyncDisposable {
       clientId,
       errorMode = "peer",
     } = (options as ConnectOptions | undefined) ?? ({} as Partial<ConnectOptions>);
-    const signal = signalArgument(options);
     if ([port, address, url, socketPath].filter((target) => target !== undefined).length !== 1) {
       throw invalid("connect takes exactly one of port (with host), socketPath, address and url");
     }
+    checkConnect(options);
+    const signal = signalArgument(options);
     const client = {
       errorMode: choiceArgument<ErrorMode>(errorMode, "errorMode", ["peer", "none"]),
       clientId: clientId === undefined ? undefined : BigInt(u64Argument(clientId, "clientId")),
     };
     if (url !== undefined) return wireup.connectToUrl(dialArgument(url, options), client, signal);
     refuseOptions(options, ["grantMemory", "headers", "tls"], "needs url");
+    if (port === undefined) refuseOptions(options, ["host"], "needs port");
     if (socketPath !== undefined)
       return wireup.connectToPath(textArgument(socketPath, "socketPath"), client, signal);
     if (address !== undefined) return wireup.connectToAddress(address, client.errorMode);

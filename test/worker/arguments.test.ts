@@ -1,6 +1,12 @@
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { expect, test } from "vitest";
-import { createWorker, decodeAddress, escapeText } from "../../src/index.js";
+import {
+  createWorker,
+  decodeAddress,
+  decodeObject,
+  encodeObject,
+  escapeText,
+} from "../../src/index.js";
 import { text } from "../support/bytes.js";
 import { joinByListener, testWorker } from "../support/lanes.js";
 import { failure } from "../support/outcomes.js";
@@ -51,6 +57,56 @@ test("a bad argument rejects its call, and the endpoint carries on", async () =>
   );
   await endpoint.tagSend(2n ** 64n - 1n, data);
   expect((await b.tagRecv(2n ** 64n - 1n)).tag).toBe(2n ** 64n - 1n);
+});
+
+test("every call refuses an option that it does not know, and what is no options at all", async () => {
+  const [a, b] = [await testWorker(), await testWorker()];
+  const [endpoint] = await joinByListener(a, b);
+  const [data, listener] = [new Uint8Array(8), await b.listen()];
+  const region = b.mapMemory(data);
+  const remote = endpoint.remoteMemory(region);
+  await endpoint.tagSend(1, data);
+  await endpoint.flush();
+  const calls = [
+    (options) => a.getAddress(options),
+    (options) => a.mapMemory(data, options),
+    (options) => a.onAm(1, () => {}, options),
+    (options) => a.flush(options),
+    (options) => a.close(options),
+    (options) => b.tagRecv(1, options),
+    (options) => b.tagRecvObject(1, options),
+    (options) => b.tagMessages(1, options),
+    (options) => b.onTag(1, () => {}, options),
+    (options) => b.tagProbe(1, options),
+    (options) => b.tagProbe(1).receive(options),
+    (options) => listener.accept(options),
+    (options) => listener.requests(options),
+    (options) => endpoint.tagSend(1, data, options),
+    (options) => endpoint.tagSendObject(1, 1, options),
+    (options) => endpoint.amSend(1, data, options),
+    (options) => endpoint.streamSend(data, options),
+    (options) => endpoint.streamRecv(options),
+    (options) => endpoint.flush(options),
+    (options) => endpoint.close(options),
+    (options) => region.changed(options),
+    (options) => remote.put(0, data, options),
+    (options) => remote.get(0, 8, options),
+    (options) => remote.atomic32("add", 0, 1, options),
+    (options) => encodeObject(1, options),
+    (options) => decodeObject(data, options),
+  ];
+  const refusal = async (call) =>
+    (await failure((async () => call())(), "UCS_ERR_INVALID_PARAM")).message;
+  for (const call of calls) {
+    expect(await refusal(() => call({ timeout: 10 }))).toMatch(/unknown option "timeout" of/);
+    for (const misplaced of [10, AbortSignal.timeout(10)])
+      expect(await refusal(() => call(misplaced))).toMatch(/the options of .* must be \{/);
+  }
+  expect(await refusal(() => a.listen({ prot: 1 }))).toMatch(/"prot" of listen; known are .*port/);
+  expect(await refusal(() => a.connect({ port: 1, hostname: "x" }))).toMatch(/"hostname"/);
+  expect(await refusal(() => a.mapMemory(data, { readonly: true }))).toMatch(/known are readOnly/);
+  expect(await refusal(() => a.mapMemory(data, { readOnly: "true" }))).toMatch(/true or false/);
+  expect(endpoint.state).toBe("open");
 });
 
 test("frames and endpoints are traced through diagnostics_channel", async () => {

@@ -1,0 +1,39 @@
+import { invalid } from "./errors.js";
+import { show } from "./text.js";
+
+/** What an option takes: a `"flag"` is true or false, and a `"value"` is checked where it is read. */
+export type OptionKinds<Options> = { readonly [Name in keyof Options]-?: "flag" | "value" };
+
+/** Throws unless its argument is undefined, or the options of one call. */
+export type OptionCheck = (options: unknown) => void;
+
+/** An object literal, of any realm, and not an instance of a class. */
+function isLiteral(value: object): boolean {
+  const parent = Object.getPrototypeOf(value) as object | null;
+  return parent === Object.prototype || parent === null || Object.getPrototypeOf(parent) === null;
+}
+
+/** A misspelt option must not be ignored: it may be a deadline, or keep memory from being written. */
+export function optionCheck<Options>(call: string, kinds: OptionKinds<Options>): OptionCheck {
+  const known = new Map<string, unknown>(Object.entries(kinds));
+  const names = [...known.keys()];
+  const check = (options: Record<string, unknown>): void => {
+    // An instance may have other fields, but one with no option at all is a misplaced argument.
+    const literal = isLiteral(options);
+    if (!literal && !names.some((name) => name in options)) throw notOptions(options);
+    for (const name in options) {
+      const kind = known.get(name);
+      if (kind === undefined && literal)
+        throw invalid(`unknown option ${show(name)} of ${call}; known are ${names.join(", ")}`);
+      if (kind === "flag" && options[name] !== undefined && typeof options[name] !== "boolean")
+        throw invalid(`${name} must be true or false, not ${show(options[name])}`);
+    }
+  };
+  const notOptions = (value: unknown): Error =>
+    invalid(`the options of ${call} must be { ${names.join(", ")} }, not ${show(value)}`);
+  return (options) => {
+    if (options === undefined || options === null) return;
+    if (typeof options !== "object") throw notOptions(options);
+    check(options as Record<string, unknown>);
+  };
+}
