@@ -1,21 +1,21 @@
 // npm run bench: ucxjs beside its rivals. A failed run or a missed guard exits with 1.
 import { readFile, writeFile } from "node:fs/promises";
-import { RELEASE_COMMIT } from "../test/release/build.js";
 import { GUARDS } from "./guards.js";
+import { compareBuilds, pairWithCommit } from "./harness/against.js";
+import { buildCommit, resolveCommit } from "./harness/builds.js";
 import { describeMachine, findVersions } from "./harness/machine.js";
 import { measureGuard, measureRow } from "./harness/measure.js";
 import type { GuardResult, Report, RowResult, Settings } from "./harness/model.js";
-import { compareBuilds, pairWithRelease, releasedDist } from "./harness/release.js";
 import { type Plan, select } from "./harness/selection.js";
 import { failedIds } from "./harness/targets.js";
 import { parseOptions, USAGE } from "./options.js";
 import { writeDocs } from "./report/docs.js";
 import {
+  againstTable,
   failureList,
   growthTable,
   guardsTable,
   paragraphs,
-  releaseTable,
   standingsTable,
   table,
   targetsTable,
@@ -31,7 +31,8 @@ function readCommandLine() {
   try {
     const options = parseOptions(process.argv.slice(2));
     const plan = select({ rows: ROWS, guards: GUARDS }, options.only);
-    return { ...options, plan: options.againstRelease ? pairWithRelease(plan) : plan };
+    const commit = options.against === undefined ? undefined : resolveCommit(options.against);
+    return { ...options, commit, plan: commit ? pairWithCommit(plan, commit) : plan };
   } catch (error) {
     console.error(`${(error as Error).message}\n\n${USAGE}`);
     process.exit(2);
@@ -67,12 +68,12 @@ async function run(plan: Plan, settings: Settings): Promise<Report> {
   return { date, machine, versions: findVersions(NATIVE_VERSIONS), settings, rows, guards };
 }
 
-async function runAgainstRelease(plan: Plan, settings: Settings): Promise<Report> {
-  // Built now, so that a missing release is one error and not one for every row.
-  releasedDist();
+async function runAgainst(commit: string, plan: Plan, settings: Settings): Promise<Report> {
+  // Built first, so that a commit that does not build is one error and not one for every row.
+  print(`Against the build in ${buildCommit(commit)}`);
   const report = await run(plan, settings);
-  const comparisons = report.rows.flatMap(compareBuilds);
-  return { ...report, release: { commit: RELEASE_COMMIT, comparisons } };
+  const comparisons = report.rows.flatMap((row) => compareBuilds(row, commit));
+  return { ...report, against: { commit, comparisons } };
 }
 
 /** The page must never lose a row because it failed or was not selected. */
@@ -89,11 +90,12 @@ if (options.help) {
 } else if (options.list) {
   print(planTable(options.plan));
 } else {
+  const { commit, plan, settings } = options;
   const report: Report = options.from
     ? await readReport(options.from)
-    : await (options.againstRelease ? runAgainstRelease : run)(options.plan, options.settings);
+    : await (commit ? runAgainst(commit, plan, settings) : run(plan, settings));
   print(targetsTable(report.rows), guardsTable(report.guards), growthTable(report.guards));
-  if (report.release) print(releaseTable(report.release.comparisons));
+  if (report.against) print(againstTable(report.against));
   if (options.json) await writeFile(options.json, `${JSON.stringify(report, null, 2)}\n`);
 
   const failed = failedIds(report);

@@ -6,7 +6,7 @@ import type { Settings } from "./harness/model.js";
 export const USAGE = `Usage: npm run bench -- [options]
 
   --only WORDS       rows, guards and contestants that start with these comma-separated words
-  --against-release  run only ucxjs, as the current and as the released build, and compare them
+  --against COMMIT   run only ucxjs, as the working tree and as that commit, and compare them
   --list             show what would run, and run nothing
   --rounds N         turns that each contestant takes in a row (5)
   --seconds S        length of a turn (0.5)
@@ -25,7 +25,7 @@ export function parseOptions(args: string[]) {
     args,
     options: {
       only: { type: "string", multiple: true, default: [] },
-      "against-release": { type: "boolean" },
+      against: { type: "string" },
       list: { type: "boolean" },
       rounds: { type: "string", default: "5" },
       seconds: { type: "string", default: "0.5" },
@@ -50,11 +50,11 @@ export function parseOptions(args: string[]) {
   };
   const only = values.only.flatMap((words) => words.split(","));
   const { help, list, json, from, beside } = values;
-  const { "against-release": againstRelease, "write-docs": writeDocs } = values;
-  if (againstRelease && writeDocs) {
-    throw new RangeError("--write-docs needs the rivals, which --against-release leaves out.");
+  const { against, "write-docs": writeDocs } = values;
+  if (against !== undefined && writeDocs) {
+    throw new RangeError("--write-docs needs the rivals, which --against leaves out.");
   }
-  return { settings, only, help, list, json, from, beside, againstRelease, writeDocs };
+  return { settings, only, help, list, json, from, beside, against, writeDocs };
 }
 
 function positive(option: string, text: string): number {

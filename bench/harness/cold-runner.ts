@@ -3,7 +3,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { DEADLINE_MS, MEASURED_ENV } from "./measured-process.js";
 import type { NodeEngine, Runner, Sample, Settings, Workload } from "./model.js";
-import { distOf } from "./release.js";
+import { distOf } from "./builds.js";
 import { median } from "./statistics.js";
 
 const PROCESSES_PER_TURN = 3;

@@ -27,8 +27,8 @@ export interface Workload {
 export interface NodeEngine {
   kind: "node";
   module: string;
-  /** Runs the released build of ucxjs instead of dist/. */
-  released?: boolean;
+  /** Runs this commit's build of ucxjs instead of dist/. */
+  commit?: string;
 }
 
 /** A native `ucx_perftest` client and server, of which `ucxjs perftest` may replace one. */
@@ -36,7 +36,7 @@ export interface PerftestEngine {
   kind: "perftest";
   version: string;
   ucxjs?: "client" | "server";
-  released?: boolean;
+  commit?: string;
 }
 
 export interface Contestant {
@@ -141,7 +141,7 @@ export interface Comparison {
   unit: Unit;
   /** The medians, and the ratio of those. */
   current: number;
-  released: number;
+  atCommit: number;
   ratio: number;
   roundRatios: number[];
 }
@@ -176,6 +176,6 @@ export interface Report {
   settings: Settings;
   rows: RowResult[];
   guards: GuardResult[];
-  /** Only with --against-release. */
-  release?: { commit: string; comparisons: Comparison[] };
+  /** Only with --against. */
+  against?: { commit: string; comparisons: Comparison[] };
 }

@@ -1,6 +1,6 @@
 import { MeasuredProcess } from "./measured-process.js";
 import type { NodeEngine, Runner, Sample, Settings, Workload } from "./model.js";
-import { distOf } from "./release.js";
+import { distOf } from "./builds.js";
 import { quantile } from "./statistics.js";
 
 const FIRST_COUNT = 32;

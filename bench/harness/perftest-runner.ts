@@ -4,7 +4,7 @@ import { type Child, freePort, start } from "../../test/interop/support/processe
 import { CpuWatch } from "./cpu-watch.js";
 import { DEADLINE_MS, MEASURED_ENV } from "./measured-process.js";
 import type { PerftestEngine, Runner, Sample, Settings, Workload } from "./model.js";
-import { distOf } from "./release.js";
+import { distOf } from "./builds.js";
 
 const TESTS: Readonly<Record<string, string>> = {
   "tag ping-pong": "tag_lat",

@@ -1,9 +1,10 @@
 // Results as tables that are aligned for a terminal and are also Markdown.
+import { shortHash } from "../harness/against.js";
 import type {
-  Comparison,
   Failure,
   GuardResult,
   Reading,
+  Report,
   RowResult,
   Standing,
   Verdict,
@@ -87,18 +88,18 @@ export function targetsTable(rows: readonly RowResult[]): string {
   return lines.length > 0 ? table(["Work", "Of", "Target", "Measured", "Verdict"], lines) : "";
 }
 
-export function releaseTable(comparisons: readonly Comparison[]): string {
-  const lines = comparisons.map(({ row, name, unit, current, released, ratio, roundRatios }) => {
+export function againstTable({ commit, comparisons }: NonNullable<Report["against"]>): string {
+  const lines = comparisons.map(({ row, name, unit, current, atCommit, ratio, roundRatios }) => {
     const between = (...fractions: number[]) =>
       fractions.map((fraction) => quantile(roundRatios, fraction).toFixed(2)).join(" to ");
-    const medians = [current, released].map((median) => `${formatNumber(median)} ${unit}`);
+    const medians = [current, atCommit].map((median) => `${formatNumber(median)} ${unit}`);
     return [row, name, ...medians, ratio.toFixed(2), between(0.25, 0.75), between(0, 1)];
   });
   const headings = [
     "Row",
     "Contestant",
-    "Current:",
-    "Released:",
+    "Working tree:",
+    `${shortHash(commit)}:`,
     "Speed ratio:",
     "Middle half of rounds:",
     "All rounds:",

@@ -1,11 +1,9 @@
 // Installs the working tree into projects outside it, in the two ways that the README offers.
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { start, stopAll } from "../interop/support/processes.js";
-import { buildRelease, hasRelease } from "../release/build.js";
-import { describeRelease } from "../release/describe-release.js";
 import { ROOT, temporaryFolder } from "../support/project.js";
 import { INSTALL_MS, pack, snapshot, succeed } from "./packing.js";
 import { expectReadmeToWork } from "./readme.js";
@@ -20,26 +18,7 @@ async function install(project: string, source: string): Promise<void> {
   mkdirSync(project);
   writeFileSync(join(project, "package.json"), "{}");
   cpSync(new URL("consumer", import.meta.url), project, { recursive: true });
-  if (hasRelease()) {
-    const released = join(buildRelease("esbuild"), "test/package/consumer");
-    cpSync(released, join(project, "released"), { recursive: true });
-  }
   await succeed(project, "npm install --prefer-offline --no-audit --no-fund", source);
-}
-
-function testRequire(cwd: string): void {
-  test.runIf(process.features.require_module)(
-    "require works, and loads no other package unasked, and no addon",
-    async () => {
-      const result = JSON.parse(await succeed(cwd, "node by-require.cjs"));
-      expect(result).toMatchObject({
-        value: { by: "require" },
-        loadedUnasked: false,
-        addon: false,
-      });
-      expect(result.inBrowser).toEqual(result.inNode);
-    },
-  );
 }
 
 beforeAll(async () => {
@@ -69,7 +48,18 @@ describe.each(Object.entries(projects))("installed from %s", (_, project) => {
 
   test("the README's programs run", () => expectReadmeToWork(project));
 
-  testRequire(project);
+  test.runIf(process.features.require_module)(
+    "require works, and loads no other package unasked, and no addon",
+    async () => {
+      const result = JSON.parse(await succeed(project, "node by-require.cjs"));
+      expect(result).toMatchObject({
+        value: { by: "require" },
+        loadedUnasked: false,
+        addon: false,
+      });
+      expect(result.inBrowser).toEqual(result.inNode);
+    },
+  );
 
   test("the command measures between two processes, and between two threads", async () => {
     const ucxjs = "node_modules/.bin/ucxjs";
@@ -83,10 +73,6 @@ describe.each(Object.entries(projects))("installed from %s", (_, project) => {
   });
 });
 
-describeRelease("the release's consumer", () =>
-  testRequire(join(projects["a tarball"], "released")),
-);
-
 const NODE_TYPES = ["--typeRoots", join(ROOT, "node_modules/@types")];
 
 test.concurrent.each([
@@ -96,13 +82,9 @@ test.concurrent.each([
   ["in-browser.mts", "--lib es2022,dom --module preserve", []],
 ])("the declarations compile for %s with %s", async (file, options, more) => {
   const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
-  // One run for both, since tsc spends its seconds on the declarations.
-  const files = [file, join("released", file)].filter((each) =>
-    existsSync(join(projects["a tarball"], each)),
-  );
   const args = [
     tsc,
-    ...files,
+    file,
     ...`--noEmit --strict --exactOptionalPropertyTypes --target es2022 ${options}`.split(" "),
     ...more,
   ];
