@@ -21,7 +21,13 @@ function growthOf(pile: string): Guard {
         type Seen = { growth: number; stallMs: number };
         const seen = await measured.call<Seen>("measure", { pile, ending, count: COUNT });
         readings.push(
-          { column, what: "CPU time", value: seen.growth, unit: "×", atMost: MOST_GROWTH },
+          {
+            column,
+            what: "growth of CPU time",
+            value: seen.growth,
+            unit: "×",
+            atMost: MOST_GROWTH,
+          },
           { column, what: "longest stall", value: seen.stallMs, unit: "ms", atMost: MOST_STALL_MS },
         );
       }

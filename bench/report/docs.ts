@@ -26,7 +26,10 @@ export function withFigures(page: string, report: Report, beside?: Report): stri
 function figures({ date, machine, versions, settings, rows }: Report, beside?: Report): string {
   const heading = `Node ${beside?.versions.Node?.split(".")[0]}`;
   const tableOf = (row: RowResult) =>
-    standingsTable(row, { heading, row: beside?.rows.find(({ id }) => id === row.id) });
+    standingsTable(row, {
+      heading,
+      row: beside?.rows.find(({ id, unit }) => id === row.id && unit === row.unit),
+    });
   const software = Object.entries(versions).map(([name, version]) => `${name} ${version}`);
   const pinning = `Node is ${settings.pinsNode ? "" : "not "}pinned`;
   return (

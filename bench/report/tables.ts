@@ -25,6 +25,12 @@ function formatStatus(status: Verdict["status"] | undefined): string {
 
 /** A heading that ends in a colon makes its column right-aligned. */
 export function table(headings: readonly string[], lines: readonly string[][]): string {
+  const uneven = lines.find((line) => line.length !== headings.length);
+  if (uneven) {
+    throw new RangeError(
+      `${uneven.length} cells under ${headings.length} headings: ${uneven.join(" | ")}`,
+    );
+  }
   const isRight = headings.map((heading) => heading.endsWith(":"));
   const cells = [headings.map((heading) => heading.replace(/:$/, "")), ...lines];
   const widths = headings.map((_, i) => Math.max(3, ...cells.map((line) => line[i]!.length)));
@@ -68,6 +74,21 @@ export function standingsTable({ unit, standings }: RowResult, beside?: Beside):
     filled.map(([heading]) => heading),
     standings.map((standing) => filled.map(([, cell]) => cell(standing))),
   );
+}
+
+/** A line for each row, and a column for each contestant that `headings` names. */
+export function mediansTable(
+  rows: readonly RowResult[],
+  headings: Readonly<Record<string, string>>,
+): string {
+  const lines = rows.map(({ title, unit, standings }) => [
+    title,
+    ...Object.keys(headings).map((name) => {
+      const standing = standings.find((each) => each.name === name);
+      return standing ? `${formatNumber(standing.median)} ${unit}` : "";
+    }),
+  ]);
+  return table(["Work", ...Object.values(headings).map((heading) => `${heading}:`)], lines);
 }
 
 function compare(ratio: number, isLowerBetter: boolean): string {
@@ -122,21 +143,27 @@ export function guardsTable(guards: readonly GuardResult[]): string {
   return lines.length > 0 ? table(headings, lines) : "";
 }
 
+/** A line for each kind of reading that a call has, and a column for each way that its pile ends. */
 export function growthTable(guards: readonly GuardResult[]): string {
   const rows = guards.filter(({ readings }) => readings[0]?.column !== undefined);
-  const columns = [...new Set(rows[0]?.readings.map(({ column }) => column))];
-  const show = (reading: Reading) =>
-    `${formatNumber(reading.value)} ${reading.unit}${judgeReading(reading) === "missed" ? " MISSED" : ""}`;
-  const lines = rows.map(({ title, readings }) => [
-    title,
-    ...columns.map((name) =>
-      readings
-        .filter(({ column }) => column === name)
-        .map(show)
-        .join(", "),
-    ),
-  ]);
-  return lines.length > 0 ? table(["Call", ...columns.map((name) => `${name}:`)], lines) : "";
+  const columns = [
+    ...new Set(rows.flatMap(({ readings }) => readings.map(({ column }) => column))),
+  ];
+  const show = (reading?: Reading) =>
+    reading
+      ? `${formatNumber(reading.value)} ${reading.unit}${judgeReading(reading) === "missed" ? " MISSED" : ""}`
+      : "";
+  const lines = rows.flatMap(({ title, readings }) =>
+    [...new Set(readings.map(({ what }) => what))].map((what, index) => [
+      index === 0 ? title : "",
+      what,
+      ...columns.map((column) =>
+        show(readings.find((each) => each.what === what && each.column === column)),
+      ),
+    ]),
+  );
+  const headings = ["Call", "Reading", ...columns.map((name) => `${name}:`)];
+  return lines.length > 0 ? table(headings, lines) : "";
 }
 
 export function failureList(failures: readonly Failure[]): string {

@@ -4,7 +4,8 @@ import type { Report } from "../../bench/harness/model.js";
 import { summarize } from "../../bench/harness/statistics.js";
 import { drawChart } from "../../bench/report/chart.js";
 import { withFigures } from "../../bench/report/docs.js";
-import { targetsTable } from "../../bench/report/tables.js";
+import { growthTable, mediansTable, table, targetsTable } from "../../bench/report/tables.js";
+import { cellsIn } from "../support/markdown.js";
 
 const PAGE = readFileSync(new URL("../../docs/performance.md", import.meta.url), "utf8");
 const LOSS: Report = {
@@ -58,6 +59,59 @@ it("puts another Node release's medians beside the figures", () => {
   expect(withFigures(PAGE, LOSS, other)).toMatch(
     /Node 24 \|\n.*\n\| ucxjs .* {3}\|\n\| native .* 7 \|/,
   );
+});
+
+it("leaves out another run's medians that are in another unit", () => {
+  const other = { ...LOSS, versions: { Node: "26.1.0" }, rows: [{ ...LOSS.rows[0]!, unit: "ms" }] };
+  expect(cellsIn(withFigures(PAGE, LOSS, other)).flat()).not.toContain("Node 26");
+});
+
+it("puts each median under its own contestant, whoever else ran and in whatever order", () => {
+  const rowOf = (title: string, microseconds: Record<string, number>) => ({
+    ...LOSS.rows[0]!,
+    title,
+    standings: Object.entries(microseconds).map(([name, time]) =>
+      summarize(name, [{ time: time / 1e6 }], "µs", 8),
+    ),
+  });
+  const rows = [
+    rowOf("More", { ucxjs: 1, "ucxjs-sleeping": 2, "net-polling": 3, net: 4 }),
+    rowOf("Reversed", { net: 5, ucxjs: 6 }),
+    rowOf("Fewer", { net: 7 }),
+  ];
+  expect(cellsIn(mediansTable(rows, { ucxjs: "Ours", net: "Bare" }))).toEqual([
+    ["Work", "Ours", "Bare"],
+    ["More", "1 µs", "4 µs"],
+    ["Reversed", "6 µs", "5 µs"],
+    ["Fewer", "", "7 µs"],
+  ]);
+});
+
+it.each([[["a"]], [["a", "b", "c"]]])("refuses the cells %j under two headings", (line) => {
+  expect(() => table(["One", "Two"], [line])).toThrow(`${line.length} cells under 2 headings`);
+});
+
+it("gives each reading of the growth table a cell of its own", () => {
+  const guard = (title: string, ...readings) => ({ id: title, title, readings, failures: [] });
+  const time = (column: string, value: number) => ({ column, what: "time", value, unit: "×" });
+  const stall = { column: "Alone", what: "stall", value: 60, unit: "ms", atMost: 50 };
+  const guards = [guard("send", time("Alone", 1), stall), guard("put", time("Closed", 2))];
+  expect(cellsIn(growthTable(guards))).toEqual([
+    ["Call", "Reading", "Alone", "Closed"],
+    ["send", "time", "1 ×", ""],
+    ["", "stall", "60 ms MISSED", ""],
+    ["put", "time", "", "2 ×"],
+  ]);
+});
+
+it("draws each bar with its own name, colour, length and median", () => {
+  const bars = drawChart(LOSS).matchAll(
+    />(\w+)<\/text><rect class="(\w+)" x="\d+" width="(\d+)".*?>([\d.]+)<\/text>/g,
+  );
+  expect(Array.from(bars, (bar) => bar.slice(1))).toEqual([
+    ["ucxjs", "ucxjs", "150", "3"],
+    ["native", "native", "50", "1"],
+  ]);
 });
 
 it("refuses a page that has no place for figures", () => {

@@ -17,3 +17,8 @@ export function codeIn(path: string): { heading: string; code: string }[] {
     code: code!,
   }));
 }
+
+/** The cells of each table line in a text, less the rules under headings. */
+export function cellsIn(text: string): string[][] {
+  return (text.match(/^\| (?!--).*\|$/gm) ?? []).map((line) => line.split(/ *\| */).slice(1, -1));
+}
