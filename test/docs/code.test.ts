@@ -1,4 +1,9 @@
-import { projectWithUcxjs, ROOT } from "../support/project.js";
+import { describe } from "vitest";
+import { projectWithUcxjs } from "../support/project.js";
 import { describeManualCode } from "./manual-code.js";
 
-describeManualCode(projectWithUcxjs(), ROOT, ["websocket", "processes", "rpc"]);
+const project = projectWithUcxjs();
+
+describe("the manual", () =>
+  describeManualCode(project, "docs", ["websocket", "processes", "rpc"]));
+describe("the manual of 0.2.0", () => describeManualCode(project, "test/docs/0.2.0", ["rpc"]));

@@ -5,7 +5,7 @@ import { transformSync } from "esbuild";
 import { describe, expect, test } from "vitest";
 import { run } from "../interop/support/processes.js";
 import { codeIn } from "../support/markdown.js";
-import { filesIn, ROOT } from "../support/project.js";
+import { filesIn } from "../support/project.js";
 
 let programs = 0;
 
@@ -18,10 +18,10 @@ async function expectToPrintItsComments(project: string, code: string): Promise<
   expect(outcome).toMatchObject({ code: 0, stdout: lines.join(""), stderr: "" });
 }
 
-/** Declares a test for each program in a checkout's manual, to run in `project`. */
-export function describeManualCode(project: string, checkout = ROOT, pages = ["websocket"]): void {
+/** Declares a test for each program in a folder's guide and other pages, to run in `project`. */
+export function describeManualCode(project: string, folder: string, pages: string[]): void {
   describe.concurrent("the guide", () => {
-    const [first, ...rest] = codeIn(join(checkout, "docs/guide.md"));
+    const [first, ...rest] = codeIn(join(folder, "guide.md"));
     test.each(rest)("$heading", ({ code }) =>
       expectToPrintItsComments(
         project,
@@ -31,7 +31,7 @@ export function describeManualCode(project: string, checkout = ROOT, pages = ["w
   });
 
   const forNode = ({ code }) => !code.includes("ucxjs/browser");
-  test.each(pages.flatMap((page) => codeIn(join(checkout, `docs/${page}.md`))).filter(forNode))(
+  test.each(pages.flatMap((page) => codeIn(join(folder, `${page}.md`))).filter(forNode))(
     "$heading",
     ({ code }) => expectToPrintItsComments(project, code),
   );
