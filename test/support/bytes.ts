@@ -5,10 +5,8 @@ export const MIB = 1024 * KIB;
 
 /** Bytes that differ by seed and by position, with a period that no frame size shares. */
 export function pattern(length, seed = 1) {
-  const period = Uint8Array.from(
-    { length: 4099 },
-    (_, index) => (index * 31 + (index >> 8) + seed * 97) & 0xff,
-  );
+  const period = new Uint8Array(Math.min(length, 4099));
+  for (let at = 0; at < period.length; at++) period[at] = at * 31 + (at >> 8) + seed * 97;
   const bytes = new Uint8Array(length);
   for (let at = 0; at < length; at += period.length) bytes.set(period.subarray(0, length - at), at);
   return bytes;

@@ -56,10 +56,10 @@ function readOptions() {
   }
 }
 
-function vitest(args: readonly string[], versions: readonly string[], slow = true): boolean {
+function vitest(args: readonly string[], versions: readonly string[], everyCase = true): boolean {
   const env = {
     ...process.env,
-    UCXJS_SLOW: slow ? "1" : "0",
+    UCXJS_SLOW: everyCase ? "1" : "0",
     UCXJS_TEST_VERSIONS: versions.join(),
   };
   const config = ["--config", "test/interop/matrix/vitest.config.ts"];
@@ -85,7 +85,8 @@ function runMatrix(versions: readonly string[]): { passed: boolean; results: Cel
 
 /** The ordinary tests on every release, and the slow ones on those that CI uses. */
 function runOthers(versions: readonly string[]): boolean {
-  const usual = vitest([...INTEROP_TESTS, "--exclude", "**/perftest.test.ts"], versions, false);
+  const others = ["--exclude", "**/{perftest,*.slow}.test.ts"];
+  const usual = vitest([...INTEROP_TESTS, ...others], versions, false);
   const main = versions.filter((version) => CI_VERSIONS.includes(version));
   return vitest([".slow.test.ts"], main.length > 0 ? main : versions) && usual;
 }

@@ -1,11 +1,11 @@
 import { defineConfig } from "vitest/config";
-import { common, globalSetup } from "../../../vitest.config.js";
+import { common, fetchUcx, forbidSkips } from "../../../vitest.config.js";
 
 export default defineConfig({
   test: {
     ...common,
-    globalSetup,
-    include: ["test/**/*.test.ts", "test/interop/matrix/matrix.ts"],
+    globalSetup: [fetchUcx, forbidSkips],
+    include: ["test/interop/**/*.test.ts", "test/interop/matrix/matrix.ts"],
     fileParallelism: false,
   },
 });

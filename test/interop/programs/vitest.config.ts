@@ -1,6 +1,11 @@
 import { defineConfig } from "vitest/config";
-import { common } from "../../../vitest.config.js";
+import { common, forbidSkips } from "../../../vitest.config.js";
 
 export default defineConfig({
-  test: { ...common, include: ["test/interop/programs/*.judge.ts"], fileParallelism: false },
+  test: {
+    ...common,
+    globalSetup: forbidSkips,
+    include: ["test/interop/programs/*.judge.ts"],
+    fileParallelism: false,
+  },
 });

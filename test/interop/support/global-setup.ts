@@ -1,4 +1,4 @@
-// Runs once before all test files, so that they can look releases up synchronously.
+// Runs once before the tests of several releases, so that they can look releases up synchronously.
 import { ensureUcx } from "./installations.js";
 import { requestedVersions } from "./versions.js";
 

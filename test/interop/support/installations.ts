@@ -96,7 +96,7 @@ function installationAt(prefix: string, version: string): UcxInstallation {
 let onPath: UcxInstallation[] | undefined;
 
 /** Only those with headers, because the tests compile programs against them. */
-function installationsOnPath(): UcxInstallation[] {
+export function installationsOnPath(): UcxInstallation[] {
   return (onPath ??= findOnPath("ucx_info").flatMap((ucxInfo) => {
     const prefix = dirname(dirname(ucxInfo));
     const version = existsSync(join(prefix, "include/ucp/api/ucp.h")) && versionOf(ucxInfo);

@@ -1,4 +1,4 @@
-// Builds the programs that the tests start, into the ignored folder.
+// Builds the programs that the tests start, into ignored folders.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync } from "node:fs";
@@ -9,6 +9,8 @@ import { NATIVE_DIR, type UcxInstallation } from "./installations.js";
 
 const PROGRAMS_DIR = join(NATIVE_DIR, "programs");
 const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
+/** Bundles hold this checkout's source, so they stay out of a .native/ that worktrees may share. */
+const BUNDLES_DIR = join(ROOT, "node_modules/.cache/ucxjs-programs");
 
 /** Our C peer; `extraSources` are linked in too. */
 export function nativePeerProgram(ucx: UcxInstallation, ...extraSources: string[]): string {
@@ -53,8 +55,8 @@ export function nodeProgram(path: string): string {
   const known = bundles.get(path);
   if (known) return known;
 
-  const program = join(PROGRAMS_DIR, `${path.replaceAll("/", "-")}.mjs`);
-  const unfinished = join(PROGRAMS_DIR, `${process.pid}-${basename(program)}`);
+  const program = join(BUNDLES_DIR, `${path.replaceAll("/", "-")}.mjs`);
+  const unfinished = join(BUNDLES_DIR, `${process.pid}-${basename(program)}`);
   buildSync({
     entryPoints: [join(ROOT, path)],
     outfile: unfinished,
