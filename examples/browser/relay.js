@@ -54,7 +54,7 @@ async function relay(request) {
   await Promise.all([page.close({ force: true }), native.close({ force: true })]);
 }
 
-// Without an authorize hook, only pages from this same server get in.
+// Without `origins`, only pages from this same server get in.
 const listener = await worker.listen({ server, path: "/ucx" });
 await once(server.listen(Number(options.port), "127.0.0.1"), "listening");
 console.log(`Open http://127.0.0.1:${listener.port}/`);

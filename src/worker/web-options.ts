@@ -4,8 +4,9 @@ import type { Reporter } from "../protocols/peer/reporter.js";
 import type { WebAdmission, WebDial, WebRequest, WebSite } from "../transports/transport.js";
 import { choiceArgument, handlerArgument, textArgument, type AbortOptions } from "./arguments.js";
 import type { NodeOnly } from "./node-only.js";
+import { originCheck } from "./origins.js";
 
-/** What an `authorize` hook answers: `true` or an object admits the client, and all else refuses it. */
+/** What an `authorize` hook answers: `true`, or a plain object with no other keys than these, admits the client. */
 export type Authorization =
   | boolean
   | undefined
@@ -21,11 +22,11 @@ export interface WebListenOptions extends AbortOptions {
   readonly server: NodeOnly<"HttpServer">;
   /** The URL path to serve, such as `"/ucx"`. Default: every path that no other listener has. */
   readonly path?: string | undefined;
-  /** Decides on each upgrade request. Default: refuse pages from another origin, and admit the rest. */
+  /** Decides on each upgrade request that has passed the check of its origin. Default: admit it. */
   readonly authorize?:
     | ((request: NodeOnly<"UpgradeRequest">) => Authorization | PromiseLike<Authorization>)
     | undefined;
-  /** Other origins whose pages may connect, such as `["https://app.example"]`. Default: none. */
+  /** Other origins whose pages may connect, such as `["https://app.example"]`, or `["*"]` for any. Default: none. */
   readonly origins?: readonly string[] | undefined;
   /** Lets clients reach this worker's mapped memory, unless `authorize` says otherwise. Default: false. */
   readonly grantMemory?: boolean | undefined;
@@ -63,15 +64,16 @@ export function siteArgument(options: WebListenOptions, reporter: Reporter): Web
   if (path !== undefined && !/^\/[^?#]*$/.test(textArgument(path, "path")))
     throw invalid(`path must start with "/" and have no query, not ${show(path)}`);
   const authorize = hook === undefined ? hook : handlerArgument(reporter, hook, "authorize");
+  const passes = originCheck(options.origins, reporter);
+  const decide = async (request: WebRequest): Promise<WebAdmission | undefined> =>
+    admissionOf(authorize ? await authorize(request) : true, grantMemory);
   return {
     server,
     path,
     async admit(request) {
-      // What the hook throws goes to `onError`, and leaves no answer.
-      const answer = authorize
-        ? await reporter.call(async (it) => await authorize(it), request)
-        : request.origin === undefined || request.sameOrigin;
-      return grantOf(answer, grantMemory);
+      if (!passes(request)) return undefined;
+      // What is thrown goes to `onError`, and leaves no admission.
+      return (await reporter.call(decide, request)) as WebAdmission | undefined;
     },
   };
 }
@@ -92,11 +94,29 @@ export function dialArgument(target: string | URL, options: WebConnectOptions): 
   };
 }
 
-function grantOf(answer: unknown, byDefault: boolean): WebAdmission | undefined {
+/** Throws for an answer that might mean either, such as `{ ok: false }` or an empty list of rows. */
+function admissionOf(answer: unknown, byDefault: boolean): WebAdmission | undefined {
+  if (!answer) return undefined;
   if (answer === true) return { grantMemory: byDefault, context: undefined };
-  if (typeof answer !== "object" || answer === null) return undefined;
+  const flaw = flawOf(answer);
+  if (flaw !== undefined) {
+    const wanted = "true, false or { grantMemory, context }";
+    throw invalid(`authorize must answer ${wanted}, not ${flaw}; the client is refused`);
+  }
   const { grantMemory = byDefault, context } = answer as Record<string, unknown>;
-  return { grantMemory: grantMemory === true, context };
+  return { grantMemory: grantArgument(grantMemory), context };
+}
+
+/** Shows no value, as an answer may hold a token. */
+function flawOf(answer: unknown): string | undefined {
+  if (typeof answer !== "object") return `a ${typeof answer}`;
+  const parent = Object.getPrototypeOf(answer) as object | null;
+  if (parent !== null && Object.getPrototypeOf(parent) !== null)
+    return Array.isArray(answer) ? "an array" : "an instance of a class";
+  const stray = Object.keys(answer as object).find(
+    (key) => key !== "grantMemory" && key !== "context",
+  );
+  return stray === undefined ? undefined : `an object with the key ${show(stray)}`;
 }
 
 /** A `Headers` or a `Map` has no fields of its own. */

@@ -104,7 +104,7 @@ describe("an HTTP server", () => {
 
 describe("admission", () => {
   test("without a hook, takes its own pages and refuses those of another origin", async () => {
-    const { client, worker, listener, url, accepted } = await serve();
+    const { client, worker, listener, url, accepted } = await serve({}, { onWarning() {} });
     const from = (origin: string) => client.connect({ url, headers: { origin } });
     for (const origin of ["http://other.test", "http://127.0.0.1:1", "null", ""])
       await expect(from(origin)).rejects.toMatchObject(rejected);
@@ -112,9 +112,10 @@ describe("admission", () => {
     await expectWorking(await from(`http://127.0.0.1:${listener.port}`), worker);
   });
 
-  test("with a hook, is the hook's alone, which sees origin, headers and URL", async () => {
+  test("with a hook, is up to the hook, which sees origin, headers and URL", async () => {
     const seen: unknown[] = [];
     const { client, worker, url } = await serve({
+      origins: ["http://other.test"],
       async authorize({ origin, sameOrigin, headers, url }) {
         seen.push({ origin, sameOrigin, url });
         return headers.authorization === "Bearer good";
@@ -131,16 +132,84 @@ describe("admission", () => {
     ]);
   });
 
-  test("is refused by a hook that throws, or that answers neither true nor an object", async () => {
-    const errors: unknown[] = [];
-    const answers = [() => undefined, () => "yes", () => null, () => JSON.parse("{")];
+  test("of another origin is refused before a hook is asked, and the server says what to set", async () => {
+    const [asked, warnings]: unknown[][] = [[], []];
     const { client, url } = await serve(
-      { authorize: () => answers.pop()!() },
-      { onError: (error) => errors.push(error) },
+      { authorize: ({ origin }) => asked.push(origin) > 0 },
+      { onWarning: ({ message }) => warnings.push(message) },
     );
-    while (answers.length > 0)
-      await expect(client.connect({ url })).rejects.toMatchObject(rejected);
-    expect(errors).toEqual([expect.any(SyntaxError)]);
+    for (let count = 0; count < 40; count++) {
+      const headers = { origin: `https://${count >> 1}.test` };
+      await expect(client.connect({ url, headers })).rejects.toMatchObject(rejected);
+    }
+    expect(asked).toEqual([]);
+    expect(warnings[0]).toMatch(/"https:\/\/0\.test".* origins option/);
+    expect(new Set(warnings).size).toBe(8);
+    expect(warnings).toHaveLength(8);
+  });
+
+  test.each([
+    ["https://app.test", "https://app.test"],
+    [" HTTPS://App.Test:443/ ", "https://app.test"],
+    ["http://localhost:5173", "http://localhost:5173"],
+    ["http://[::1]:80", "http://[::1]"],
+    ["https://bücher.test", "https://xn--bcher-kva.test"],
+    ["chrome-extension://abcdef/", "chrome-extension://abcdef"],
+    ["file://", "file://"],
+  ])("takes %j in origins for %s, and for nothing like it", async (listed, origin) => {
+    const { client, worker, url } = await serve({ origins: [listed] }, { onWarning() {} });
+    const from = (origin: string) => client.connect({ url, headers: { origin } });
+    await expectWorking(await from(origin), worker);
+    for (const other of [`${origin}.evil.test`, `${origin}:8`, `x${origin}`, "null"])
+      await expect(from(other)).rejects.toMatchObject(rejected);
+  });
+
+  test('takes any origin with "*", and still asks the hook', async () => {
+    const authorize = ({ origin }) => origin === "null";
+    const { client, worker, url } = await serve({ origins: ["*"], authorize });
+    const from = (origin: string) => client.connect({ url, headers: { origin } });
+    await expectWorking(await from("null"), worker);
+    await expect(from("https://app.test")).rejects.toMatchObject(rejected);
+  });
+
+  test("refuses origins that no browser would send", async () => {
+    const texts = ["app.test", "localhost:3000", "https://app.test/page", "https://*.app.test"];
+    const more = [
+      "wss://app.test",
+      "https://me@app.test",
+      "https://",
+      "null",
+      "",
+      /app/,
+      undefined,
+    ];
+    for (const origins of ["https://app.test", "*", ...[...texts, ...more].map((each) => [each])])
+      await expect(serve({ origins })).rejects.toMatchObject({
+        code: "UCS_ERR_INVALID_PARAM",
+        message: expect.stringMatching(/^origins.*"https:\/\/app\.example"/),
+      });
+  });
+
+  test.each([
+    [() => false, undefined],
+    [() => undefined, undefined],
+    [() => null, undefined],
+    [() => JSON.parse("{"), /JSON/],
+    [() => ({ ok: false }), /not an object with the key "ok"/],
+    [async () => ({ context: 1, allowed: false }), /not an object with the key "allowed"/],
+    [() => [], /not an array/],
+    [() => new Error("no"), /not an instance of a class/],
+    [() => new Response(null, { status: 401 }), /not an instance of a class/],
+    [() => "a-token", /not a string; the client is refused$/],
+    [() => ({ grantMemory: "no" }), /grantMemory must be/],
+  ])("is refused by the hook %s", async (authorize, complaint) => {
+    const errors: unknown[] = [];
+    const { client, url } = await serve(
+      { authorize },
+      { onError: ({ message }) => errors.push(message) },
+    );
+    await expect(client.connect({ url })).rejects.toMatchObject(rejected);
+    expect(errors).toEqual(complaint ? [expect.stringMatching(complaint)] : []);
   });
 
   test("that hangs is bounded in time and in number, and ends with the listener", async () => {
@@ -335,7 +404,7 @@ test.each([
   ["listen", { server: createServer(), path: "ucx" }, 'path must start with "/"'],
   ["listen", { server: createServer(), port: 80 }, "port does not go with server"],
   ["listen", { server: createServer(), authorize: true }, "authorize must be a function"],
-  ["listen", { server: createServer(), grantMemory: "no" }, "grantMemory must be one of"],
+  ["listen", { server: createServer(), grantMemory: "no" }, "grantMemory must be true or false"],
   ["listen", { authorize: () => false }, "authorize needs server"],
   ["connect", { url: "ftp://127.0.0.1:1" }, "url must be a ws: or wss: URL"],
   ["connect", { url: "ws://127.0.0.1:1", tls: {} }, "tls needs a wss: URL"],

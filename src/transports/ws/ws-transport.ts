@@ -81,6 +81,9 @@ function dialError(error: Error): UcxError {
 function refusal(status: number): UcxError {
   const answer = `the server answered the upgrade with HTTP ${status}`;
   return status === 401 || status === 403
-    ? new UcxError("UCS_ERR_REJECTED", `${answer}; it does not authorize this client or origin`)
+    ? new UcxError(
+        "UCS_ERR_REJECTED",
+        `${answer}; it does not authorize this client or origin (authorize, origins)`,
+      )
     : new UcxError("UCS_ERR_NOT_CONNECTED", `${answer}; no listener takes clients at that path`);
 }
