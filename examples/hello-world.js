@@ -31,7 +31,7 @@ async function runServer() {
   const server = createServer().listen(port, options.listen);
   const [socket] = await once(server, "connection");
   server.close();
-  socket.write(withLength(await worker.getAddress()));
+  socket.write(withLength(await worker.getAddress({ native: true })));
 
   const { data } = await worker.tagRecv(TAG);
   const client = await worker.connect({ address: data.subarray(8), errorMode: "none" });
@@ -44,7 +44,7 @@ async function runClient() {
   const socket = connect(port, options.server);
   const length = Number((await read(socket, 8)).readBigUInt64LE());
   const server = await worker.connect({ address: await read(socket, length), errorMode: "none" });
-  await server.tagSend(TAG, withLength(await worker.getAddress()));
+  await server.tagSend(TAG, withLength(await worker.getAddress({ native: true })));
 
   const { data } = await worker.tagRecv(TAG);
   console.log(`Received: ${new TextDecoder().decode(data.subarray(8, -1))}`);

@@ -10,6 +10,8 @@ export interface Flag<Settings> {
   readonly value?: string;
   /** Without this it is left out of the help. */
   readonly help?: string;
+  /** No message repeats its value. */
+  readonly secret?: boolean;
   /** Throws a UsageError to refuse; the flag and its value are put before the message. */
   readonly read: (text: string) => Partial<Settings>;
 }
@@ -49,7 +51,8 @@ export function parseFlags<Settings>(
       throw new UsageError(`${rawName} needs a value: ${rawName} ${flag.value}`);
     }
     if (!flag.value && value !== undefined) throw new UsageError(`${rawName} takes no value`);
-    const asTyped = value === undefined ? rawName : `${rawName} ${escapeText(value)}`;
+    const asTyped =
+      value === undefined || flag.secret ? rawName : `${rawName} ${escapeText(value)}`;
     try {
       Object.assign(changes, flag.read(value ?? ""));
     } catch (error) {

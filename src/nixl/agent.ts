@@ -73,7 +73,7 @@ export class NixlAgent implements AsyncDisposable {
   /** The bytes for another agent's `add_remote_agent`, with the regions that are registered now. */
   async metadata(options?: AbortOptions): Promise<Uint8Array> {
     this.assertOpen();
-    const workerAddress = await this.#worker.getAddress(options);
+    const workerAddress = await this.#worker.getAddress({ ...options, native: true });
     return encodeMetadata({ name: this.name, workerAddress, regions: [...this.#regions] });
   }
 

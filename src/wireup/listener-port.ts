@@ -4,9 +4,8 @@ import { formatSocketAddress, type SocketAddress } from "../base/ip.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { SocketPipe } from "../transports/transport.js";
 import type { Attempt } from "./attempts.js";
-import { extendedRequest } from "./extended/answering.js";
+import { extendedRequest, takeHello } from "./extended/answering.js";
 import { requestAcceptance, type ClientOptions } from "./extended/dialing.js";
-import { readHello } from "./extended/greeting.js";
 import { guarded, Handshake } from "./handshake.js";
 import type { IncomingRequest } from "./incoming-request.js";
 import { LaneOffer, ListenerLink } from "./native/listener-link.js";
@@ -88,22 +87,19 @@ async function exchangeOffers(
   return answer.mark === "answer" ? undefined : decodeOffer(answer.data);
 }
 
-/** A client that speaks UCX's listener protocol, in a way that we cannot serve. */
-export type OnMisfit = (client: SocketAddress, reason: UcxError) => void;
-
 /** Reads a client's request at our listener. Throws if there is none to show the user. */
 export async function readRequest(
   here: LocalWorker,
   control: Handshake<SocketPipe>,
   signal: AbortSignal,
-  onMisfit: OnMisfit,
 ): Promise<IncomingRequest> {
   const clientAddress = control.pipe.remote;
+  const where = formatSocketAddress(clientAddress);
   const { mark, data } = await readListenerMessage(control, signal);
   if (mark === "offer" && here.settings.extensions) {
     control.write(encodeListenerMessage({ status: 0, mark: "answer", data: EMPTY }));
-    const { id, frame } = await control.readFrame(signal);
-    return extendedRequest(control, readHello(id, frame), clientAddress, { shortcuts: true });
+    const hello = takeHello(here, control, await control.readFrame(signal), `at ${where}`);
+    return extendedRequest(control, hello, clientAddress, { shortcuts: true });
   }
   const reject = (): void => {
     control.write(encodeListenerMessage({ status: statusOf("UCS_ERR_REJECTED"), data: EMPTY }));
@@ -114,7 +110,7 @@ export async function readRequest(
     offer = decodeOffer(data);
   } catch (error) {
     if (isUnusable(error)) {
-      onMisfit(clientAddress, error);
+      here.warnOfMisfit(`at ${where}`, error);
       reject();
     }
     throw error;
@@ -125,7 +121,6 @@ export async function readRequest(
     clientId: offer.clientId,
     errorMode: offer.errorMode,
     accept(acceptor) {
-      const where = formatSocketAddress(clientAddress);
       const link = ListenerLink.create(acceptor, control, where, offer.errorMode);
       link.accept(offer);
       return link.peer;

@@ -1,4 +1,4 @@
-import { UcxError, workerClosed } from "../base/errors.js";
+import { UcxError, withContext, workerClosed } from "../base/errors.js";
 import { familyOf } from "../base/ip.js";
 import { randomBigInt, type RandomSource } from "../base/scheduler.js";
 import type { PeerTable } from "../protocols/peer/peer-table.js";
@@ -16,10 +16,12 @@ import type {
   TransportOwner,
   Web,
 } from "../transports/transport.js";
+import { SECRET_BYTES } from "./address/own-entries.js";
 import type { PackedAddress } from "./address/packed-address.js";
 import { Attempts } from "./attempts.js";
 import { canonicalHost, DataPorts, type DataPortOptions, type Lease } from "./data-ports.js";
 import { allowedDevices, type DeviceFilter } from "./devices.js";
+import { FewWarnings } from "./few-warnings.js";
 import type { Handshake } from "./handshake.js";
 import { Pairings } from "./pairings.js";
 import { selectLanes, type Selection } from "./selection.js";
@@ -47,6 +49,8 @@ export interface WireupEvents {
 /** What every kind of wireup shares: who this worker is, what it can use, and who it expects. */
 export class LocalWorker {
   readonly uuid: bigint;
+  /** In the worker's address, and nowhere else. A ucxjs peer has to show it. */
+  readonly secret = new Uint8Array(SECRET_BYTES);
   readonly peers: PeerTable;
   readonly fragments: Fragments;
   readonly settings: WireupSettings;
@@ -62,6 +66,9 @@ export class LocalWorker {
   readonly expected = new Map<unknown, (handshake: Handshake) => void>();
   /** The data ports in this worker's address, once that has been asked for. */
   published: readonly Lease[] | undefined = undefined;
+  /** Whether any native worker may become a peer by address, and not only those that we have dialled. */
+  admitsNative = false;
+  private readonly misfits: FewWarnings;
   private readonly protocols: Protocols;
   private readonly dataPorts: DataPorts | undefined;
 
@@ -77,6 +84,8 @@ export class LocalWorker {
     this.settings = settings;
     this.random = random;
     this.uuid = randomBigInt(random);
+    random(this.secret);
+    this.misfits = new FewWarnings(reporter);
     const transports = openTransports({
       uuid: this.uuid,
       refs,
@@ -106,6 +115,11 @@ export class LocalWorker {
     const { timeouts, limits } = this.peers.settings;
     const deadline = { ms: timeouts.handshakeMs, name: "timeouts.handshakeMs" };
     return new Attempts(this.peers, deadline, limits.maxPendingRequests);
+  }
+
+  /** A client speaks UCX's or ucxjs's protocol, but in a way that we cannot serve. */
+  warnOfMisfit(client: string, reason: UcxError): void {
+    this.misfits.warn(reason.message, withContext(`the client ${client} is rejected`, reason));
   }
 
   requireNetwork(): Network {
@@ -172,6 +186,10 @@ export function unreachable({ reasons }: Selection): UcxError {
   return new UcxError("UCS_ERR_UNREACHABLE", `no lane reaches the peer (${reasons.join("; ")})`);
 }
 
+export function isUnsupported(error: unknown): error is UcxError {
+  return error instanceof UcxError && error.code === "UCS_ERR_UNSUPPORTED";
+}
+
 /** The result for the first candidate that works, or else the best one's error. */
 export async function firstThatWorks<C, T>(
   candidates: readonly C[],
@@ -184,6 +202,8 @@ export async function firstThatWorks<C, T>(
       return await attempt(candidate);
     } catch (error) {
       signal.throwIfAborted();
+      // The peer has been reached, and would say the same on every lane.
+      if (isUnsupported(error)) throw error;
       errors.push(error);
     }
   }

@@ -14,12 +14,11 @@ import { WORKER_FORM, writeAddress } from "./address/packed-address.js";
 import { workerEntries } from "./address/tcp-entry.js";
 import type { Attempt, Attempts } from "./attempts.js";
 import { advertisedDevices } from "./devices.js";
-import { answerGreeting, extendedRequest } from "./extended/answering.js";
+import { answerGreeting, extendedRequest, takeHello } from "./extended/answering.js";
 import { dialAddress, requestAcceptance, type ClientOptions } from "./extended/dialing.js";
-import { readHello } from "./extended/greeting.js";
 import { guarded, Handshake } from "./handshake.js";
 import type { IncomingRequest } from "./incoming-request.js";
-import { connectToListener, readRequest, type OnMisfit } from "./listener-port.js";
+import { connectToListener, readRequest } from "./listener-port.js";
 import { AddressLinks } from "./native/address-links.js";
 import { MAGIC, readConnectionRequest } from "./native/connection-packet.js";
 import { LocalWorker, required, unreachable, type WireupSetup } from "./local-worker.js";
@@ -35,21 +34,21 @@ export class Wireup {
       onDataPipe: (pipe) =>
         admit(this.here.incoming, pipe, (handshake, signal) => this.onDataPort(handshake, signal)),
       onShortcutPipe: (pipe) =>
-        admit(this.here.incoming, pipe, (handshake, signal) =>
-          this.onFirstFrame(handshake, signal),
-        ),
+        admit(this.here.incoming, pipe, (handshake, signal) => this.onShortcut(handshake, signal)),
       onInbound,
     });
     this.nativeLinks = new AddressLinks(this.here);
   }
 
   /** The first call opens the data ports. */
-  async getAddress(): Promise<Uint8Array> {
+  async getAddress(native = !this.here.settings.extensions): Promise<Uint8Array> {
     this.address ??= this.publish().catch((error: unknown) => {
       this.address = undefined;
       throw error;
     });
-    return (await this.address).slice();
+    const address = await this.address;
+    if (native) this.here.admitsNative = true;
+    return address.slice();
   }
 
   connectToAddress(bytes: unknown, errorMode: ErrorMode): Peer {
@@ -112,10 +111,11 @@ export class Wireup {
     let clients = 0;
     const onPipe = (pipe: Pipe): void =>
       admit(gate, pipe, async (handshake, signal) => {
-        const { id, frame } = await handshake.readFrame(signal);
+        const first = await handshake.readFrame(signal);
+        const hello = takeHello(this.here, handshake, first, `at ${escapeText(path)}`);
         // A client's socket has no address, so a number tells one from another.
         const client = { host: escapeText(path), port: ++clients };
-        onRequest(extendedRequest(handshake, readHello(id, frame), client, { shortcuts: true }));
+        onRequest(extendedRequest(handshake, hello, client, { shortcuts: true }));
       });
     return withGate(await required(this.here.local, "ipc").listen(path, onPipe, true), gate);
   }
@@ -126,17 +126,9 @@ export class Wireup {
   ): Promise<Server> {
     const { here } = this;
     const gate = here.createGate();
-    // Anyone can connect, so each cause is told once.
-    const told = new Set<string>();
-    const onMisfit: OnMisfit = (client, reason) => {
-      if (told.has(reason.message)) return;
-      told.add(reason.message);
-      const context = `the client at ${formatSocketAddress(client)} is rejected`;
-      here.peers.reporter.warn(withContext(context, reason));
-    };
     const onPipe = (pipe: SocketPipe): void =>
       admit(gate, pipe, async (handshake, signal) =>
-        onRequest(await readRequest(here, handshake, signal, onMisfit)),
+        onRequest(await readRequest(here, handshake, signal)),
       );
     return withGate(await here.requireNetwork().listen(address, onPipe, address.port !== 0), gate);
   }
@@ -145,11 +137,10 @@ export class Wireup {
     const gate = this.here.createGate();
     const server = await required(this.here.web, "ws").listen(site, (pipe, client, context) => {
       admit(gate, pipe, async (handshake, signal) => {
-        const { id, frame } = await handshake.readFrame(signal);
+        const first = await handshake.readFrame(signal);
+        const hello = takeHello(this.here, handshake, first, `at ${formatSocketAddress(client)}`);
         // Someone who dials a URL means that server, and no shortcut around it.
-        const request = extendedRequest(handshake, readHello(id, frame), client, {
-          shortcuts: false,
-        });
+        const request = extendedRequest(handshake, hello, client, { shortcuts: false });
         onRequest({ ...request, context });
       });
     });
@@ -189,7 +180,7 @@ export class Wireup {
     here.published = leases;
     const ports = leases.map(({ address }) => address);
     const tcp = network ? workerEntries(ports, ports.length, network.identity) : [];
-    const entries = [...tcp, ...(settings.extensions ? ownEntries(shortcuts) : [])];
+    const entries = [...tcp, ...(settings.extensions ? ownEntries(shortcuts, here.secret) : [])];
     return encode((out) => writeAddress(out, { uuid, entries }, WORKER_FORM));
   }
 
@@ -210,25 +201,28 @@ export class Wireup {
     return (await Promise.all(opened)).flat();
   }
 
-  private async onDataPort(handshake: Handshake, signal: AbortSignal): Promise<void> {
+  private async onDataPort(handshake: Handshake<SocketPipe>, signal: AbortSignal): Promise<void> {
+    const { here } = this;
     if ((await handshake.read(8, signal)).bigint() !== MAGIC) throw malformed("not a UCX lane");
-    await this.onFirstFrame(handshake, signal);
-  }
-
-  private async onFirstFrame(handshake: Handshake, signal: AbortSignal): Promise<void> {
-    const { here, nativeLinks } = this;
-    const { id, frame } = await handshake.readFrame(signal);
-    if (id !== FrameId.Connection) {
-      answerGreeting(here, handshake, readHello(id, frame));
+    const first = await handshake.readFrame(signal);
+    if (first.id !== FrameId.Connection) {
+      const client = `at ${formatSocketAddress(handshake.pipe.remote)}`;
+      answerGreeting(here, handshake, takeHello(here, handshake, first, client));
       return;
     }
-    const { toEndpoint, key, sender } = readConnectionRequest(frame);
+    const { toEndpoint, key, sender } = readConnectionRequest(first.frame);
     const expectant = toEndpoint ? here.expected.get(key) : undefined;
-    // A port that is open only for a listener connection is no way in for strangers.
-    const invited = nativeLinks.expects(sender) || (here.published && !here.refusal());
     if (expectant) expectant(handshake);
-    else if (!toEndpoint && invited) nativeLinks.acceptLane(handshake, sender);
-    else handshake.close();
+    else if (toEndpoint) handshake.close();
+    else this.nativeLinks.onLane(handshake, sender);
+  }
+
+  /** Only ucxjs comes this way. */
+  private async onShortcut(handshake: Handshake, signal: AbortSignal): Promise<void> {
+    const { here } = this;
+    const client = `on the ${handshake.pipe.transport} lane`;
+    const hello = takeHello(here, handshake, await handshake.readFrame(signal), client);
+    answerGreeting(here, handshake, hello);
   }
 }
 

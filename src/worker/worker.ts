@@ -226,7 +226,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     checkGetAddress(options);
     this.parts.protocols.assertOpen();
     const signal = signalArgument(options);
-    return abortable(this.parts.wireup.getAddress(), signal);
+    return abortable(this.parts.wireup.getAddress(options?.native), signal);
   }
 
   /** Calls `handler` for each peer that connects by address. Returns a function that stops this. */

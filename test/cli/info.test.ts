@@ -2,6 +2,8 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { parseWorkerAddress } from "../../src/wireup/address/decode-address.js";
+import { secretOf } from "../../src/wireup/address/own-entries.js";
 import { createWorker, type WorkerOptions } from "../../src/index.js";
 import { freePort } from "../interop/support/processes.js";
 import { runHere } from "./support.js";
@@ -86,6 +88,20 @@ describe("--address", () => {
   test("decodes a ucxjs address", async () => {
     const address = Buffer.from(await (await workerForTest()).getAddress()).toString("hex");
     expect(await info(`--address ${address}`)).toMatch(/made by +ucxjs, protocol \d[^]*shm/);
+  });
+
+  test("never shows its secret, even of a mistyped one", async () => {
+    const bytes = await (await workerForTest()).getAddress();
+    const [address, secret] = [bytes, secretOf(parseWorkerAddress(bytes))].map((each) =>
+      Buffer.from(each).toString("hex"),
+    );
+    for (const args of [
+      `--address ${address}`,
+      `--json --address ${address}`,
+      `--address ${address}z`,
+      address,
+    ])
+      expect(JSON.stringify(await runHere(`info ${args}`))).not.toContain(secret);
   });
 
   test("fails on one that is cut short", async () => {

@@ -17,7 +17,7 @@ const SIZES = [8, 100_000, 1_200_003];
 describeEachUcx("by address", (ucx) => {
   test.for(MODES)("a native sender that we never connect to, error mode %s", async (errorMode) => {
     const [worker, native] = [await localWorker(), startNativePeer(ucx)];
-    const address = toBlob(await worker.getAddress());
+    const address = toBlob(await worker.getAddress({ native: true }));
     for (const size of SIZES) {
       const { ep } = await native.call("connectAddress", { address, errorMode });
       const sent = native.call("tagSend", { ep, tag: 1n, size, seed: 1 });
@@ -32,7 +32,7 @@ describeEachUcx("by address", (ucx) => {
 
   test.for(MODES)("a large message behind an aborted one, error mode %s", async (errorMode) => {
     const [worker, native] = [await localWorker(), startNativePeer(ucx)];
-    const address = toBlob(await worker.getAddress());
+    const address = toBlob(await worker.getAddress({ native: true }));
     const { ep } = await native.call("connectAddress", { address, errorMode });
     const size = 4_000_003;
     let puts = 0;

@@ -14,7 +14,7 @@ describeEachUcx("redialling by address", (ucx) => {
       const [worker, native] = [await localWorker(), startNativePeer(ucx)];
       const inbound = collect(1, (handler) => worker.onEndpoint(handler));
       const { ep } = await native.call("connectAddress", {
-        address: toBlob(await worker.getAddress()),
+        address: toBlob(await worker.getAddress({ native: true })),
         errorMode,
       });
       await native.call("streamSend", { ep, size: 100, seed: 1 });

@@ -5,6 +5,7 @@ import { encodeFrame } from "../../src/wireup/handshake.js";
 import { KIB, MIB } from "../support/bytes.js";
 import { failure } from "../support/outcomes.js";
 import { createBareWorker } from "./fuzz/bare-worker.js";
+import { ENDPOINT } from "./fuzz/frame-samples.js";
 import { joinNative, joinUcxjs, type Join } from "./fuzz/live-peer.js";
 import { ScriptedPipe } from "./fuzz/scripted-pipe.js";
 import { bufferMemory } from "./support.js";
@@ -30,7 +31,7 @@ const firstFragment = (length: number, id = 1) =>
   encodeFrame(FrameId.EagerFirst, (out) => out.u64(TAG).u64(length).u64(id).u8(0));
 const announcement = (length: number) =>
   encodeFrame(FrameId.RendezvousAnnounce, (out) =>
-    out.u64(TAG).u64(3).u64(1).u64(0).u64(length).u8(0),
+    out.u64(TAG).u64(ENDPOINT).u64(1).u64(0).u64(length).u8(0),
   );
 
 describe.each([

@@ -93,6 +93,7 @@ describe("decoding gives back what was encoded", () => {
       errorMode,
       targetUuid: word,
       serial: port,
+      secret: fc.uint8Array({ maxLength: 16 }),
       ticket: id,
       terms: fc.record({
         limits,

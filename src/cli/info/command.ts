@@ -37,7 +37,7 @@ const FLAGS: readonly Flag<Options>[] = [
     read: (text) => ({ timeoutMs: readTimeout(text) || Infinity }) },
   { name: "error-mode", value: "MODE", help: "with --connect: peer or none (peer)",
     read: (text) => ({ errorMode: readChoice<ErrorMode>(text, ["peer", "none"]) }) },
-  { name: "address", value: "HEX", help: "decode a packed worker address",
+  { name: "address", value: "HEX", secret: true, help: "decode a packed worker address",
     read: (text) => ({ address: readHex(text) }) },
   { name: "json", help: "print JSON",
     read: () => ({ json: true }) },
@@ -58,7 +58,9 @@ export const info: Command = {
     const { changes, positionals } = parseFlags(args, FLAGS);
     const { json, listener, errorMode, timeoutMs, address } = changes;
     const [stray] = positionals;
-    if (stray !== undefined) throw new UsageError(`unexpected argument "${stray}"; see --help`);
+    // Only its start, as it may be an address whose flag was forgotten.
+    const start = stray?.replace(/(?<=^.{40}).+/s, "...");
+    if (start !== undefined) throw new UsageError(`unexpected argument "${start}"; see --help`);
     if (listener && address) throw new UsageError("give only one of --connect and --address");
     if (errorMode && !listener) throw new UsageError("--error-mode goes with --connect");
     if (timeoutMs && !listener) throw new UsageError("--timeout goes with --connect");

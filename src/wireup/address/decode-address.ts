@@ -1,5 +1,5 @@
 import { toBytes, type Bytes } from "../../base/bytes.js";
-import { UcxError } from "../../base/errors.js";
+import { invalid, UcxError } from "../../base/errors.js";
 import { hex } from "../../base/text.js";
 import { TRANSPORT_NAMES } from "../../transports/pipe.js";
 import { entryNameOf, MARKER_NAME, protocolVersionOf } from "./own-entries.js";
@@ -57,7 +57,8 @@ function describeEntry(entry: AddressEntry): DecodedAddressEntry {
   const common = {
     transport: transport ?? hex(entry.checksum),
     deviceAddress: entry.device,
-    ifaceAddress: entry.iface,
+    // What is decoded gets printed, so the secret that follows the version is left out.
+    ifaceAddress: transport === MARKER_NAME ? entry.iface.slice(0, 1) : entry.iface,
   };
   if (entry.checksum !== TCP) return common;
   const { host, port, identity } = readTcpEntry(entry);
@@ -68,6 +69,11 @@ export type WorkerAddress = ParsedAddress & { readonly uuid: bigint };
 
 /** Parses an address that the user passed in. */
 export function parseWorkerAddress(bytes: unknown): WorkerAddress {
+  // The usual error would quote the text, and with it the secret.
+  if (typeof bytes === "string")
+    throw invalid(
+      'address must be bytes, not a string; decode it, as with Buffer.from(text, "hex")',
+    );
   const input = toBytes(bytes, "address");
   try {
     const address = readWorkerAddress(input);
@@ -79,7 +85,7 @@ export function parseWorkerAddress(bytes: unknown): WorkerAddress {
   }
 }
 
-/** Decodes bytes from `worker.getAddress()` or `ucp_worker_get_address`. */
+/** Decodes bytes from `worker.getAddress()` or `ucp_worker_get_address`, but for their secret. */
 export function decodeAddress(bytes: Bytes): DecodedAddress {
   const address = parseWorkerAddress(bytes);
   return {

@@ -1,17 +1,18 @@
 import { ignore, statusOf, UcxError } from "../../base/errors.js";
 import { formatSocketAddress, type SocketAddress } from "../../base/ip.js";
 import { Deferred } from "../../base/operation.js";
+import type { Reader } from "../../base/reader.js";
 import { randomId } from "../../base/scheduler.js";
 import { hex } from "../../base/text.js";
 import type { Peer } from "../../protocols/peer/peer.js";
-import { ownEntries } from "../address/own-entries.js";
+import { isSameSecret, ownEntries } from "../address/own-entries.js";
 import type { Attempt } from "../attempts.js";
 import type { Handshake } from "../handshake.js";
 import type { IncomingRequest } from "../incoming-request.js";
 import { selectShortcuts, type Selection, type ShortcutCandidate } from "../selection.js";
-import type { LocalWorker } from "../local-worker.js";
+import { isUnsupported, type LocalWorker } from "../local-worker.js";
 import { ExtendedLink } from "./extended-link.js";
-import { encodeAnswer, encodeRefusal, type Hello } from "./greeting.js";
+import { encodeAnswer, encodeRefusal, readHello, type Hello } from "./greeting.js";
 
 function refuse(handshake: Handshake, status: number, text: string): void {
   handshake.write(encodeRefusal(status, text));
@@ -22,6 +23,24 @@ function chosenByPeer(handshake: Handshake): string[] {
   return [`${handshake.pipe.transport}: the best lane that the peer found to this worker`];
 }
 
+/** Reads the greeting of `client`. One of another version is refused by name, on both sides. */
+export function takeHello(
+  here: LocalWorker,
+  handshake: Handshake,
+  { id, frame }: { readonly id: number; readonly frame: Reader },
+  client: string,
+): Hello {
+  try {
+    return readHello(id, frame);
+  } catch (error) {
+    if (isUnsupported(error)) {
+      refuse(handshake, error.status, error.message);
+      here.warnOfMisfit(client, error);
+    }
+    throw error;
+  }
+}
+
 /** Answers a greeting at a data port or an in-process transport. */
 export function answerGreeting(here: LocalWorker, handshake: Handshake, hello: Hello): void {
   const expectant = here.expected.get(hello.ticket);
@@ -29,8 +48,11 @@ export function answerGreeting(here: LocalWorker, handshake: Handshake, hello: H
     expectant(handshake);
     return;
   }
-  if (hello.ticket !== 0 || hello.targetUuid !== here.uuid || !here.published) {
-    refuse(handshake, statusOf("UCS_ERR_UNREACHABLE"), "the worker with that address has gone");
+  const knowsUs = isSameSecret(here.secret, hello.secret) && hello.targetUuid === here.uuid;
+  if (!knowsUs || hello.ticket !== 0) {
+    // One answer for every cause, so that a stranger learns nothing from it.
+    const text = "the worker with that address has gone, or the address's secret is wrong";
+    refuse(handshake, statusOf("UCS_ERR_UNREACHABLE"), text);
     return;
   }
   const uuid = hello.address.uuid ?? 0n;

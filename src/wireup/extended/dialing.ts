@@ -1,19 +1,28 @@
+import { EMPTY } from "../../base/bytes.js";
 import { malformed } from "../../base/errors.js";
 import { formatSocketAddress } from "../../base/ip.js";
 import { abortable, Deferred } from "../../base/operation.js";
 import { hex } from "../../base/text.js";
 import type { Peer } from "../../protocols/peer/peer.js";
 import type { ErrorMode } from "../../protocols/peer/settings.js";
+import { FrameId } from "../../protocols/wire/frame-ids.js";
 import type { WorkerAddress } from "../address/decode-address.js";
-import { ownEntries } from "../address/own-entries.js";
+import { ownEntries, secretOf } from "../address/own-entries.js";
 import type { Attempt } from "../attempts.js";
 import { guarded, Handshake } from "../handshake.js";
 import { encodeMagic } from "../native/connection-packet.js";
 import { NO_SERIAL } from "../native/wireup-message.js";
 import { selectShortcuts, type Candidate, type Selection } from "../selection.js";
-import { firstThatWorks, type LocalWorker } from "../local-worker.js";
+import { firstThatWorks, isUnsupported, type LocalWorker } from "../local-worker.js";
 import { ExtendedLink } from "./extended-link.js";
-import { encodeHello, readAnswer, termsOf, type Answer, type Hello } from "./greeting.js";
+import {
+  encodeFault,
+  encodeHello,
+  readAnswer,
+  termsOf,
+  type Answer,
+  type Hello,
+} from "./greeting.js";
 
 /** How long to wait for the lane that a peer says it is dialling, before we ask again. */
 const CROSSING_MS = 250;
@@ -34,6 +43,7 @@ function helloFrom(here: LocalWorker, { errorMode, clientId }: ClientOptions): H
     errorMode,
     targetUuid: 0n,
     serial: NO_SERIAL,
+    secret: EMPTY,
     ticket: 0,
     terms: termsOf(here.peers.settings),
     address,
@@ -44,7 +54,17 @@ function greet(handshake: Handshake, hello: Hello, signal: AbortSignal): Promise
   handshake.write(encodeHello(hello));
   return guarded(handshake, async () => {
     const { id, frame } = await handshake.readFrame(signal);
-    return { handshake, answer: readAnswer(id, frame) };
+    try {
+      return { handshake, answer: readAnswer(id, frame) };
+    } catch (error) {
+      // Another version that has accepted us is told why we leave.
+      if (isUnsupported(error) && id !== FrameId.Refusal) {
+        // After a redirect, the first frame only says that we stay on this pipe.
+        if (id === FrameId.Redirect) handshake.write(encodeFault(error));
+        handshake.write(encodeFault(error));
+      }
+      throw error;
+    }
   });
 }
 
@@ -81,7 +101,11 @@ export function dialAddress(
   const facts = { isSelf: uuid === here.uuid, byAddress: true };
   const link = ExtendedLink.create(here.peers, hex(uuid), errorMode, facts);
   const { peer, attempt } = link;
-  const hello = { ...helloFrom(here, { errorMode, clientId: undefined }), targetUuid: uuid };
+  const hello = {
+    ...helloFrom(here, { errorMode, clientId: undefined }),
+    targetUuid: uuid,
+    secret: secretOf(address),
+  };
   here.pairings.add(uuid, serial, peer);
   const work = async (): Promise<void> => {
     for (let asked = serial; ;) {

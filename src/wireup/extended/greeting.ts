@@ -20,8 +20,9 @@ import {
 import { encodeFrame } from "../handshake.js";
 import { errorModeCode, readErrorMode } from "../native/wireup-message.js";
 
-// How two ucxjs workers open a lane. Each message starts with its sender's version, and a later
-// version may only add fields at the end, which an earlier one ignores.
+// How two ucxjs workers open a lane. So that any version can refuse any other by name, three things
+// never change: a Hello's id, a Refusal's id and fields, and that every other message here starts
+// with its sender's version, which is checked before anything else is read.
 
 /** What each side says of itself. */
 export interface Terms {
@@ -41,6 +42,8 @@ export interface Hello {
   /** By address: the worker that is meant, and the serial number that pairs the endpoint. */
   readonly targetUuid: bigint;
   readonly serial: number;
+  /** By address: the secret in it. Otherwise empty. */
+  readonly secret: Uint8Array;
   /** Other than 0 when following a redirect. */
   readonly ticket: U64;
   readonly terms: Terms;
@@ -85,8 +88,12 @@ function readTerms(frame: Reader, limits: ReceiveLimits): Terms {
   return { limits, maxFrameBytes, name: decodeText(frame.take(frame.u8())) || undefined };
 }
 
-function readVersion(frame: Reader): void {
-  if (frame.u8() < 1) throw malformed("protocol version 0");
+/** Both sides show these words, so they say who is who. */
+function mismatch(dialler: number, answerer: number): UcxError {
+  const versions = `the dialling worker speaks version ${dialler} of the ucxjs protocol, and the answering one version ${answerer}`;
+  const remedy =
+    "use the same ucxjs for both, or join them over tcp with extensions: false on both";
+  return new UcxError("UCS_ERR_UNSUPPORTED", `${versions}; ${remedy}`);
 }
 
 export function encodeHello(hello: Hello): Uint8Array {
@@ -94,17 +101,23 @@ export function encodeHello(hello: Hello): Uint8Array {
     out.u8(PROTOCOL_VERSION).u8(errorModeCode(hello.errorMode)).u16(hello.serial);
     writeLimits(out.u64(hello.targetUuid).u64(hello.ticket), hello.terms.limits);
     writeAddress(out, hello.address, WORKER_FORM);
-    writeTerms(out, hello.terms);
+    // Version 1 checks no version. With this word it can read the Hello, and so hears our reason.
+    writeTerms(out.u32(0), hello.terms);
+    out.raw(hello.secret);
   });
 }
 
+/** Throws `UCS_ERR_UNSUPPORTED` for a greeting that deserves to be told why it is refused. */
 export function readHello(id: number, frame: Reader): Hello {
   if (id !== FrameId.Hello) throw malformed(`a ${frameName(id)} frame in place of a greeting`);
-  readVersion(frame);
+  const version = frame.u8();
+  if (version !== PROTOCOL_VERSION) throw mismatch(version, PROTOCOL_VERSION);
   const [errorMode, serial] = [readErrorMode(frame.u8()), frame.u16()];
   const [targetUuid, ticket] = [frame.bigint(), frame.u64()];
   const [limits, address] = [readLimits(frame), readAddress(frame, WORKER_FORM)];
-  return { errorMode, serial, targetUuid, ticket, address, terms: readTerms(frame, limits) };
+  frame.skip(4);
+  const [terms, secret] = [readTerms(frame, limits), frame.take(frame.remaining)];
+  return { errorMode, serial, targetUuid, secret, ticket, address, terms };
 }
 
 export function encodeAnswer(answer: Answer): Uint8Array {
@@ -124,13 +137,15 @@ export function encodeAnswer(answer: Answer): Uint8Array {
 /** Throws the peer's reason if it has refused. */
 export function readAnswer(id: number, frame: Reader): Answer {
   if (id === FrameId.Refusal) throw readFailure(frame, "the peer refused the connection");
-  readVersion(frame);
+  if (id !== FrameId.Welcome && id !== FrameId.Redirect && id !== FrameId.Crossed)
+    throw malformed(`a ${frameName(id)} frame in answer to a greeting`);
+  const version = frame.u8();
+  if (version !== PROTOCOL_VERSION) throw mismatch(PROTOCOL_VERSION, version);
   if (id === FrameId.Welcome)
     return { type: "welcome", terms: readTerms(frame, readLimits(frame)) };
   if (id === FrameId.Redirect)
     return { type: "redirect", ticket: frame.u64(), address: readAddress(frame, WORKER_FORM) };
-  if (id === FrameId.Crossed) return { type: "crossed" };
-  throw malformed(`a ${frameName(id)} frame in answer to a greeting`);
+  return { type: "crossed" };
 }
 
 /** A refusal or a fault: a status, and words for the other side's error message. */
@@ -143,6 +158,10 @@ export function failurePayload(status: number, text: string, maxFrameBytes = Inf
 
 export function encodeRefusal(status: number, text: string): Uint8Array {
   return encodeFrame(FrameId.Refusal, (out) => out.raw(failurePayload(status, text)));
+}
+
+export function encodeFault({ status, message }: UcxError): Uint8Array {
+  return encodeFrame(FrameId.Fault, (out) => out.raw(failurePayload(status, message)));
 }
 
 export function readFailure(frame: Reader, context: string): UcxError {

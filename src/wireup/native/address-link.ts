@@ -245,7 +245,13 @@ export class AddressLink implements Link {
       // Native shares a socket between lanes with the same number, and counts its own from 0.
       const key = randomId(here.random);
       handshake.write(encodeConnectionRequest({ toEndpoint: false, key, sender: lease.address }));
-      const { id, frame } = await handshake.readFrame(attempt.signal);
+      const { id, frame } = await handshake.readFrame(attempt.signal).catch((error: unknown) => {
+        if (attempt.signal.aborted || !handshake.ended) throw error;
+        const { code, message } = error as UcxError;
+        const hint =
+          "a ucxjs worker does that unless its address is from getAddress({ native: true })";
+        throw new UcxError(code, `${message}; ${hint}`);
+      });
       if (id !== FrameId.Connection || frame.u32() !== ConnectionEvent.Ack)
         throw malformed("a lane was not acknowledged");
       return handshake;

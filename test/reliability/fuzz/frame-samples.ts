@@ -1,3 +1,4 @@
+import { randomId } from "../../../src/base/scheduler.js";
 import type { Writer } from "../../../src/base/writer.js";
 import { FrameId } from "../../../src/protocols/wire/frame-ids.js";
 import { failurePayload } from "../../../src/wireup/extended/greeting.js";
@@ -5,7 +6,7 @@ import { encodeFrame } from "../../../src/wireup/handshake.js";
 import { createBareWorker } from "./bare-worker.js";
 
 // What `live-peer.ts` has pending, by the ids that a new worker gives out.
-const ENDPOINT = 3;
+export const ENDPOINT = randomId((bytes) => void bytes.fill(7)) + 1;
 const [ANNOUNCED, SYNCHRONOUS, GET, ATOMIC, FIRST_MATCH] = [3, 5, 7, 9, 11];
 const PROBE_FRAME = 5;
 export const MESSAGE_BYTES = 40;

@@ -23,7 +23,8 @@ export const joinUcxjs: Join = ({ parts }, pipe) => {
 
 /** One lane serves both directions, which spares the dial back. */
 export const joinNative: Join = ({ parts }, pipe) => {
-  new AddressLinks(parts.wireup.here).acceptLane(new Handshake(pipe), pipe.remote);
+  parts.wireup.here.admitsNative = true;
+  new AddressLinks(parts.wireup.here).onLane(new Handshake(pipe), pipe.remote);
   const [peer] = parts.protocols.peers.all();
   peer.learn({ kind: "address", remoteId: 3 });
   peer.wire(pipe.receiver as Lane, []);

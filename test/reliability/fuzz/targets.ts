@@ -74,6 +74,7 @@ const hello = encodeHello({
   errorMode: "peer",
   targetUuid: 3n,
   serial: 4,
+  secret: new Uint8Array(16),
   ticket: 5,
   terms,
   address,

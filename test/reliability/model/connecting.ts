@@ -29,7 +29,7 @@ export class Connector {
 
   async open(party: Party): Promise<void> {
     const { worker } = party;
-    const [listener, address] = [await worker.listen(), await worker.getAddress()];
+    const [listener, address] = [await worker.listen(), await worker.getAddress({ native: true })];
     const { uuid, entries } = decodeAddress(address);
     const names = [`peer ${hex(uuid)}`, `native peer ${entries[0].host}:${entries[0].port}`];
     this.doors.set(party, { listener, address, names });

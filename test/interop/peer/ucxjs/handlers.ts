@@ -35,7 +35,7 @@ export function createHandlers(worker: Worker, clientId: bigint): Handlers {
   }
 
   return {
-    address: async () => ({ address: toBlob(await worker.getAddress()) }),
+    address: async () => ({ address: toBlob(await worker.getAddress({ native: true })) }),
     async listen({ host }) {
       listener = await worker.listen({ host, port: 0 });
       return { port: listener.port };
