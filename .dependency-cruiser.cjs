@@ -36,10 +36,13 @@ module.exports = {
       to: { path: "^src/", pathNot: "^src/(cli/|index\\.ts$)" },
     },
     ...["python", "nixl", "bridge"].map((part) => ({
-      name: `${part}-uses-the-public-api`,
+      name: `${part}-uses-the-public-api-and-base`,
       severity: "error",
       from: { path: `^src/${part}` },
-      to: { path: "^src/", pathNot: `^src/(${part}/|bridge/|index\\.ts$)` },
+      to: {
+        path: "^src/",
+        pathNot: `^src/(${part}/|bridge/|base/|worker/arguments\\.ts$|index\\.ts$)`,
+      },
     })),
     {
       name: "only-their-users-load-python-and-nixl",

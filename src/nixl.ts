@@ -3,7 +3,8 @@
  *
  * @packageDocumentation
  */
-import { invalid, workerArgument } from "./bridge/arguments.js";
+import { invalid } from "./base/errors.js";
+import { workerArgument } from "./bridge/arguments.js";
 import type { Worker } from "./index.js";
 import { NixlAgent } from "./nixl/agent.js";
 import { PREFIX } from "./nixl/metadata-socket.js";

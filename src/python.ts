@@ -3,12 +3,15 @@
  *
  * @packageDocumentation
  */
-import { invalid, workerArgument } from "./bridge/arguments.js";
+import { invalid } from "./base/errors.js";
+import { optionCheck } from "./base/options.js";
+import { workerArgument } from "./bridge/arguments.js";
 import type { AbortOptions, Worker } from "./index.js";
 import { AmRouter } from "./python/am-router.js";
 import { greet } from "./python/greet.js";
 import { PythonListener, type PythonListenOptions } from "./python/listener.js";
 import type { PythonPeer } from "./python/peer.js";
+import { assertFunction } from "./worker/arguments.js";
 
 export type { PythonLibrary } from "./python/handshake.js";
 export type { PythonListener, PythonListenOptions } from "./python/listener.js";
@@ -23,12 +26,21 @@ export interface PythonConnectOptions extends AbortOptions {
   readonly port: number | string;
 }
 
+const ADDRESS = { host: "value", port: "value", signal: "value" } as const;
+const checkConnect = optionCheck<PythonConnectOptions>("connectPython", ADDRESS);
+const checkListen = optionCheck<PythonListenOptions>("listenPython", {
+  library: "value",
+  ...ADDRESS,
+  onWarning: "value",
+});
+
 /** Connects to a listener of UCXX or of ucx-py, and finds out which it is. */
 export async function connectPython(
   worker: Worker,
   options: PythonConnectOptions,
 ): Promise<PythonPeer> {
   const { settings } = workerArgument(worker).info();
+  checkConnect(options);
   const { host, port, signal } = { ...options } as Partial<PythonConnectOptions>;
   if (port === undefined) throw invalid("connectPython needs a port");
   const router = AmRouter.acquire(worker);
@@ -45,10 +57,10 @@ export async function listenPython(
   options: PythonListenOptions,
 ): Promise<PythonListener> {
   const { settings } = workerArgument(worker).info();
+  checkListen(options);
   const { library, host, port, signal, onWarning } = { ...options };
   if (!["ucxx", "ucx-py"].includes(library)) throw invalid('library must be "ucxx" or "ucx-py"');
-  if (!["function", "undefined"].includes(typeof onWarning))
-    throw invalid("onWarning must be a function");
+  if (onWarning !== undefined) assertFunction(onWarning, "onWarning");
   const router = AmRouter.acquire(worker);
   try {
     const listener = await worker.listen({ host, port, signal });

@@ -1,7 +1,10 @@
-import { handleAmId } from "../bridge/am-id.js";
-import { bytesArgument, invalid, signalArgument } from "../bridge/arguments.js";
+import { toBytes } from "../base/bytes.js";
+import { invalid } from "../base/errors.js";
+import { abortable } from "../base/operation.js";
+import { optionCheck } from "../base/options.js";
+import { backlogDelivered, handleAmId } from "../bridge/am-id.js";
 import { Mailbox } from "../bridge/mailbox.js";
-import { abortable, onAbort, withDeadline } from "../bridge/waiting.js";
+import { onAbort, withDeadline } from "../bridge/waiting.js";
 import {
   UcxError,
   type AbortOptions,
@@ -12,6 +15,7 @@ import {
   type SocketAddress,
   type Worker,
 } from "../index.js";
+import { portArgument, signalArgument, signalOnly, textArgument } from "../worker/arguments.js";
 import {
   decodeMetadata,
   decodeNotification,
@@ -31,6 +35,19 @@ export interface NixlSocketOptions extends AbortOptions {
   readonly port: number | string;
 }
 
+const check = {
+  register: optionCheck<MapOptions>("register", { readOnly: "flag" }),
+  metadata: signalOnly("metadata"),
+  addRemote: signalOnly("addRemote"),
+  socket: optionCheck<NixlSocketOptions>("addRemote", {
+    host: "value",
+    port: "value",
+    signal: "value",
+  }),
+  notifications: signalOnly("notifications"),
+  close: optionCheck<Omit<CloseOptions, "discard">>("close", { force: "flag", signal: "value" }),
+};
+
 /** A NIXL agent with the UCX backend and host memory. */
 export class NixlAgent implements AsyncDisposable {
   /** The name by which other agents know it. */
@@ -43,20 +60,23 @@ export class NixlAgent implements AsyncDisposable {
   readonly #notifications = new Mailbox<NixlNotification>();
   readonly #removeHandler: () => void;
   readonly #forced = new AbortController();
+  #received = 0;
   #closing: Promise<void> | undefined = undefined;
 
   /** @internal */
   constructor(worker: Worker, name: string) {
     this.name = name;
     this.#worker = worker;
-    this.#removeHandler = handleAmId(worker, ({ data, endpoint }) =>
-      this.#notifications.put(decodeNotification(data, endpoint?.name ?? "a native peer")),
-    );
-    void worker.closed.then(() => this.#notifications.end());
+    this.#removeHandler = handleAmId(worker, ({ data, endpoint }) => {
+      this.#received++;
+      return this.#notifications.put(decodeNotification(data, endpoint?.name ?? "a native peer"));
+    });
+    void worker.closed.then(() => this.endWithWorker());
   }
 
   /** Opens `bytes` to other agents. The metadata lists the region until it is unmapped. */
   register(bytes: Bytes, options?: MapOptions): MemoryRegion {
+    check.register(options);
     this.assertOpen();
     const region = this.#worker.mapMemory(bytes, options);
     const unmap = region.unmap.bind(region);
@@ -72,8 +92,9 @@ export class NixlAgent implements AsyncDisposable {
 
   /** The bytes for another agent's `add_remote_agent`, with the regions that are registered now. */
   async metadata(options?: AbortOptions): Promise<Uint8Array> {
+    check.metadata(options);
     this.assertOpen();
-    const workerAddress = await this.#worker.getAddress({ ...options, native: true });
+    const workerAddress = await this.#worker.getAddress({ signal: options?.signal, native: true });
     return encodeMetadata({ name: this.name, workerAddress, regions: [...this.#regions] });
   }
 
@@ -82,12 +103,15 @@ export class NixlAgent implements AsyncDisposable {
    * a metadata socket, it fetches the metadata there, and hands over this agent's own.
    */
   async addRemote(source: Bytes | NixlSocketOptions, options?: AbortOptions): Promise<NixlRemote> {
+    check.addRemote(options);
     this.assertOpen();
     const signal = signalArgument(options);
+    if (isSocket(source) && signal && source.signal)
+      throw invalid("addRemote takes only one signal");
     const metadata = decodeMetadata(
       isSocket(source)
         ? await this.fetchMetadata(socketArgument(source), signal ?? signalArgument(source))
-        : new Uint8Array(bytesArgument(source, "metadata")),
+        : new Uint8Array(toBytes(source, "metadata")),
     );
     if (metadata.name === this.name)
       throw invalid(`the metadata is of ${showAgent(this.name)}, which is this agent's own name`);
@@ -95,12 +119,12 @@ export class NixlAgent implements AsyncDisposable {
   }
 
   /**
-   * Yields notifications until the agent or its worker closes. Unread ones count against
+   * Yields every notification that arrives before the agent or its worker closes. Unread ones count against
    * `limits.maxAmBacklogBytes`.
    */
-  async *notifications(options?: AbortOptions): AsyncGenerator<NixlNotification, void, undefined> {
-    const mailbox = this.#notifications;
-    for (let next; (next = await mailbox.take(signalArgument(options)));) yield next;
+  notifications(options?: AbortOptions): AsyncGenerator<NixlNotification, void, undefined> {
+    check.notifications(options);
+    return this.#notifications.values(options);
   }
 
   /**
@@ -108,6 +132,7 @@ export class NixlAgent implements AsyncDisposable {
    * worker stays open.
    */
   async close(options?: Omit<CloseOptions, "discard">): Promise<void> {
+    check.close(options);
     const force = (): void => this.#forced.abort();
     if (options?.force) force();
     const stopWatching = onAbort(options?.signal, force);
@@ -165,10 +190,27 @@ export class NixlAgent implements AsyncDisposable {
     await withDeadline({ ms, late: "no answer", signal: forced }, (signal) =>
       Promise.allSettled([...this.#told.values()].map((at) => exchange(at, command, signal))),
     );
+    await this.takeBacklog();
     this.#removeHandler();
     this.#notifications.end();
     await Promise.all([...this.#regions].map((region) => region.unmap()));
     if (!forced.aborted) await Promise.all(closes);
+  }
+
+  /** The notifications that wait in the worker have arrived too, though their sender may have left. */
+  private takeBacklog(): Promise<void> {
+    this.#notifications.releaseSender();
+    return backlogDelivered(() => this.#worker.stats().retainedBytes);
+  }
+
+  /** A close by force calls no more handlers, so what was behind the unread ones stays in the worker. */
+  private async endWithWorker(): Promise<void> {
+    const retained = (): number => this.#worker.stats().retainedBytes;
+    const [unread, received] = [this.#notifications.size, this.#received];
+    await this.takeBacklog();
+    const isCut = unread > 0 && this.#received === received && retained() > 0;
+    const message = "the worker's close may have dropped later notifications";
+    this.#notifications.end(isCut ? new UcxError("UCS_ERR_CANCELED", message) : undefined);
   }
 
   private assertOpen(): void {
@@ -180,11 +222,8 @@ function isSocket(source: unknown): source is NixlSocketOptions {
   return typeof source === "object" && source !== null && ("port" in source || "host" in source);
 }
 
-function socketArgument({ host = "127.0.0.1", port: given }: NixlSocketOptions): SocketAddress {
-  const port = typeof given === "string" ? Number(given) : given;
-  if (!Number.isInteger(port) || port < 1 || port > 0xffff)
-    throw invalid("port must be an integer from 1 to 65535");
-  if (typeof host !== "string" || host === "")
-    throw invalid("host must be a string that is not empty");
-  return { host, port };
+function socketArgument(options: NixlSocketOptions): SocketAddress {
+  check.socket(options);
+  const { host = "127.0.0.1", port } = options;
+  return { host: textArgument(host, "host"), port: portArgument(port, 1) };
 }

@@ -1,5 +1,6 @@
 // The two records that agents exchange: metadata and notifications.
-import { malformed, packWords, wordAt } from "../bridge/bytes.js";
+import { malformed } from "../base/errors.js";
+import { packWords, wordAt } from "../bridge/words.js";
 import { escapeText, UcxError } from "../index.js";
 import { encodeRecord, RecordReader, type Field } from "./record.js";
 
@@ -97,7 +98,7 @@ export function encodeNotification({ from, data }: NixlNotification): Uint8Array
 
 export function decodeNotification(bytes: Uint8Array, sender: string): NixlNotification {
   const record = new RecordReader(bytes, `a NIXL notification from ${sender}`);
-  // A copy starts at a word boundary, as all received bytes do.
+  // A copy, so that its buffer holds nothing else.
   return { from: record.text("name"), data: new Uint8Array(record.bytes("msg")) };
 }
 

@@ -1,7 +1,8 @@
 // A client of the plain TCP listener by which NIXL agents can exchange their metadata.
 import { connect } from "node:net";
-import { malformed, packWords, wordAt } from "../bridge/bytes.js";
-import { ignore, onAbort } from "../bridge/waiting.js";
+import { ignore, malformed } from "../base/errors.js";
+import { onAbort } from "../bridge/waiting.js";
+import { packWords, wordAt } from "../bridge/words.js";
 import { UcxError, type SocketAddress } from "../index.js";
 
 /** Starts every message. NIXL also cuts one wherever this occurs. */

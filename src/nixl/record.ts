@@ -1,5 +1,6 @@
 // NIXL's serialisation: a signature, and then fields of a label, a length, a value and a bar.
-import { malformed, packWords, wordAt } from "../bridge/bytes.js";
+import { malformed } from "../base/errors.js";
+import { packWords, wordAt } from "../bridge/words.js";
 
 export type Field = readonly [label: string, value: Uint8Array | string];
 
@@ -12,7 +13,8 @@ export function encodeRecord(fields: readonly Field[]): Uint8Array {
     const bytes = typeof value === "string" ? Buffer.from(value) : value;
     return [Buffer.from(label), packWords(bytes.length), bytes, BAR];
   });
-  return Buffer.concat([Buffer.from(SIGNATURE), ...pieces]);
+  // Metadata goes to the program, and a short Buffer shares its memory with all others.
+  return new Uint8Array(Buffer.concat([Buffer.from(SIGNATURE), ...pieces]));
 }
 
 /** Nothing gives a label's length, so the caller says which comes next. */

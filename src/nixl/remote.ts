@@ -1,13 +1,10 @@
+import { lengthOf, toBytes } from "../base/bytes.js";
+import { ignore } from "../base/errors.js";
+import { abortable, quiet } from "../base/operation.js";
+import { optionCheck } from "../base/options.js";
 import { AM_ID } from "../bridge/am-id.js";
-import {
-  bytesArgument,
-  dataArgument,
-  integerArgument,
-  lengthOf,
-  listArgument,
-  signalArgument,
-} from "../bridge/arguments.js";
-import { abortable, ignore, isReset, promised, quiet, withDeadline } from "../bridge/waiting.js";
+import { dataArgument, listArgument, signedArgument } from "../bridge/arguments.js";
+import { isReset, withDeadline } from "../bridge/waiting.js";
 import {
   UcxError,
   type AbortOptions,
@@ -17,6 +14,7 @@ import {
   type Endpoint,
   type RemoteMemory,
 } from "../index.js";
+import { promised, signalArgument, signalOnly } from "../worker/arguments.js";
 import { encodeNotification, showAgent, type Metadata, type NixlRegion } from "./messages.js";
 
 /** One range of a `write`. */
@@ -44,8 +42,21 @@ export interface NixlTransferOptions extends AbortOptions {
 interface Access {
   readonly memory: RemoteMemory;
   readonly offset: number;
-  readonly buffers: Uint8Array[];
+  readonly buffers: readonly Uint8Array[];
 }
+
+const TRANSFER_OPTIONS = { notify: "value", signal: "value" } as const;
+const check = {
+  write: optionCheck<NixlTransferOptions>("write", TRANSFER_OPTIONS),
+  read: optionCheck<NixlTransferOptions>("read", TRANSFER_OPTIONS),
+  notify: signalOnly("notify"),
+  close: optionCheck<CloseOptions>("close", { force: "flag", discard: "flag", signal: "value" }),
+};
+/** A `length` or an `offset` must not be ignored: the range would be another. */
+const checkRange = {
+  data: optionCheck<NixlWrite>("a range of write", { address: "value", data: "value" }),
+  into: optionCheck<NixlRead>("a range of read", { address: "value", into: "value" }),
+};
 
 /** Another agent, as its metadata described it. */
 export class NixlRemote implements AsyncDisposable {
@@ -73,6 +84,7 @@ export class NixlRemote implements AsyncDisposable {
   /** Resolves when every range is in the remote agent's memory. */
   write(ranges: readonly NixlWrite[], options?: NixlTransferOptions): Promise<void> {
     return promised(() => {
+      check.write(options);
       const [signal, notification] = [signalArgument(options), this.notificationIn(options)];
       const puts = this.locate(ranges, "data").map(({ memory, offset, buffers }) =>
         memory.put(offset, buffers, { signal }),
@@ -86,6 +98,7 @@ export class NixlRemote implements AsyncDisposable {
   /** Resolves when every `into` is filled. */
   read(ranges: readonly NixlRead[], options?: NixlTransferOptions): Promise<void> {
     return promised(() => {
+      check.read(options);
       const [signal, notification] = [signalArgument(options), this.notificationIn(options)];
       const gets = this.locate(ranges, "into").map(({ memory, offset, buffers }) =>
         // A list of several is filled through a buffer of the worker's.
@@ -97,11 +110,15 @@ export class NixlRemote implements AsyncDisposable {
 
   /** Sends a notification by itself. Text goes as UTF-8. */
   notify(data: Bytes | string, options?: AbortOptions): Promise<void> {
-    return promised(() => this.send(this.encode(data, "data"), signalArgument(options)));
+    return promised(() => {
+      check.notify(options);
+      return this.send(this.encode(data, "data"), signalArgument(options));
+    });
   }
 
   /** Finishes its transfers, flushes and closes. NIXL has no goodbye, so it is no error if the agent leaves meanwhile. */
   async close(options?: CloseOptions): Promise<void> {
+    check.close(options);
     try {
       if (!options?.force && this.#transfers.size > 0) await this.finishTransfers(options?.signal);
       await this.endpoint.close(options);
@@ -157,7 +174,7 @@ export class NixlRemote implements AsyncDisposable {
   }
 
   private encode(value: Bytes | string, name: string): Uint8Array {
-    const data = typeof value === "string" ? Buffer.from(value) : bytesArgument(value, name);
+    const data = typeof value === "string" ? Buffer.from(value) : toBytes(value, name);
     return encodeNotification({ from: this.#ownName, data });
   }
 
@@ -167,8 +184,9 @@ export class NixlRemote implements AsyncDisposable {
     key: "data" | "into",
   ): Access[] {
     return listArgument(ranges, "ranges").map((range, index) => {
-      const start = integerArgument(range?.address, `ranges[${index}].address`);
+      const start = signedArgument(range?.address, `ranges[${index}].address`);
       const buffers = dataArgument(range?.[key], `ranges[${index}].${key}`);
+      checkRange[key](range);
       const length = lengthOf(buffers);
       const memory = this.#memories.find(
         (each) => start >= each.address && Number(start - each.address) + length <= each.length,

@@ -1,10 +1,7 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { AM_ID, handleAmId } from "../bridge/am-id.js";
+import { AM_ID, backlogDelivered, handleAmId } from "../bridge/am-id.js";
 import { Mailbox } from "../bridge/mailbox.js";
+import { endOf } from "../bridge/outcomes.js";
 import { UcxError, type Endpoint, type Worker } from "../index.js";
-
-/** A backlog that has not moved for so many turns is for other ids. */
-const IDLE_TURNS = 64;
 
 const routers = new WeakMap<Worker, AmRouter>();
 
@@ -45,23 +42,12 @@ export class AmRouter {
     const mailbox = new Mailbox<Uint8Array>();
     this.mailboxes.set(endpoint, mailbox);
     this.users++;
-    void endpoint.closed.then(async () => {
+    void endOf(endpoint).then(async () => {
       mailbox.releaseSender();
-      await backlogDelivered(endpoint);
+      await backlogDelivered(() => endpoint.stats().amBacklogBytes);
       mailbox.end();
       this.release();
     });
     return mailbox;
-  }
-}
-
-/** Messages that waited behind a full mailbox reach the handler only after the endpoint's end. */
-async function backlogDelivered(endpoint: Endpoint): Promise<void> {
-  let backlog = endpoint.stats().amBacklogBytes;
-  for (let idle = 0; backlog > 0 && idle < IDLE_TURNS;) {
-    await nextTurn();
-    const before = backlog;
-    backlog = endpoint.stats().amBacklogBytes;
-    idle = backlog < before ? 0 : idle + 1;
   }
 }

@@ -1,5 +1,6 @@
-import { malformed } from "../bridge/bytes.js";
-import { ignore, isReset, quiet } from "../bridge/waiting.js";
+import { ignore, malformed } from "../base/errors.js";
+import { quiet } from "../base/operation.js";
+import { isReset } from "../bridge/waiting.js";
 import type { CloseNotice, CloseOptions, Endpoint, UcxError } from "../index.js";
 import { encodeGoodbye, isGoodbye } from "./framing.js";
 import type { Agreement } from "./handshake.js";

@@ -1,5 +1,7 @@
 // The messages of several parts, and ucx-py's goodbye.
-import { malformed, packWords, viewOf, wordAt } from "../bridge/bytes.js";
+import { dataViewOf } from "../base/bytes.js";
+import { malformed } from "../base/errors.js";
+import { packWords, wordAt } from "../bridge/words.js";
 import { UcxError, type Limits } from "../index.js";
 
 export type FramingLimits = Pick<Limits, "maxMessageBytes" | "maxUnexpectedMessages">;
@@ -80,7 +82,7 @@ export function isGoodbye(bytes: Uint8Array): boolean {
 function lengthsIn(header: Uint8Array): bigint[] {
   if (header.length !== MULTI.end)
     throw malformed(`a send_multi header has ${header.length} bytes instead of ${MULTI.end}`);
-  const view = viewOf(header);
+  const view = dataViewOf(header);
   const [more, count] = [view.getUint8(MULTI.more), wordAt(header, MULTI.count)];
   // Only a full header has a successor, so that a peer cannot send them for ever.
   if (more > 1 || count > PARTS_PER_HEADER || (more === 1 && count < PARTS_PER_HEADER))

@@ -1,7 +1,8 @@
 // The records by which each side announces the tags on which it will receive.
 import { randomBytes } from "node:crypto";
-import { malformed, packWords, wordAt } from "../bridge/bytes.js";
+import { malformed } from "../base/errors.js";
 import { withDeadline } from "../bridge/waiting.js";
+import { packWords, wordAt } from "../bridge/words.js";
 import { UcxError, type Endpoint } from "../index.js";
 import { hashTuple } from "./tags.js";
 

@@ -1,6 +1,5 @@
-import { signalArgument } from "../bridge/arguments.js";
+import { afterwards, quiet } from "../base/operation.js";
 import { Mailbox } from "../bridge/mailbox.js";
-import { quiet } from "../bridge/waiting.js";
 import {
   UcxError,
   type AbortOptions,
@@ -8,6 +7,7 @@ import {
   type Listener,
   type WorkerSettings,
 } from "../index.js";
+import { signalArgument, signalOnly } from "../worker/arguments.js";
 import type { AmRouter } from "./am-router.js";
 import { greet } from "./greet.js";
 import type { PythonLibrary } from "./handshake.js";
@@ -21,9 +21,12 @@ export interface PythonListenOptions extends AbortOptions {
   readonly host?: string | undefined;
   /** Default: 0, for a free one. */
   readonly port?: number | string | undefined;
-  /** Gets the reason for each client that is turned away. Default: a process warning, for the first. */
+  /** Gets the reason for each client that is turned away. Default: a process warning, for the first of each code. */
   readonly onWarning?: ((warning: UcxError) => void) | undefined;
 }
+
+const checkAccept = signalOnly("accept");
+const checkPeers = signalOnly("peers");
 
 /** Takes Python clients. Iterate over it for each; leaving the loop leaves it open. */
 export class PythonListener implements AsyncIterable<PythonPeer>, AsyncDisposable {
@@ -64,14 +67,16 @@ export class PythonListener implements AsyncIterable<PythonPeer>, AsyncDisposabl
 
   /** The next client that has finished its handshake. Rejects if the listener closes first. */
   async accept(options?: AbortOptions): Promise<PythonPeer> {
+    checkAccept(options);
     const peer = await this.#greeted.take(signalArgument(options));
     if (peer) return peer;
     throw new UcxError("UCS_ERR_CANCELED", "the listener is closed");
   }
 
-  /** Yields each client until the listener closes. */
-  async *peers(options?: AbortOptions): AsyncGenerator<PythonPeer, void, undefined> {
-    for (let peer; (peer = await this.#greeted.take(signalArgument(options)));) yield peer;
+  /** Yields each client that finishes its handshake before the listener closes. */
+  peers(options?: AbortOptions): AsyncGenerator<PythonPeer, void, undefined> {
+    checkPeers(options);
+    return this.#greeted.values(options);
   }
 
   /** The same as `peers()`. */
@@ -79,7 +84,7 @@ export class PythonListener implements AsyncIterable<PythonPeer>, AsyncDisposabl
     return this.peers();
   }
 
-  /** Stops listening, and drops the clients not yet yielded. The others stay open. */
+  /** Stops listening. A loop under way still gets the clients that wait; without one they are dropped. */
   async close(): Promise<void> {
     await this.#listener.close();
     await this.#served;
@@ -97,7 +102,17 @@ export class PythonListener implements AsyncIterable<PythonPeer>, AsyncDisposabl
       this.#open = false;
       for (const handshake of this.#handshakes) handshake.abort();
       this.#router.release();
-      await Promise.allSettled(this.#greeted.discard().map(drop));
+      this.#greeted.end();
+      this.#greeted.afterLoops(() => this.dropWaiting());
+    }
+  }
+
+  /** Their connects have succeeded, and perhaps their sends, so only we can tell of this. */
+  private dropWaiting(): void {
+    for (const peer of this.#greeted.discard()) {
+      void drop(peer);
+      const message = `${peer.endpoint.name} is dropped, as the listener closed before it was accepted`;
+      afterwards(() => this.#onWarning(new UcxError("UCS_ERR_CANCELED", message)));
     }
   }
 
@@ -141,9 +156,9 @@ function drop(peer: PythonPeer): Promise<void> {
 }
 
 function warnOnce(): (warning: UcxError) => void {
-  let warned = false;
+  const told = new Set<string>();
   return (warning) => {
-    if (!warned) process.emitWarning(warning);
-    warned = true;
+    if (!told.has(warning.code)) process.emitWarning(warning);
+    told.add(warning.code);
   };
 }

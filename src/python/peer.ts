@@ -1,14 +1,10 @@
-import {
-  bytesArgument,
-  dataArgument,
-  invalid,
-  lengthOf,
-  listArgument,
-  signalArgument,
-} from "../bridge/arguments.js";
-import { packWords } from "../bridge/bytes.js";
+import { lengthOf, toBytes } from "../base/bytes.js";
+import { invalid } from "../base/errors.js";
+import { quiet } from "../base/operation.js";
+import { optionCheck, type OptionCheck } from "../base/options.js";
+import { dataArgument, listArgument } from "../bridge/arguments.js";
 import type { Mailbox } from "../bridge/mailbox.js";
-import { promised, quiet } from "../bridge/waiting.js";
+import { packWords } from "../bridge/words.js";
 import {
   UcxError,
   type AbortOptions,
@@ -19,6 +15,7 @@ import {
   type Endpoint,
   type WorkerSettings,
 } from "../index.js";
+import { promised, signalArgument, signalOnly } from "../worker/arguments.js";
 import { Ending } from "./ending.js";
 import { MULTI_FRAMING, multiHeaders, OBJ_FRAMING } from "./framing.js";
 import { libraryOf, type Agreement, type PythonLibrary } from "./handshake.js";
@@ -31,6 +28,20 @@ export interface PythonRecvOptions extends PythonTagOptions {
   /** Where to put the bytes. Without it ucxjs allocates, and any size is taken. */
   readonly into?: Bytes | undefined;
 }
+
+const TAG_OPTIONS = { tag: "value", forceTag: "flag", signal: "value" } as const;
+const tagCheck = (call: string): OptionCheck => optionCheck<PythonTagOptions>(call, TAG_OPTIONS);
+const check = {
+  send: tagCheck("send"),
+  recv: optionCheck<PythonRecvOptions>("recv", { ...TAG_OPTIONS, into: "value" }),
+  sendObj: tagCheck("sendObj"),
+  recvObj: tagCheck("recvObj"),
+  sendMulti: tagCheck("sendMulti"),
+  recvMulti: tagCheck("recvMulti"),
+  amSend: signalOnly("amSend"),
+  amRecv: signalOnly("amRecv"),
+  close: optionCheck<CloseOptions>("close", { force: "flag", discard: "flag", signal: "value" }),
+};
 
 /** A connection to a Python `Endpoint`. Each call is the counterpart of the one of that name there. */
 export class PythonPeer implements AsyncDisposable {
@@ -65,15 +76,18 @@ export class PythonPeer implements AsyncDisposable {
 
   /** For Python's `recv`, whose buffer should have exactly this length. */
   send(data: Data, options?: PythonTagOptions): Promise<void> {
-    return promised(() =>
-      this.#sender.send(this.sendTag(options), dataArgument(data, "data"), signalArgument(options)),
-    );
+    return promised(() => {
+      check.send(options);
+      const buffers = dataArgument(data, "data");
+      return this.#sender.send(this.sendTag(options), buffers, signalArgument(options));
+    });
   }
 
   /** What Python's `send` sent. */
   recv(options?: PythonRecvOptions): Promise<Uint8Array> {
     return promised(() => {
-      const into = options?.into === undefined ? undefined : bytesArgument(options.into, "into");
+      check.recv(options);
+      const into = options?.into === undefined ? undefined : toBytes(options.into, "into");
       return this.#receiver.receive(this.recvTag(options), into, signalArgument(options));
     });
   }
@@ -81,6 +95,7 @@ export class PythonPeer implements AsyncDisposable {
   /** For Python's `recv_obj`, which needs no length. Once started, it goes on despite an abort. */
   sendObj(data: Data, options?: PythonTagOptions): Promise<void> {
     return promised(() => {
+      check.sendObj(options);
       const body = dataArgument(data, "data");
       const parts = [[packWords(lengthOf(body))], body];
       return this.#sender.sendParts(this.sendTag(options), parts, signalArgument(options));
@@ -90,15 +105,16 @@ export class PythonPeer implements AsyncDisposable {
   /** What Python's `send_obj` sent. An aborted call consumes nothing. */
   recvObj(options?: PythonTagOptions): Promise<Uint8Array> {
     return promised(() => {
-      const given: PythonRecvOptions | undefined = options;
-      if (given?.into) throw invalid("only recv takes into");
-      return this.#receiver.receiveFramed(this.recvTag(given), OBJ_FRAMING, signalArgument(given));
+      check.recvObj(options);
+      const signal = signalArgument(options);
+      return this.#receiver.receiveFramed(this.recvTag(options), OBJ_FRAMING, signal);
     });
   }
 
   /** For UCXX's `recv_multi`. Once started, it goes on despite an abort. */
   sendMulti(parts: readonly Bytes[], options?: PythonTagOptions): Promise<void> {
     return promised(() => {
+      check.sendMulti(options);
       this.assertHasMulti();
       const bodies = dataArgument(listArgument(parts, "parts"), "parts");
       if (bodies.length === 0) throw invalid("parts is empty, which UCXX cannot receive");
@@ -111,6 +127,7 @@ export class PythonPeer implements AsyncDisposable {
   /** What UCXX's `send_multi` sent. An aborted call consumes nothing. */
   recvMulti(options?: PythonTagOptions): Promise<Uint8Array[]> {
     return promised(() => {
+      check.recvMulti(options);
       this.assertHasMulti();
       const signal = signalArgument(options);
       return this.#receiver.receiveFramed(this.recvTag(options), MULTI_FRAMING, signal);
@@ -119,12 +136,16 @@ export class PythonPeer implements AsyncDisposable {
 
   /** For Python's `am_recv`. */
   amSend(data: Data, options?: AbortOptions): Promise<void> {
-    return promised(() => this.#sender.sendAm(dataArgument(data, "data"), signalArgument(options)));
+    return promised(() => {
+      check.amSend(options);
+      return this.#sender.sendAm(dataArgument(data, "data"), signalArgument(options));
+    });
   }
 
   /** What Python's `am_send` sent. Unread messages count against `limits.maxAmBacklogBytes`. */
   amRecv(options?: AbortOptions): Promise<Uint8Array> {
     return promised(() => {
+      check.amRecv(options);
       const taken = this.#activeMessages.take(signalArgument(options));
       return quiet(taken.then((data) => data ?? this.rejectAsEnded()));
     });
@@ -132,8 +153,11 @@ export class PythonPeer implements AsyncDisposable {
 
   /** Flushes and closes. It is no error if the peer closes in its ordinary way meanwhile. */
   close(options?: CloseOptions): Promise<void> {
-    if (options?.discard) this.#activeMessages.discard();
-    return quiet(this.#ending.close(this.#sender.messagesSent, options));
+    return promised(() => {
+      check.close(options);
+      if (options?.discard) this.#activeMessages.discard();
+      return quiet(this.#ending.close(this.#sender.messagesSent, options));
+    });
   }
 
   /** The same as `close()`. */

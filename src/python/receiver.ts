@@ -1,5 +1,7 @@
-import { malformed } from "../bridge/bytes.js";
-import { abortable, isReset, quiet } from "../bridge/waiting.js";
+import { prefixOf } from "../base/bytes.js";
+import { malformed } from "../base/errors.js";
+import { abortable, quiet } from "../base/operation.js";
+import { isReset } from "../bridge/waiting.js";
 import { UcxError, type Endpoint } from "../index.js";
 import type { Ending } from "./ending.js";
 import type { Framing, FramingLimits } from "./framing.js";
@@ -119,5 +121,5 @@ function copyInto(into: Uint8Array, data: Uint8Array): Uint8Array {
     throw new UcxError("UCS_ERR_MESSAGE_TRUNCATED", message, { length });
   }
   into.set(data);
-  return into.subarray(0, length);
+  return prefixOf(into, length);
 }

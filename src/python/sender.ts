@@ -1,6 +1,8 @@
+import { lengthOf } from "../base/bytes.js";
+import { ignore } from "../base/errors.js";
+import { abortable, quiet } from "../base/operation.js";
 import { AM_ID } from "../bridge/am-id.js";
-import { lengthOf } from "../bridge/arguments.js";
-import { abortable, ignore, isReset, onAbort, quiet } from "../bridge/waiting.js";
+import { isReset, onAbort } from "../bridge/waiting.js";
 import { UcxError, type Data, type Endpoint, type WorkerSettings } from "../index.js";
 import type { Ending } from "./ending.js";
 import type { PythonLibrary } from "./handshake.js";
@@ -43,7 +45,7 @@ export class Sender {
    */
   sendParts(
     tag: bigint,
-    parts: readonly Uint8Array[][],
+    parts: readonly (readonly Uint8Array[])[],
     signal: AbortSignal | undefined,
   ): Promise<void> {
     const { endpoint } = this;

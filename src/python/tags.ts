@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
-import { integerArgument, invalid } from "../bridge/arguments.js";
+import { invalid } from "../base/errors.js";
+import { signedArgument } from "../bridge/arguments.js";
 import type { AbortOptions, Tag } from "../index.js";
 
 /** Which messages a call is about. */
@@ -26,8 +27,11 @@ function hashInteger(value: bigint): bigint {
 
 /** The tag on the wire, for a receiver that has announced `messageTag`. */
 export function wireTag(messageTag: bigint, options: PythonTagOptions | undefined): bigint {
-  if (options?.tag === undefined) return messageTag;
-  const tag = integerArgument(options.tag, "tag");
+  if (options?.tag === undefined) {
+    if (options?.forceTag) throw invalid("forceTag needs a tag");
+    return messageTag;
+  }
+  const tag = signedArgument(options.tag, "tag");
   if (!options.forceTag) return hashTuple(messageTag, hashInteger(tag));
   if (tag !== BigInt.asUintN(64, tag)) throw invalid("a forced tag must be from 0 to 2^64 - 1");
   return tag;

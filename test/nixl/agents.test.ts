@@ -51,6 +51,26 @@ describe.each([
     expectBytes(memory, pattern(2 * MIB));
   });
 
+  test.each(["the agent", "its worker", "its worker, by force"])(
+    "a close of %s cuts no loop in silence",
+    async (closer) => {
+      const limits = { maxAmBacklogBytes: 256 * KIB };
+      const { far, target, remote, notifications } = await meet({ ...options, limits });
+      const count = 2000;
+      for (let seed = 0; seed < count; seed++) void remote.notify(`${seed}`);
+      await remote.endpoint.flush();
+      expect(far.stats().amBacklogBytes).toBeGreaterThan(0);
+      const force = closer.endsWith("force");
+      await (closer === "the agent" ? target : far).close({ force });
+      const read = [];
+      const loop = (async () => {
+        for await (const { data } of notifications) read.push(Number(textOf(data)));
+      })();
+      await (force ? failure(loop, "UCS_ERR_CANCELED") : loop);
+      expect(read).toEqual([...Array(force ? read.length : count).keys()]);
+    },
+  );
+
   test("unread notifications hold their sender back, and none is lost", async () => {
     const { far, remote, notifications } = await meet({
       ...options,
@@ -72,13 +92,14 @@ describe.each([
 
 test("a transfer with one bad range does nothing at all", async () => {
   const { address, memory, remote, notified } = await meet();
-  const good = { address, data: text("x"), into: new Uint8Array(1) };
   for (const call of ["write", "read"]) {
+    const good = { address, [call === "write" ? "data" : "into"]: text("x") };
     const attempt = (range) => remote[call]([good, range], { notify: "no" });
     for (const outside of [address - 1n, address + BigInt(2 * MIB), -1n])
       await failure(attempt({ ...good, address: outside }), "UCS_ERR_OUT_OF_RANGE");
     const error = await failure(attempt({ address }), "UCS_ERR_INVALID_PARAM");
     expect(error.message).toContain("ranges[1]");
+    await failure(attempt({ ...good, offset: 4 }), "UCS_ERR_INVALID_PARAM");
     await failure(remote[call](good), "UCS_ERR_INVALID_PARAM");
   }
   await remote.write([], { notify: "yes" });
@@ -92,13 +113,49 @@ test("an aborted transfer sends no notification, and an aborted loop takes none"
   const calls = Promise.allSettled([
     remote.write([{ address, data: pattern(MIB) }], options),
     remote.read([{ address, into: new Uint8Array(MIB) }], options),
-    target.notifications(options).next(),
+    target.notifications(aborted).next(),
   ]);
   aborted.abort("stop");
   expect((await calls).map(({ reason }) => reason)).toEqual(["stop", "stop", "stop"]);
-  await expect(remote.notify("no", options)).rejects.toBe("stop");
+  await expect(remote.notify("no", aborted)).rejects.toBe("stop");
   await remote.notify("yes");
   expect(await notified()).toBe("yes");
+});
+
+test("a loop that is left while it waits takes no notification", async () => {
+  const { target, remote, notified } = await meet();
+  const left = target.notifications();
+  const waiting = left.next();
+  await left.return();
+  await remote.notify("kept");
+  expect([(await waiting).done, await notified()]).toEqual([true, "kept"]);
+});
+
+test("metadata and notifications have buffers of their own, of exactly their length", async () => {
+  const { target, remote, notifications } = await meet();
+  await Promise.all([remote.notify(""), remote.notify("text")]);
+  const next = async () => (await notifications.next()).value!.data;
+  for (const bytes of [await target.metadata(), await next(), await next()])
+    expect(bytes.buffer.byteLength).toBe(bytes.length);
+});
+
+test("every call refuses an unknown option", async () => {
+  const { agent, target, remote } = await meet();
+  const [typo, metadata] = [{ timeout: 10 }, await target.metadata()];
+  const calls = [
+    async () => agent.register(new Uint8Array(1), typo),
+    async () => agent.notifications(typo),
+    () => agent.metadata(typo),
+    () => agent.addRemote(metadata, typo),
+    () => agent.addRemote({ port: 1, ...typo }),
+    () => agent.close(typo),
+    () => remote.write([], typo),
+    () => remote.read([], typo),
+    () => remote.notify("", typo),
+    () => remote.close(typo),
+  ];
+  for (const call of calls)
+    expect((await failure(call(), "UCS_ERR_INVALID_PARAM")).message).toContain('option "timeout"');
 });
 
 test("an unmapped region leaves the metadata, and a write to it fails", async () => {

@@ -38,6 +38,23 @@ describe.each(LANES)("%s", (_, options) => {
     expect([await client.closed, await server.closed]).toEqual([{}, {}]);
   });
 
+  test("every message and part has a buffer of its own, of exactly its length", async () => {
+    const { client, server } = await joinPeers("ucxx", options);
+    const parts = [0, 3, 16, 100, 9000].map((size) => pattern(size));
+    const received = (await Promise.all([server.recvMulti(), client.sendMulti(parts)]))[0];
+    for (const [send, recv] of Object.entries({
+      send: "recv",
+      sendObj: "recvObj",
+      amSend: "amRecv",
+    }))
+      for (const part of parts)
+        received.push((await Promise.all([server[recv](), client[send](part)]))[0]);
+    expect(received.map(({ buffer }) => buffer.byteLength)).toEqual(
+      Array(4).fill([0, 3, 16, 100, 9000]).flat(),
+    );
+    expect(new Set(received.map(({ buffer }) => buffer)).size).toBe(20);
+  });
+
   test("whenever callers abort, the others get whole messages in order", async () => {
     const { client, server, far } = await joinPeers("ucxx", options);
     const turns = fc.option(fc.nat(5), { nil: undefined, freq: 2 });
@@ -105,6 +122,16 @@ test("active messages behind a full queue outlast their sender", async () => {
   await failure(server.amRecv(), "UCS_ERR_CONNECTION_RESET");
 });
 
+test("active messages behind a full queue outlast their worker's close", async () => {
+  const options = { ...LIKE_PYTHON, limits: { maxAmBacklogBytes: 256 * KIB } };
+  const { client, server, far } = await joinPeers("ucxx", options);
+  for (let seed = 0; seed < 3000; seed++) void client.amSend(pattern(8, seed));
+  await client.endpoint.flush();
+  await far.close();
+  for (let seed = 0; seed < 3000; seed++) expectBytes(await server.amRecv(), pattern(8, seed));
+  await failure(server.amRecv());
+});
+
 test("each peer gets its own active messages, and a stranger's is reported", async () => {
   let onError;
   const errors = collect(1, (handler) => (onError = handler));
@@ -139,10 +166,24 @@ test("an aborted message arrives whole, though its worker closes before it is re
 });
 
 test("options that would be ignored are refused", async () => {
-  const { client } = await joinPeers("ucxx");
+  const { near, listener, client } = await joinPeers("ucxx");
   const into = new Uint8Array(8);
   for (const call of [client.send(into, 5), client.recv(into), client.recvObj({ into })])
     await failure(call, "UCS_ERR_INVALID_PARAM");
+  for (const forceTag of [true, "no"])
+    await failure(client.recv({ forceTag }), "UCS_ERR_INVALID_PARAM");
+  const typo = { timeout: 10 };
+  const calls = [
+    ...["send", "sendObj", "sendMulti", "amSend"].map((call) => () => client[call]([into], typo)),
+    ...["recv", "recvObj", "recvMulti", "amRecv", "close"].map((call) => () => client[call](typo)),
+    () => listener.accept(typo),
+    async () => listener.peers(typo),
+    () => connectPython(near, { port: listener.port, ...typo }),
+    () => listenPython(near, { library: "ucxx", ...typo }),
+  ];
+  for (const call of calls)
+    expect((await failure(call(), "UCS_ERR_INVALID_PARAM")).message).toContain('option "timeout"');
+  expect(client.endpoint.state).toBe("open");
 });
 
 test("copies of aborted messages are bounded, and a peer that has read one leaves room", async () => {
@@ -268,19 +309,44 @@ describe("a listener", () => {
     expect(worker.stats().endpoints).toBe(1);
   });
 
-  test("that closes drops only the clients that it has not yielded", async () => {
+  test("that closes under a loop still yields the clients that had connected", async () => {
     const { listener, bare, dial } = await listen(1);
-    const [kept, dropped, silent] = [await dial(), await dial(), await bare()];
-    const yielded = [];
+    const [clients, silent] = [[await dial(), await dial()], await bare()];
+    for (const client of clients) await Promise.all([client.send(text("sent")), client.close()]);
+    const read = [];
     for await (const peer of listener) {
-      yielded.push(peer);
       await listener[Symbol.asyncDispose]();
+      read.push(textOf(await peer.recv()));
     }
-    await Promise.all([dropped.closed, silent.closed]);
+    expect(read).toEqual(["sent", "sent"]);
+    await silent.closed;
     await failure(listener.accept(), "UCS_ERR_CANCELED");
-    expect(yielded).toHaveLength(1);
-    await kept.send(text("open"));
-    expect(textOf(await yielded[0].recv())).toBe("open");
+  });
+
+  test.each([false, true])(
+    "that closes drops and names a client that nobody takes (loop: %s)",
+    async (loop) => {
+      const { listener, warnings, dial } = await listen(1);
+      const [kept, dropped] = [await dial(), await dial()];
+      await dropped.endpoint.flush();
+      const peers = listener.peers();
+      const peer = loop ? (await peers.next()).value : await listener.accept();
+      await listener.close();
+      await peers.return();
+      await dropped.closed;
+      expect((await warnings)[0].message).toContain("the listener closed before it was accepted");
+      await kept.send(text("open"));
+      expect(textOf(await peer.recv())).toBe("open");
+    },
+  );
+
+  test("loses no client to a loop that was left while it waited", async () => {
+    const { listener, dial } = await listen(1);
+    const peers = listener.peers();
+    const waiting = peers.next();
+    await peers.return();
+    await dial();
+    expect([(await waiting).done, (await listener.accept()).library]).toEqual([true, "ucxx"]);
   });
 
   test("and its peers end with their worker", async () => {

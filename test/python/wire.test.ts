@@ -21,7 +21,7 @@ describe("captures", () => {
     await peer.send(text("hi"));
     expect(textOf((await bare.tagRecv(captured.message)).data)).toBe("hi");
 
-    const listener = await listenPython(await testWorker(), captured);
+    const listener = await listenPython(await testWorker(), { library: captured.library });
     const client = await (await testWorker(LIKE_PYTHON)).connect({ port: listener.port });
     expect(await client.streamRecv()).toHaveLength(captured.record.length);
     await client.streamSend(captured.record);

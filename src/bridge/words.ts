@@ -1,12 +1,4 @@
-import { UcxError } from "../index.js";
-
-export function malformed(message: string): UcxError {
-  return new UcxError("UCS_ERR_IO_ERROR", `malformed data: ${message}`);
-}
-
-export function viewOf(bytes: Uint8Array): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-}
+import { dataViewOf } from "../base/bytes.js";
 
 /** Little-endian words of 64 bits. */
 export function packWords(...words: readonly (bigint | number)[]): Uint8Array {
@@ -16,5 +8,5 @@ export function packWords(...words: readonly (bigint | number)[]): Uint8Array {
 }
 
 export function wordAt(bytes: Uint8Array, offset: number): bigint {
-  return viewOf(bytes).getBigUint64(offset, true);
+  return dataViewOf(bytes).getBigUint64(offset, true);
 }
