@@ -93,7 +93,7 @@ async function connect(
   const region = mapped ? worker.mapMemory(buffers.receive.bytes) : undefined;
   const { peer, release } = await side.meet(
     encodeRecord({
-      workerAddress: await worker.getAddress({ native: true }),
+      workerAddress: await worker.getAddress({ native: role !== "loopback" }),
       rkey: region?.rkey ?? new Uint8Array(),
       bufferAddress: region?.address ?? 0n,
     }),

@@ -57,7 +57,7 @@ export class Skipper {
 /** Native fails a test whose peer it cannot reach, and goes on to its next line. */
 async function unreachableRecord(): Promise<Uint8Array> {
   const worker = await createWorker({ transports: ["self"] });
-  const workerAddress = await worker.getAddress({ native: true });
+  const workerAddress = await worker.getAddress();
   await worker.close();
   return encodeRecord({ workerAddress, rkey: new Uint8Array(), bufferAddress: 0n });
 }
