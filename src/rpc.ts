@@ -34,8 +34,15 @@ const tracer: CallTracer = {
 export function serve<Api extends AnyApi>(
   served: Served,
   api: Api & Handlers<Api>,
-  options?: ServeOptions,
-): Server {
+  options?: ServeOptions & { readonly methods?: undefined },
+): Server;
+/** Answers calls to the listed methods of `api`, which may be an instance. */
+export function serve<Api extends object, Name extends keyof Api & string>(
+  served: Served,
+  api: Api & Handlers<Pick<Api, Name>>,
+  options: ServeOptions & { readonly methods?: readonly Name[] | undefined },
+): Server;
+export function serve(served: Served, api: object, options?: ServeOptions): Server {
   return new Server(served, api, options, tracer);
 }
 

@@ -23,6 +23,8 @@ export interface Scheduler extends Budget {
   anchor(change: 1 | -1): void;
   /** Runs the task once this turn's promise continuations are done. */
   atTurnEnd(task: TurnTask): void;
+  /** Calls back once no promise continuation is due. The turn need not end before that. */
+  afterContinuations(callback: () => void): void;
 }
 
 /** Fills a buffer with unguessable bytes. */

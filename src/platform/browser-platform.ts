@@ -29,6 +29,11 @@ class PageLoop extends EventLoop {
   protected readonly afterIo = createTaskQueue();
   protected readonly afterMicrotasks = this.afterIo;
 
+  /** Any task may come in between, so the turn does end. */
+  override afterContinuations(callback: () => void): void {
+    this.afterIo(callback);
+  }
+
   now(): number {
     return performance.now();
   }

@@ -16,6 +16,9 @@ export abstract class EventLoop implements Scheduler {
   private tasks: TurnTask[] = [];
   private spareTasks: TurnTask[] = [];
   private turnEndDue = false;
+  /** The callbacks of `afterContinuations` that are due. The turn's end waits, so that they share a write. */
+  private extensions = 0;
+  private turnEndWaits = false;
   private loopTurn: Promise<void> | undefined = undefined;
   private sliceEnd = 0;
   private work = 0;
@@ -33,6 +36,17 @@ export abstract class EventLoop implements Scheduler {
   atTurnEnd(task: TurnTask): void {
     this.tasks.push(task);
     this.requestTurnEnd();
+  }
+
+  afterContinuations(callback: () => void): void {
+    this.extensions++;
+    this.afterMicrotasks(() => {
+      this.extensions--;
+      callback();
+      if (this.extensions > 0 || !this.turnEndWaits) return;
+      this.turnEndWaits = false;
+      this.afterMicrotasks(this.endTurn);
+    });
   }
 
   /** Also starts the slice: until this resolves, the event loop has not had a turn. */
@@ -72,6 +86,7 @@ export abstract class EventLoop implements Scheduler {
   }
 
   protected readonly endTurn = (): void => {
+    if ((this.turnEndWaits = this.extensions > 0)) return;
     const { tasks } = this;
     this.tasks = this.spareTasks;
     this.spareTasks = tasks;

@@ -189,10 +189,7 @@ export class Callee implements CallKeeper {
     if (this.queued.first === undefined && !this.isSaturated && post.service.claimTurn()) {
       this.window.consume(call.weight);
       call.start();
-    } else {
-      call.prepareToWait();
-      this.queued.push(call);
-    }
+    } else this.queued.push(call);
     this.review();
   }
 

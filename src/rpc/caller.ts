@@ -1,25 +1,31 @@
 // The calling side: one call, and all the calls to one peer.
 
+import type { CaptureContext } from "../base/context.js";
 import { malformed, UcxError } from "../base/errors.js";
 import { IdTable } from "../base/id-table.js";
 import { List, type Linked } from "../base/list.js";
-import { afterwards, quiet } from "../base/operation.js";
+import { afterwards } from "../base/operation.js";
 import { eachIn, IDLE, Job, type Steps, type Work } from "../base/ready-queue.js";
 import type { Scheduler } from "../base/scheduler.js";
 import { unwatchSignal, watchSignal, type Abortable } from "../base/signals.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
+import { RemoteError } from "../protocols/objects/remote-error.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { PendingOperation } from "../protocols/peer/pending.js";
 import { CallKind } from "../protocols/wire/frame-ids.js";
+import { asRemoteError, isEchoOf, reportError } from "./failures.js";
 import { sendMessage, sendNotice, type Shipment } from "./framing.js";
 import { decodeFrom, ItemWriter, type ItemReader } from "./items.js";
+import type { Outbound } from "./outbound.js";
 import { NOTHING, oversize, weightOf } from "./parcels.js";
-import { unpackError } from "./remote-error.js";
-import type { Source } from "./source.js";
+import { Source } from "./source.js";
 import { OPENING_WINDOW, Tally, Window } from "./window.js";
 
 /** The client, as its calls need it. */
 export interface CallOwner {
+  readonly captureContext: CaptureContext;
+  /** Takes an error that no call is left to reject with. */
+  report(error: unknown): void;
   onSettled(call: OutgoingCall): void;
   /** The call is known not to have run, and so may go to another peer. */
   onTurnedAway(call: OutgoingCall, reason: UcxError): void;
@@ -43,6 +49,8 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
   private flight: Flight | undefined = undefined;
   private writer: ItemWriter | undefined = undefined;
   private signal: AbortSignal | undefined = undefined;
+  private readonly upload: Source | undefined;
+  private failure: unknown = undefined;
   private hasRun = false;
   private settled = false;
 
@@ -50,10 +58,12 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     private readonly owner: CallOwner,
     /** Counts the calls of its owner. */
     readonly serial: number,
-    readonly request: Parcel,
-    private readonly upload: Source | undefined,
+    readonly request: Outbound,
+    source: AsyncIterable<unknown> | undefined,
     readonly results: ItemReader | undefined,
   ) {
+    this.upload =
+      source && new Source(source, owner.captureContext, (error) => this.onSourceError(error));
     this.outcome = new Promise((resolve, reject) => {
       this.resolve = resolve;
       this.reject = reject;
@@ -96,6 +106,8 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     this.cancel();
     this.results?.cut(false);
     this.succeed(undefined);
+    const unheard = this.results?.takeUnheard();
+    if (isHandlersOwn(unheard)) this.owner.report(unheard);
   }
 
   turnAway(reason: UcxError): void {
@@ -119,7 +131,7 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
       try {
         const { value } = decodeFrom(peer, parcel);
         if (kind === CallKind.Result) this.succeed(value);
-        else this.fail(unpackError(value));
+        else this.fail(asRemoteError(value));
       } catch (error) {
         this.fail(error);
       }
@@ -135,16 +147,21 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     }
     const { caller, id } = flight;
     const { peer, tally } = caller;
-    const outlet = { peer, tally, kind: CallKind.Argument, id, withStacks: true };
+    const outlet = { peer, tally, kind: CallKind.Argument, id, wholeErrors: true };
     const writer = new ItemWriter(upload, outlet, weight);
     this.writer = writer;
     this.hasRun = true;
     upload.inContext(() => {
       writer.write().then(
         (whole) => whole && sendMessage(peer, CallKind.ArgumentsEnd, id, NOTHING),
-        (error: unknown) => this.abort(error),
+        (error: unknown) => this.onSourceError(error),
       );
     });
+  }
+
+  private onSourceError(error: unknown): void {
+    if (!this.settled) this.abort(error);
+    else if (!isEchoOf(this.failure, error)) this.owner.report(error);
   }
 
   private watchShipment(flight: Flight, shipment: Shipment): void {
@@ -171,7 +188,7 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
   private fail(reason: unknown): void {
     if (!this.settle()) return;
     this.results?.end(true, reason);
-    void quiet(this.outcome);
+    this.failure = reason;
     this.reject(reason);
   }
 
@@ -179,6 +196,7 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     if (this.settled) return false;
     this.settled = true;
     this.leave();
+    this.request.release();
     this.writer?.stop();
     void this.upload?.release();
     if (this.signal) unwatchSignal(this.signal, this);
@@ -193,6 +211,11 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     flight?.shipment?.withdraw();
     flight?.caller.forget(flight.id);
   }
+}
+
+/** Whether a handler has failed, and was not just cut short. */
+function isHandlersOwn(error: unknown): boolean {
+  return error instanceof RemoteError && error.code !== "UCS_ERR_CANCELED";
 }
 
 function notServing({ name }: Peer): UcxError {
@@ -257,9 +280,11 @@ export class Caller implements Work {
     if (this.observers.size > 0 && this.inFlight.size === 0) this.notify();
   }
 
-  /** What comes for a call that is over is dropped. */
+  /** What comes for a call that is over is dropped, but for an error that has crossed its abort. */
   onMessage(kind: CallKind, id: number, parcel: Parcel): void {
-    this.inFlight.get(id)?.onMessage(this.peer, kind, parcel);
+    const call = this.inFlight.get(id);
+    if (call) call.onMessage(this.peer, kind, parcel);
+    else if (kind === CallKind.Thrown && id <= this.lastId) this.onLateError(parcel);
   }
 
   onCredit(kind: CallKind, id: number, weight: number): void {
@@ -295,6 +320,16 @@ export class Caller implements Work {
 
   fail(error: unknown): void {
     this.peer.fail(error);
+  }
+
+  private onLateError(parcel: Parcel): void {
+    const { peer } = this;
+    try {
+      const { value } = decodeFrom(peer, parcel);
+      if (isHandlersOwn(value)) reportError(peer, value);
+    } catch (error) {
+      reportError(peer, error);
+    }
   }
 
   private send(call: OutgoingCall): void {

@@ -1,7 +1,9 @@
+import type { CaptureContext } from "../base/context.js";
 import { invalid, UcxError } from "../base/errors.js";
 import { IdTable } from "../base/id-table.js";
 import { List } from "../base/list.js";
 import { abortable, Deferred, leavable, quiet } from "../base/operation.js";
+import { optionCheck } from "../base/options.js";
 import { eachIn, eachOf, IDLE, Job, runSteps, type Work } from "../base/ready-queue.js";
 import type { Cancel } from "../base/scheduler.js";
 import { throwIfAborted } from "../base/signals.js";
@@ -10,8 +12,9 @@ import { signalArgument } from "../worker/arguments.js";
 import { Endpoint } from "../worker/endpoint.js";
 import type { Platform } from "../worker/platform.js";
 import { OutgoingCall, type CallOwner } from "./caller.js";
+import { isEchoOf, reportError } from "./failures.js";
 import { ItemReader } from "./items.js";
-import { isAsyncIterable, metadataArgument, packRequest, Streams } from "./parcels.js";
+import { Argument, isAsyncIterable, metadataArgument } from "./parcels.js";
 import {
   clientClosed,
   FixedRoute,
@@ -22,24 +25,31 @@ import {
 } from "./routes.js";
 import { Source } from "./source.js";
 import type { CallTracer } from "./tracing.js";
-import type {
-  CallArguments,
-  CallName,
-  CallOptions,
-  ItemOf,
-  ResultOf,
-  StopOptions,
-  StreamName,
+import {
+  stopOptionCheck,
+  type CallArguments,
+  type CallName,
+  type CallOptions,
+  type ItemOf,
+  type ResultOf,
+  type StopOptions,
+  type StreamName,
 } from "./types.js";
 
 export type { Dial };
 
 /** @internal */
-export type Runtime = Pick<Platform, "scheduler" | "random" | "captureContext">;
+export type Runtime = Pick<Platform, "scheduler" | "random" | "captureContext" | "warn">;
+
+const checkCall = optionCheck<CallOptions>("call", { signal: "value", metadata: "value" });
+const checkStream = optionCheck<CallOptions>("stream", { signal: "value", metadata: "value" });
+const checkClose = stopOptionCheck("client.close");
 
 /** A client's calls that have not settled. Those without a peer wait here, in order. */
 class Calls implements CallOwner, RouteUser, Work {
   readonly route: Route;
+  readonly captureContext: CaptureContext;
+  private readonly warn: Runtime["warn"];
   private readonly unsettled = new IdTable<OutgoingCall>();
   private serials = 0;
   private waiting = new List<OutgoingCall>();
@@ -47,7 +57,9 @@ class Calls implements CallOwner, RouteUser, Work {
   private deadline: { readonly at: number; readonly cancel: Cancel } | undefined = undefined;
   private onProgress: (() => void) | undefined = undefined;
 
-  constructor(to: unknown, { scheduler, random }: Runtime) {
+  constructor(to: unknown, { scheduler, random, captureContext, warn }: Runtime) {
+    this.captureContext = captureContext;
+    this.warn = warn;
     if (to instanceof Endpoint) this.route = new FixedRoute(to, this);
     else if (typeof to === "function")
       this.route = new Redialler(to as Dial, this, scheduler, random);
@@ -70,6 +82,27 @@ class Calls implements CallOwner, RouteUser, Work {
     const caller = this.waiting.first ? undefined : this.route.find();
     if (caller) caller.start(call);
     else this.wait(call);
+    try {
+      call.request.keep(0);
+    } catch (error) {
+      call.abort(error);
+    }
+  }
+
+  /** Before its first dial has finished, a client knows no worker. */
+  report(error: unknown): void {
+    const { peer } = this.route;
+    if (peer) reportError(peer, error);
+    else this.warn(error);
+  }
+
+  /** Ends the source of a call that `reason` has kept from starting. */
+  discard(argument: unknown, reason: unknown): void {
+    if (!isAsyncIterable(argument)) return;
+    const onError = (error: unknown): void => {
+      if (!isEchoOf(reason, error)) this.report(error);
+    };
+    void new Source(argument, this.captureContext, onError).release();
   }
 
   onSettled(call: OutgoingCall): void {
@@ -169,15 +202,12 @@ export class Client<Api> implements AsyncDisposable {
   /** @internal */
   private readonly calls: Calls;
   /** @internal */
-  private readonly runtime: Runtime;
-  /** @internal */
   private readonly tracer: CallTracer;
   private closing: Promise<void> | undefined = undefined;
 
   /** @internal */
   constructor(to: Endpoint | Dial, runtime: Runtime, tracer: CallTracer) {
     this.calls = new Calls(to, runtime);
-    this.runtime = runtime;
     this.tracer = tracer;
   }
 
@@ -188,16 +218,18 @@ export class Client<Api> implements AsyncDisposable {
   ): Promise<ResultOf<Api[Name]>>;
   call(method: string, argument?: unknown, options?: CallOptions): Promise<unknown> {
     try {
-      if (!this.tracer.active) return this.begin(method, argument, options, undefined).outcome;
-      return this.traced(method, options, (traced) =>
-        this.begin(method, argument, traced, undefined),
-      );
+      checkCall(options);
+      return this.start(method, new Argument(argument, false), options, undefined);
     } catch (error) {
+      this.calls.discard(argument, error);
       return Promise.reject(error);
     }
   }
 
-  /** Calls a method that gives a stream. The call starts when it is first read, and leaving it aborts it. */
+  /**
+   * Calls a method that gives a stream. The argument is copied now, but the call starts only when the
+   * stream is first read. Leaving the stream aborts the call.
+   */
   stream<Name extends StreamName<Api>>(
     method: Name,
     ...rest: CallArguments<Api[Name]>
@@ -209,16 +241,33 @@ export class Client<Api> implements AsyncDisposable {
   ): AsyncGenerator<unknown, void, undefined> {
     const results = new ItemReader();
     let call: OutgoingCall | undefined;
-    const begin = (given: CallOptions | undefined): OutgoingCall =>
-      (call = this.begin(method, argument, given, results));
-    const start = (): unknown =>
-      this.tracer.active ? this.traced(method, options, begin) : begin(options);
+    const fail = (error: unknown): never => {
+      this.calls.discard(argument, error);
+      throw error;
+    };
+    let start: () => void;
+    try {
+      checkStream(options);
+      const copy = new Argument(argument, true);
+      const given = { signal: options?.signal, metadata: metadataArgument(options?.metadata) };
+      start = () => {
+        try {
+          // Its reader hears of a failure.
+          void quiet(this.start(method, copy, given, results, (started) => (call = started)));
+        } catch (error) {
+          fail(error);
+        }
+      };
+    } catch (error) {
+      start = () => fail(error);
+    }
+    const signal = options?.signal;
     async function* read(): AsyncGenerator<unknown, void, undefined> {
       try {
         start();
         for await (const item of results.read()) {
           // The call may be over, and deaf to its signal, while its last items wait here.
-          throwIfAborted(options?.signal);
+          throwIfAborted(signal);
           yield item;
         }
       } finally {
@@ -233,6 +282,7 @@ export class Client<Api> implements AsyncDisposable {
    * endpoints that it has dialled.
    */
   async close(options?: StopOptions): Promise<void> {
+    checkClose(options);
     const { calls } = this;
     const force = (): void => {
       calls.abortEach(clientClosed());
@@ -257,41 +307,30 @@ export class Client<Api> implements AsyncDisposable {
     await calls.route.close(false);
   }
 
-  /** @internal */
-  private traced(
+  /**
+   * Gives the call's outcome. Throws if it does not start, and its source is then not taken over.
+   * @internal
+   */
+  private start(
     method: string,
-    options: CallOptions | undefined,
-    begin: (options: CallOptions) => OutgoingCall,
-  ): Promise<unknown> {
-    const metadata = metadataArgument(options?.metadata) ?? {};
-    const run = (): Promise<unknown> => begin({ signal: options?.signal, metadata }).outcome;
-    return quiet(this.tracer.trace(run, { side: "client", method, metadata }));
-  }
-
-  /** @internal */
-  private begin(
-    method: string,
-    argument: unknown,
+    argument: Argument,
     options: CallOptions | undefined,
     results: ItemReader | undefined,
-  ): OutgoingCall {
-    const { calls } = this;
-    const upload = isAsyncIterable(argument)
-      ? new Source(argument, this.runtime.captureContext)
-      : undefined;
-    const streams = (upload ? Streams.Argument : 0) | (results ? Streams.Results : 0);
-    let parcel, signal;
-    try {
-      parcel = packRequest(method, streams, upload ? undefined : argument, options?.metadata);
-      signal = signalArgument(options);
+    onStart?: (call: OutgoingCall) => void,
+  ): Promise<unknown> {
+    const { calls, tracer } = this;
+    const begin = (metadata: unknown): Promise<unknown> => {
+      const request = argument.toRequest(method, !!results, metadata, calls.route.redials);
+      const signal = signalArgument(options);
       if (this.closing) throw clientClosed();
-    } catch (error) {
-      void upload?.release();
-      throw error;
-    }
-    const call = new OutgoingCall(calls, calls.nextSerial(), parcel, upload, results);
-    if (signal) call.watch(signal, calls.route.scheduler);
-    calls.add(call);
-    return call;
+      const call = new OutgoingCall(calls, calls.nextSerial(), request, argument.source, results);
+      onStart?.(call);
+      if (signal) call.watch(signal, calls.route.scheduler);
+      calls.add(call);
+      return call.outcome;
+    };
+    if (!tracer.active) return begin(options?.metadata);
+    const metadata = metadataArgument(options?.metadata) ?? {};
+    return tracer.trace(() => begin(metadata), { side: "client", method, metadata });
   }
 }

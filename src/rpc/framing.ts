@@ -1,9 +1,8 @@
 // The messages of calls as frames. A short one is one frame; a long one is announced, and its arrays
 // and then its document follow in pieces. Long ones never overlap, so a piece need not name its own.
 
-import { bufferLost, dataViewOf } from "../base/bytes.js";
+import { bufferLost } from "../base/bytes.js";
 import { malformed, UcxError } from "../base/errors.js";
-import { MAX_PREFIX_BYTES, Prefixes } from "../base/prefixes.js";
 import type { Reader } from "../base/reader.js";
 import { APART_BYTES, type Parcel } from "../protocols/objects/msgpackr.js";
 import { Channel } from "../protocols/peer/channels.js";
@@ -14,7 +13,8 @@ import { Send } from "../protocols/peer/send.js";
 import { Assembly } from "../protocols/transfer/assembly.js";
 import { CallKind, FrameId } from "../protocols/wire/frame-ids.js";
 import type { Lane } from "../transports/lane.js";
-import { forKeeping, NO_ARRAYS } from "./parcels.js";
+import type { Outbound } from "./outbound.js";
+import { NO_ARRAYS } from "./parcels.js";
 
 /** The kind, and the call's id. */
 const HEAD_BYTES = 9;
@@ -32,20 +32,17 @@ function writeWhole(lane: Lane, kind: CallKind, id: number, { document, length }
   lane.payload(document, 0, length);
 }
 
-/**
- * Messages leave in the order they are sent. Gives nothing for one that has left already.
- * The document may be on loan.
- */
+/** Messages leave in the order they are sent. Gives nothing for a short one that has left already. */
 export function sendMessage(
   peer: Peer,
   kind: CallKind,
   id: number,
-  parcel: Parcel,
+  parcel: Outbound,
 ): Shipment | undefined {
   const { lane, lifecycle, outbox } = peer;
   const clear = lane?.blocked === false && lifecycle.state === "open" && !outbox.hasMessages;
   if (!clear || !fitsOneFrame(peer, parcel)) return new Shipment(peer, kind, id, parcel);
-  writeWhole(lane, kind, id, lane.batchIsFull ? forKeeping(parcel) : parcel);
+  writeWhole(lane, kind, id, parcel);
   peer.ledger.noteMessage(lane);
   lane.commitReply();
   return undefined;
@@ -74,11 +71,11 @@ export function sendCredit(peer: Peer, kind: CallKind, id: number, weight: numbe
 
 /** A message that has to wait for the lane, or that takes several frames. */
 export class Shipment extends Send {
-  /** Rejects if the peer ends first, or an array is lost. */
+  /** Rejects if the peer ends first, or there is no memory for its arrays. */
   readonly sent: Promise<void>;
   private readonly length: number;
-  /** Undefined once it is withdrawn. */
-  private parcel: Parcel | undefined;
+  /** Undefined once it is written or withdrawn. */
+  private parcel: Outbound | undefined;
   private part = 0;
   private offset = 0;
   private written = 0;
@@ -88,12 +85,19 @@ export class Shipment extends Send {
     peer: Peer,
     private readonly kind: CallKind,
     private readonly id: number,
-    parcel: Parcel,
+    parcel: Outbound,
   ) {
     super(peer, Channel.Call);
-    this.parcel = forKeeping(parcel);
+    this.parcel = parcel;
     this.length = parcel.length;
-    this.sent = this.submit(undefined);
+    const sent = this.submit(undefined);
+    try {
+      parcel.keep(this.written);
+      this.sent = sent;
+    } catch (error) {
+      this.withdraw();
+      this.sent = Promise.reject(error);
+    }
   }
 
   /** Its call has a line of its own. */
@@ -102,10 +106,11 @@ export class Shipment extends Send {
   }
 
   /**
-   * Lets go of the program's arrays, and gives whether the message is sure not to arrive. The peer
+   * Lets go of its arrays, and gives whether the message is sure not to arrive. The peer
    * is still told its length, for which credit has been taken.
    */
   withdraw(): boolean {
+    this.parcel?.onShipped();
     this.parcel = undefined;
     return !this.whole;
   }
@@ -156,13 +161,14 @@ export class Shipment extends Send {
 
   private noteWritten(bytes: number): boolean {
     this.whole = (this.written += bytes) === this.length;
-    if (this.whole) this.finish(undefined);
-    return this.whole;
+    if (!this.whole) return false;
+    this.withdraw();
+    this.finish(undefined);
+    return true;
   }
 }
 
 export interface Recipient {
-  /** The document is on loan: it is decoded at once, or copied by `forKeeping`. */
   onMessage(kind: CallKind, id: number, parcel: Parcel): void;
   /** A message of this length will not come after all. */
   onWithdrawn(kind: CallKind, length: number): void;
@@ -172,21 +178,6 @@ export function readKind(frame: Reader): CallKind {
   const kind = frame.u8();
   if (kind > CallKind.Refused) throw malformed(`a call has a message of the unknown kind ${kind}`);
   return kind as CallKind;
-}
-
-const arrivalBytes = new Uint8Array(MAX_PREFIX_BYTES);
-const arrivalView = dataViewOf(arrivalBytes);
-const arrivals = new Prefixes(arrivalBytes);
-
-/** The program's code can run while an arrival is on loan, and bring about another. */
-let arrivalIsLent = false;
-
-function lendArrival({ view, position }: Reader, length: number): Uint8Array {
-  let at = 0;
-  for (; at + 4 <= length; at += 4)
-    arrivalView.setInt32(at, view.getInt32(position + at, true), true);
-  for (; at < length; at++) arrivalView.setUint8(at, view.getUint8(position + at));
-  return arrivals.of(length);
 }
 
 interface Long {
@@ -212,14 +203,7 @@ export class Unloader {
     const kind = readKind(frame);
     const id = frame.size();
     const length = this.checked(frame.remaining);
-    const lends = length <= MAX_PREFIX_BYTES && !arrivalIsLent;
-    const document = lends ? lendArrival(frame, length) : frame.take(length);
-    if (lends) arrivalIsLent = true;
-    try {
-      this.recipient.onMessage(kind, id, { document, arrays: NO_ARRAYS, length });
-    } finally {
-      if (lends) arrivalIsLent = false;
-    }
+    this.recipient.onMessage(kind, id, { document: frame.take(length), arrays: NO_ARRAYS, length });
   }
 
   onLong(frame: Reader): void {

@@ -1,9 +1,9 @@
 // One call that is served: its handler, its streams and its answer.
 
 import type { AsyncContext } from "../base/context.js";
-import { UcxError } from "../base/errors.js";
+import { ignore, UcxError } from "../base/errors.js";
 import type { Linked } from "../base/list.js";
-import { afterwards, leavable } from "../base/operation.js";
+import { afterwards, Deferred, leavable } from "../base/operation.js";
 import { show } from "../base/text.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
 import { HANDLER_WEIGHT } from "../protocols/peer/backlog.js";
@@ -11,11 +11,13 @@ import type { Peer } from "../protocols/peer/peer.js";
 import { isThenable } from "../protocols/peer/reporter.js";
 import { CallKind } from "../protocols/wire/frame-ids.js";
 import type { Endpoint } from "../worker/endpoint.js";
+import { isEchoOf, packError, reportError } from "./failures.js";
 import { sendMessage, sendNotice, type Shipment } from "./framing.js";
+import type { Gate } from "./gate.js";
 import { ItemReader, ItemWriter } from "./items.js";
+import type { Outbound } from "./outbound.js";
 import {
   asRequest,
-  forKeeping,
   isAsyncIterable,
   oversize,
   packFor,
@@ -24,7 +26,6 @@ import {
   weightOf,
   type Request,
 } from "./parcels.js";
-import { packError } from "./remote-error.js";
 import { Source } from "./source.js";
 import type { CallTracer } from "./tracing.js";
 import type { Call } from "./types.js";
@@ -36,6 +37,7 @@ export type Handler = (argument: unknown, call: Call) => unknown;
 export interface Provider {
   readonly handlers: ReadonlyMap<string, Handler>;
   readonly tracer: CallTracer;
+  readonly gate: Gate;
   readonly sendStacks: boolean | undefined;
   newContext(): AsyncContext;
   onHandlerDone(): void;
@@ -92,6 +94,8 @@ export class IncomingCall implements Linked<IncomingCall> {
   private reader: ItemReader | undefined = undefined;
   private writer: ItemWriter | undefined = undefined;
   private shipment: Shipment | undefined = undefined;
+  /** What the tracing channel waits for. */
+  private traced: Deferred<unknown> | undefined = undefined;
   private working = 0;
 
   constructor(
@@ -110,10 +114,6 @@ export class IncomingCall implements Linked<IncomingCall> {
       if (this.cancellation) this.controller.abort(this.cancellation);
     }
     return this.controller.signal;
-  }
-
-  prepareToWait(): void {
-    this.request &&= forKeeping(this.request);
   }
 
   start(): void {
@@ -160,16 +160,16 @@ export class IncomingCall implements Linked<IncomingCall> {
 
   private static readonly run = (call: IncomingCall): void => {
     try {
-      const outcome = call.dispatch(call.readRequest());
-      if (isThenable(outcome)) void call.await(outcome);
-      else call.finish(CallKind.Result, outcome);
+      call.dispatch(call.readRequest());
     } catch (error) {
       call.finish(CallKind.Thrown, error);
     }
   };
 
-  private get withStacks(): boolean {
-    return this.post.service.sendStacks ?? this.callee.peer.route?.pipe.transport !== "ws";
+  /** An error's fields and stack can hold secrets, so by default they stay in this process. */
+  private get wholeErrors(): boolean {
+    const transport = this.callee.peer.route?.pipe.transport;
+    return this.post.service.sendStacks ?? (transport === "self" || transport === "shm");
   }
 
   private readRequest(): Request {
@@ -181,17 +181,38 @@ export class IncomingCall implements Linked<IncomingCall> {
     return asRequest(value);
   }
 
-  private dispatch([method, streams, argument, metadata = {}]: Request): unknown {
+  private dispatch([method, streams, argument, metadata = {}]: Request): void {
     const { service, endpoint } = this.post;
     const call = new CallContext(this, endpoint, metadata);
-    if (service.tracer.active) return this.trace(method, streams, argument, call);
-    return this.handle(method, streams, argument, call);
+    if (service.tracer.active) this.trace(method, streams, argument, call);
+    else this.execute(method, streams, argument, call);
   }
 
-  private trace(method: string, streams: number, argument: unknown, call: Call): unknown {
+  private trace(method: string, streams: number, argument: unknown, call: Call): void {
     const { endpoint, metadata } = call;
-    const run = async (): Promise<unknown> => await this.handle(method, streams, argument, call);
-    return this.post.service.tracer.trace(run, { side: "server", method, metadata, endpoint });
+    const { promise } = (this.traced = new Deferred());
+    const run = (): Promise<unknown> => {
+      this.execute(method, streams, argument, call);
+      return promise;
+    };
+    const event = { side: "server", method, metadata, endpoint } as const;
+    this.post.service.tracer.trace(run, event).catch(ignore);
+  }
+
+  private execute(method: string, streams: number, argument: unknown, call: Call): void {
+    let kind: CallKind = CallKind.Result;
+    let outcome;
+    try {
+      outcome = this.handle(method, streams, argument, call);
+      if (isThenable(outcome)) {
+        void this.await(outcome);
+        this.post.service.gate.close(this);
+        return;
+      }
+    } catch (error) {
+      [kind, outcome] = [CallKind.Thrown, error];
+    }
+    this.finish(kind, outcome);
   }
 
   private handle(method: string, streams: number, argument: unknown, call: Call): unknown {
@@ -217,15 +238,24 @@ export class IncomingCall implements Linked<IncomingCall> {
     const source = await result;
     if (!isAsyncIterable(source))
       throw new TypeError("the method gives one result, and no async iterable; use call()");
-    const { id, withStacks } = this;
-    const outlet = { peer, tally: working, kind: CallKind.Item, id, withStacks };
+    const { id, wholeErrors } = this;
+    const outlet = { peer, tally: working, kind: CallKind.Item, id, wholeErrors };
     this.writer = new ItemWriter(this.sourceOf(source), outlet, OPENING_WINDOW);
     if (this.cancellation) this.writer.stop();
     await this.writer.write();
   }
 
   private sourceOf(results: AsyncIterable<unknown>): Source {
-    return new Source(results, this.callee.peer.host.reporter.captureContext);
+    const { captureContext } = this.callee.peer.host.reporter;
+    return new Source(results, captureContext, (error) => this.reportLate(error));
+  }
+
+  /** For an error that the caller will not hear of. */
+  private reportLate(error: unknown): void {
+    const { peer } = this.callee;
+    // A handler that calls back or sends to a caller that has left fails with the endpoint's refusal.
+    if (!isEchoOf(this.cancellation, error) && !isEchoOf(peer.lifecycle.refusal, error))
+      reportError(peer, error);
   }
 
   private async await(outcome: PromiseLike<unknown>): Promise<void> {
@@ -240,15 +270,17 @@ export class IncomingCall implements Linked<IncomingCall> {
   }
 
   private finish(kind: CallKind, value: unknown): void {
+    if (kind === CallKind.Result) this.traced?.resolve(value);
+    else this.traced?.reject(value);
     this.reader?.cut(true, new UcxError("UCS_ERR_CANCELED", "the call is over"));
-    if (kind === CallKind.Result && isAsyncIterable(value)) {
-      void this.sourceOf(value).release();
-      [kind, value] = [
-        CallKind.Thrown,
-        new TypeError("the method gives a stream of results; use stream()"),
-      ];
-    }
-    if (!this.cancellation) this.answer(kind, value);
+    const stream = kind === CallKind.Result && isAsyncIterable(value) ? value : undefined;
+    if (stream) void this.sourceOf(stream).release();
+    if (this.cancellation) {
+      if (kind === CallKind.Thrown) this.reportLate(value);
+    } else if (stream) {
+      const message = "the method gives a stream of results; use stream()";
+      this.answer(CallKind.Thrown, new TypeError(message));
+    } else this.answer(kind, value);
     this.addWorking(-this.working);
     this.callee.review();
     this.post.service.onHandlerDone();
@@ -260,40 +292,43 @@ export class IncomingCall implements Linked<IncomingCall> {
     try {
       parcel =
         kind === CallKind.Result
-          ? packFor(callee.peer, value, this.withStacks)
+          ? packFor(callee.peer, value, this.wholeErrors)
           : this.packError(value);
     } catch (error) {
-      [kind, parcel] = [CallKind.Thrown, this.packError(error)];
+      [kind, value, parcel] = [CallKind.Thrown, error, this.packError(error)];
     }
     this.shipment = sendMessage(callee.peer, kind, this.id, parcel);
-    if (this.shipment) this.watchShipment(this.shipment, weightOf(parcel.length));
+    const thrown = kind === CallKind.Thrown ? { error: value } : undefined;
+    if (this.shipment) this.watchShipment(this.shipment, weightOf(parcel.length), thrown);
     else callee.forget(this);
   }
 
-  private watchShipment({ sent }: Shipment, weight: number): void {
+  private watchShipment(shipment: Shipment, weight: number, thrown?: { error: unknown }): void {
     const { callee } = this;
     callee.working.add(weight);
-    sent
+    shipment.sent
       .then(
         () => callee.forget(this),
         (error: unknown) => this.cancellation ?? this.cutShort(error as UcxError),
       )
       .finally(() => {
+        if (shipment.withdraw() && thrown) this.reportLate(thrown.error);
         callee.working.add(-weight);
         callee.review();
       });
   }
 
-  /** Never throws: the caller must hear something. */
-  private packError(error: unknown): Parcel {
+  /** Never throws: the caller must hear something. What it cannot be told goes to `onError`. */
+  private packError(error: unknown): Outbound {
     const { peer } = this.callee;
     let message = "the handler's error is over limits.maxMessageBytes";
     try {
-      const parcel = packError(error, this.withStacks);
+      const parcel = packError(error, this.wholeErrors, (loss) => reportError(peer, loss));
       if (!oversize(peer, parcel)) return parcel;
     } catch {
       message = "the handler's error cannot be read";
     }
+    reportError(peer, error);
     return packError(message, false);
   }
 

@@ -7,7 +7,8 @@ import type { Parcel } from "../protocols/objects/msgpackr.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { CallKind } from "../protocols/wire/frame-ids.js";
 import { sendMessage, type Shipment } from "./framing.js";
-import { forKeeping, packFor, unpack, weightOf } from "./parcels.js";
+import { Gate } from "./gate.js";
+import { packFor, unpack, weightOf } from "./parcels.js";
 import type { Source } from "./source.js";
 import type { Tally, Window } from "./window.js";
 
@@ -36,6 +37,8 @@ export class ItemReader {
   private ending: { readonly failed: boolean; readonly reason: unknown } | undefined = undefined;
   private readonly bell = new Bell();
   private inHand = 0;
+  /** The failure at its end, until the program has been told. */
+  private unheard: unknown = undefined;
 
   /** `working` counts the item that the program has, until it asks for the next. */
   constructor(private readonly working?: Tally) {}
@@ -52,12 +55,13 @@ export class ItemReader {
   add(item: Parcel): void {
     if (this.ending) return;
     this.source?.window.arrive(weightOf(item.length));
-    this.items.push(forKeeping(item));
+    this.items.push(item);
     this.bell.ring();
   }
 
   /** No more will come. What has come is still read first. */
   end(failed: boolean, reason?: unknown): void {
+    if (failed && !this.ending) this.unheard ??= reason;
     this.ending ??= { failed, reason };
     this.source?.window.close();
     this.bell.ring();
@@ -69,6 +73,13 @@ export class ItemReader {
     this.items = new Queue();
     this.setInHand(0);
     this.end(failed, reason);
+  }
+
+  /** Gives, once, a failure that had arrived and that the program has not read up to. */
+  takeUnheard(): unknown {
+    const { unheard } = this;
+    this.unheard = undefined;
+    return unheard;
   }
 
   async *read(): AsyncGenerator<unknown, void, undefined> {
@@ -85,8 +96,10 @@ export class ItemReader {
         const news = this.bell.wait();
         source?.window.refill();
         await news;
-      } else if (ending.failed) throw ending.reason;
-      else return;
+      } else if (ending.failed) {
+        if (this.unheard === ending.reason) this.unheard = undefined;
+        throw ending.reason;
+      } else return;
     }
   }
 
@@ -117,7 +130,7 @@ export interface Outlet {
   readonly tally: Tally;
   readonly kind: CallKind;
   readonly id: number;
-  readonly withStacks: boolean;
+  readonly wholeErrors: boolean;
 }
 
 /** Takes items from the program only as the other side has room for them. */
@@ -140,9 +153,12 @@ export class ItemWriter {
   /** Resolves, once the source has let go, with whether all of it was sent. */
   async write(): Promise<boolean> {
     const { source } = this;
+    const gate = Gate.of(this.outlet.peer.host.scheduler);
     try {
       for (;;) {
         while (this.credit <= 0 && !this.stopped) await this.bell.wait();
+        const turn = this.stopped ? undefined : gate.enter(this);
+        if (turn) await turn;
         const next = this.stopped ? undefined : await source.next();
         if (!next || next.done || this.stopped) return !this.stopped;
         const pause = this.send(next.value);
@@ -162,14 +178,19 @@ export class ItemWriter {
   }
 
   private send(value: unknown): Promise<void> | undefined {
-    const { peer, tally, kind, id, withStacks } = this.outlet;
+    const { peer, tally, kind, id, wholeErrors } = this.outlet;
     const { scheduler } = peer.host;
-    const item = packFor(peer, value, withStacks);
+    const item = packFor(peer, value, wholeErrors);
     const { length } = item;
     this.credit -= weightOf(length);
     this.shipment = sendMessage(peer, kind, id, item);
     if (!this.shipment) return scheduler.overdue(length) ? scheduler.nextTurn() : undefined;
     tally.add(length);
-    return this.shipment.sent.finally(() => tally.add(-length));
+    // A peer that is lost stops the writer, and says why in its own way.
+    const onFailure = (error: unknown): void => {
+      if (!this.stopped && !peer.ended) throw error;
+      this.stop();
+    };
+    return this.shipment.sent.catch(onFailure).finally(() => tally.add(-length));
   }
 }

@@ -1,17 +1,18 @@
 // What the messages of a call hold.
 
-import { copyOf, EMPTY, kindOf } from "../base/bytes.js";
+import { EMPTY, kindOf } from "../base/bytes.js";
 import { invalid, malformed, UcxError } from "../base/errors.js";
-import { MAX_PREFIX_BYTES } from "../base/prefixes.js";
 import { show } from "../base/text.js";
 import { OBJECT_WEIGHT } from "../protocols/peer/backlog.js";
 import { decodeParcel, type Decoded } from "../protocols/objects/decode.js";
-import { encodeEnvelope, lendParcel } from "../protocols/objects/encode.js";
+import { encodeParcel } from "../protocols/objects/encode.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
+import { Preparation } from "../protocols/objects/prepare.js";
 import type { Peer } from "../protocols/peer/peer.js";
+import { Outbound } from "./outbound.js";
 
 export const NO_ARRAYS: readonly Uint8Array[] = [];
-export const NOTHING: Parcel = { document: EMPTY, arrays: NO_ARRAYS, length: 0 };
+export const NOTHING = new Outbound({ document: EMPTY, arrays: NO_ARRAYS, length: 0 });
 
 /** A value of this size is decoded however short of memory the worker is. */
 const SMALL_VALUE_BYTES = 64 * 1024;
@@ -25,17 +26,10 @@ export type Request = [
   argument: unknown,
   metadata?: Record<string, string>,
 ];
-const ARGUMENT_AT = 2;
 
 /** What a message takes of a window. */
 export function weightOf(length: number): number {
   return length + OBJECT_WEIGHT;
-}
-
-/** The same, in memory of its own. A short document is on loan. */
-export function forKeeping({ document, arrays, length }: Parcel): Parcel {
-  const lent = document.length <= MAX_PREFIX_BYTES;
-  return { document: lent ? copyOf(document, 0, document.length) : document, arrays, length };
 }
 
 export function isAsyncIterable(value: unknown): value is AsyncIterable<unknown> {
@@ -53,12 +47,13 @@ export function oversize({ name, profile }: Peer, { length }: Parcel): UcxError 
   return new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length });
 }
 
-/** To be sent at once: its document is on loan. */
-export function packFor(peer: Peer, value: unknown, withStacks: boolean): Parcel {
-  const parcel = lendParcel(value, withStacks);
+/** To be sent at once. */
+export function packFor(peer: Peer, value: unknown, wholeErrors: boolean): Outbound {
+  const preparation = new Preparation({ inCall: true, briefErrors: !wholeErrors });
+  const parcel = encodeParcel(preparation.copy(value), preparation);
   const error = oversize(peer, parcel);
   if (error) throw error;
-  return parcel;
+  return new Outbound(parcel);
 }
 
 /** A few bytes can stand for a large value, which has to fit beside those that the worker has. */
@@ -86,18 +81,30 @@ export function metadataArgument(given: unknown): Record<string, string> | undef
   return metadata as Record<string, string>;
 }
 
-export function packRequest(
-  method: string,
-  streams: number,
-  argument: unknown,
-  givenMetadata: unknown,
-): Parcel {
-  if (typeof method !== "string") throw invalid(`method must be a string, not ${show(method)}`);
-  const metadata = metadataArgument(givenMetadata);
-  const request: Request = metadata
-    ? [method, streams, argument, metadata]
-    : [method, streams, argument];
-  return encodeEnvelope(request, ARGUMENT_AT);
+/** A call's argument as it is now. The rest of the request may be known only later. */
+export class Argument {
+  private readonly preparation: Preparation;
+  private readonly copy: unknown;
+  readonly source: AsyncIterable<unknown> | undefined;
+
+  /** Unless it is `forLater`, it has to be sent at once. */
+  constructor(
+    value: unknown,
+    private readonly forLater: boolean,
+  ) {
+    this.source = isAsyncIterable(value) ? value : undefined;
+    this.preparation = new Preparation({ inCall: true, copiesBytes: forLater }, 1);
+    this.copy = this.source ? null : this.preparation.copy(value);
+  }
+
+  toRequest(method: string, results: boolean, metadata: unknown, resendable: boolean): Outbound {
+    if (typeof method !== "string") throw invalid(`method must be a string, not ${show(method)}`);
+    const { preparation } = this;
+    const streams = (this.source ? Streams.Argument : 0) | (results ? Streams.Results : 0);
+    const request = [preparation.copy(method), streams, this.copy];
+    if (metadata !== undefined) request.push(preparation.copy(metadataArgument(metadata)));
+    return new Outbound(encodeParcel(request, preparation), resendable, this.forLater);
+  }
 }
 
 export function asRequest(value: unknown): Request {

@@ -3,6 +3,7 @@
 import { ignore, invalid, UcxError } from "../base/errors.js";
 import type { Cancel, RandomSource, Scheduler } from "../base/scheduler.js";
 import { show } from "../base/text.js";
+import type { Peer } from "../protocols/peer/peer.js";
 import type { Timeouts } from "../protocols/peer/settings.js";
 import { Endpoint } from "../worker/endpoint.js";
 import { resolveSettings } from "../worker/options.js";
@@ -23,6 +24,8 @@ export interface RouteUser {
 export interface Route {
   readonly scheduler: Scheduler;
   readonly timeouts: Timeouts;
+  /** The latest, once there has been one. */
+  readonly peer: Peer | undefined;
   /** Whether a call that one peer has turned away may wait for the next. */
   readonly redials: boolean;
   /** A peer that takes calls. Without one, the user hears of whatever happens next. */
@@ -48,6 +51,7 @@ function unserved({ peer }: Caller): { why: string } {
 export class FixedRoute implements Route {
   readonly scheduler: Scheduler;
   readonly timeouts: Timeouts;
+  readonly peer: Peer;
   readonly redials = false;
   private readonly caller: Caller;
 
@@ -56,6 +60,7 @@ export class FixedRoute implements Route {
     private readonly user: RouteUser,
   ) {
     this.caller = callerOf(endpoint);
+    this.peer = endpoint.peer;
     this.scheduler = endpoint.peer.host.scheduler;
     this.timeouts = endpoint.peer.host.settings.timeouts;
   }
@@ -102,6 +107,7 @@ function isFinal(error: unknown): boolean {
 /** Dials while a call waits, with longer and longer pauses. It owns the endpoints that it gets. */
 export class Redialler implements Route {
   #timeouts = resolveSettings({}).timeouts;
+  #peer: Peer | undefined = undefined;
   #redials = true;
   private current: Caller | undefined = undefined;
   /** The current one, and those that still have calls to finish. */
@@ -123,6 +129,10 @@ export class Redialler implements Route {
   /** The worker's, once a dial has shown which that is. */
   get timeouts(): Timeouts {
     return this.#timeouts;
+  }
+
+  get peer(): Peer | undefined {
+    return this.#peer;
   }
 
   get redials(): boolean {
@@ -209,6 +219,7 @@ export class Redialler implements Route {
   private adopt(caller: Caller): void {
     const { host, lifecycle } = caller.peer;
     this.current = caller;
+    this.#peer = caller.peer;
     this.#timeouts = host.settings.timeouts;
     this.owned.add(caller);
     void lifecycle.closed.then(() => this.owned.delete(caller));

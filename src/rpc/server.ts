@@ -1,35 +1,50 @@
 import type { AsyncContext } from "../base/context.js";
 import { invalid, UcxError } from "../base/errors.js";
 import { abortable, Deferred } from "../base/operation.js";
+import { optionCheck } from "../base/options.js";
 import { Queue } from "../base/queue.js";
 import { IDLE, Job, runSteps, type Work } from "../base/ready-queue.js";
 import { show } from "../base/text.js";
 import type { PeerTable } from "../protocols/peer/peer-table.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import { isThenable } from "../protocols/peer/reporter.js";
-import { choiceArgument, integerArgument } from "../worker/arguments.js";
+import { integerArgument } from "../worker/arguments.js";
 import { Endpoint } from "../worker/endpoint.js";
 import { Listener } from "../worker/listener.js";
 import { Worker } from "../worker/worker.js";
 import type { Callee, Service } from "./callee.js";
 import { whyUnsupported } from "./caller.js";
+import { Gate } from "./gate.js";
 import type { Handler } from "./incoming-call.js";
 import { CallProtocol } from "./protocol.js";
 import type { CallTracer } from "./tracing.js";
-import type { StopOptions } from "./types.js";
+import { stopOptionCheck, type StopOptions } from "./types.js";
 
 /** Whose calls a server answers: a listener's clients, a worker's peers by address, or one peer. */
 export type Served = Listener | Worker | Endpoint;
 
 /** Options for `serve`. */
 export interface ServeOptions {
+  /** The methods that peers may call. An instance needs this list. Default: a plain object's own functions. */
+  readonly methods?: readonly string[] | undefined;
   /** Handlers that run at one time, for all peers together. Further calls wait. Default: no limit. */
   readonly maxConcurrentCalls?: number | undefined;
   /** For each peer: the memory of its calls under way, from which further ones wait. Default: 256 MiB. */
   readonly maxCallBytes?: number | undefined;
-  /** Whether errors travel with their stacks. Default: on every lane but ws. */
+  /**
+   * Whether errors, thrown or returned, travel with their stack, cause and all fields, and not just their
+   * name, message and code. Default: only within this process.
+   */
   readonly sendStacks?: boolean | undefined;
 }
+
+const checkServe = optionCheck<ServeOptions>("serve", {
+  methods: "value",
+  maxConcurrentCalls: "value",
+  maxCallBytes: "value",
+  sendStacks: "flag",
+});
+const checkClose = stopOptionCheck("server.close");
 
 const DEFAULT_CALL_BYTES = 256 * 1024 * 1024;
 /**
@@ -44,22 +59,29 @@ function limitArgument(value: unknown, name: string): number {
   return value === Infinity ? value : integerArgument(value, name, 1);
 }
 
-/** Its own functions, and the methods of its own class: nothing that it inherits beyond that. */
-function handlersOf(api: unknown): Map<string, Handler> {
+/** At run time nothing tells an instance's private methods from its public ones. */
+function ownMethods(api: object): string[] {
+  const parent = Object.getPrototypeOf(api) as object | null;
+  if (parent !== null && Object.getPrototypeOf(parent) !== null)
+    throw invalid(
+      'api is an instance, so list the methods that peers may call: serve(served, api, { methods: ["first", "second"] })',
+    );
+  return Object.keys(api).filter((name) => typeof Reflect.get(api, name) === "function");
+}
+
+function handlersOf(api: unknown, methods: unknown): Map<string, Handler> {
   if (typeof api !== "object" || api === null)
     throw invalid(`api must be an object with methods, not ${show(api)}`);
   if (isThenable(api)) throw invalid("api is a promise; await it first");
-  const parent = Object.getPrototypeOf(api) as object | null;
-  const isInstance =
-    parent !== null &&
-    Object.getPrototypeOf(parent) !== null &&
-    Object.hasOwn(parent, "constructor");
-  const ofClass = Object.entries(isInstance ? Object.getOwnPropertyDescriptors(parent) : {})
-    .filter(([name]) => name !== "constructor")
-    .map(([name, { value }]): [string, unknown] => [name, value]);
+  const names = methods ?? ownMethods(api);
+  if (!Array.isArray(names)) throw invalid(`methods must be a list of names, not ${show(names)}`);
   const handlers = new Map<string, Handler>();
-  for (const [name, value] of [...ofClass, ...Object.entries<unknown>(api as never)])
-    if (typeof value === "function") handlers.set(name, (value as Handler).bind(api));
+  for (const name of names as unknown[]) {
+    const method: unknown = typeof name === "string" ? Reflect.get(api, name) : undefined;
+    if (typeof method !== "function")
+      throw invalid(`methods lists ${show(name)}, which is no method of api`);
+    handlers.set(name as string, (method as Handler).bind(api));
+  }
   return handlers;
 }
 
@@ -68,11 +90,14 @@ class Dispatcher implements Service, Work {
   readonly handlers: ReadonlyMap<string, Handler>;
   readonly maxCallBytes: number;
   readonly sendStacks: boolean | undefined;
+  readonly gate: Gate;
   private readonly context: AsyncContext;
   private readonly maxRunning: number;
   private readonly line = new Queue<Callee>();
   private readonly job: Job;
   private running = 0;
+  private stepping = false;
+  private atGate = false;
   private probation = PROBATION_CALLS;
   private onIdle: (() => void) | undefined = undefined;
 
@@ -83,11 +108,13 @@ class Dispatcher implements Service, Work {
     readonly tracer: CallTracer,
     readonly onLost: (callee: Callee) => void,
   ) {
+    checkServe(options);
     const { maxConcurrentCalls = Infinity, maxCallBytes = DEFAULT_CALL_BYTES } = options ?? {};
-    this.handlers = handlersOf(api);
+    this.handlers = handlersOf(api, options?.methods);
     this.maxRunning = limitArgument(maxConcurrentCalls, "maxConcurrentCalls");
     this.maxCallBytes = limitArgument(maxCallBytes, "maxCallBytes");
-    this.sendStacks = choiceArgument(options?.sendStacks, "sendStacks", [undefined, true, false]);
+    this.sendStacks = options?.sendStacks;
+    this.gate = Gate.of(peers.scheduler);
     this.job = new Job(peers.scheduler.ready, this);
     this.context = peers.reporter.captureContext();
   }
@@ -105,18 +132,19 @@ class Dispatcher implements Service, Work {
       this.job.runNextTurn();
       return false;
     }
+    if (!this.gate.isOpen) return false;
     this.running++;
     return true;
   }
 
   requestTurn(callee: Callee): void {
     this.line.push(callee);
-    this.job.run();
+    this.wake();
   }
 
   onHandlerDone(): void {
     if (--this.running === 0) this.onIdle?.();
-    if (this.line.length > 0) this.job.run();
+    this.wake();
   }
 
   /** Resolves once no handler runs. */
@@ -128,12 +156,21 @@ class Dispatcher implements Service, Work {
   }
 
   step(): number {
-    const callee = this.running < this.maxRunning ? this.line.shift() : undefined;
-    if (!callee) return IDLE;
-    if (callee.takeTurn(this)) {
-      this.running++;
-      void this.peers.scheduler.nextTurn(); // The budget's time runs from here, at the latest.
-      callee.startNext();
+    if (!this.canStart) return IDLE;
+    if (!this.gate.isOpen) {
+      this.wake();
+      return IDLE;
+    }
+    const callee = this.line.shift() as Callee;
+    this.stepping = true;
+    try {
+      if (callee.takeTurn(this)) {
+        this.running++;
+        void this.peers.scheduler.nextTurn(); // The budget's time runs from here, at the latest.
+        callee.startNext();
+      }
+    } finally {
+      this.stepping = false;
     }
     return this.weighCall();
   }
@@ -145,6 +182,22 @@ class Dispatcher implements Service, Work {
   fail(error: unknown): void {
     this.peers.reporter.warn(error as UcxError);
   }
+
+  private get canStart(): boolean {
+    return this.line.length > 0 && this.running < this.maxRunning;
+  }
+
+  /** Its caller may be a continuation, with a handler's result waiting in the next. */
+  private wake(): void {
+    if (this.stepping || this.atGate || this.job.waiting || !this.canStart) return;
+    this.atGate = true;
+    this.gate.wait(this.onGateOpen);
+  }
+
+  private readonly onGateOpen = (): void => {
+    this.atGate = false;
+    this.job.run();
+  };
 
   private weighCall(): number {
     if (this.probation === 0) return QUICK_CALL_WEIGHT;
@@ -195,6 +248,7 @@ export class Server implements AsyncDisposable {
    * closes that, and the endpoints that it has accepted.
    */
   async close(options?: StopOptions): Promise<void> {
+    checkClose(options);
     const force = (): void => this.forced.resolve(undefined);
     this.closing ??= this.drain();
     if (options?.force) force();

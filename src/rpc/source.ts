@@ -1,8 +1,7 @@
 import type { AsyncContext, CaptureContext } from "../base/context.js";
-import { ignore } from "../base/errors.js";
 
 interface NodeStream {
-  on(event: "error", listener: () => void): unknown;
+  on(event: "error", listener: (error: unknown) => void): unknown;
   destroy(): unknown;
 }
 
@@ -12,6 +11,8 @@ interface WebReader {
 }
 
 type Iterable = AsyncIterable<unknown> & Partial<NodeStream & { getReader(): WebReader }>;
+
+const END: IteratorResult<unknown> = { done: true, value: undefined };
 
 /**
  * An async iterable that a call has taken over, and has to end whether or not it reads it. The
@@ -23,14 +24,23 @@ export class Source {
   private released: Promise<unknown> | undefined = undefined;
   /** That in which it was taken over, or last read. Whoever ends the call may be in another's. */
   private context: AsyncContext;
+  /** A stream gives one error in several ways: as an event, to its reader, and when it is ended. */
+  private readonly told = new Set<unknown>();
+  /** The error of a Node stream that its next read would throw. */
+  private unread: { readonly error: unknown } | undefined = undefined;
 
   constructor(
     private readonly iterable: Iterable,
     private readonly captureContext: CaptureContext,
+    /** Takes each error that `next` does not throw. */
+    private readonly onLateError: (error: unknown) => void,
   ) {
     this.context = captureContext();
-    // An error without a listener would end the process. Reading still throws it.
-    if (iterable.destroy) iterable.on?.("error", ignore);
+    if (!iterable.destroy) return;
+    iterable.on?.("error", (error) => {
+      if (this.released) this.tellLate(error);
+      else this.unread = { error };
+    });
   }
 
   inContext<R>(run: () => R): R {
@@ -38,28 +48,40 @@ export class Source {
   }
 
   async next(): Promise<IteratorResult<unknown>> {
-    const next = await (this.iterator ??= this.open()).next();
-    if (next.done) this.released ??= Promise.resolve();
-    this.context = this.captureContext();
-    return next;
+    try {
+      const next = await (this.iterator ??= this.open()).next();
+      if (next.done) this.released ??= Promise.resolve();
+      this.context = this.captureContext();
+      return next;
+    } catch (error) {
+      if (this.released) this.tellLate(error);
+      this.told.add(error);
+      if (this.released) return END;
+      throw error;
+    }
   }
 
   /** Resolves once it has let go. Its code runs later, on a stack of its own. */
   release(): Promise<unknown> {
     const { iterable } = this;
     const leave = (): unknown => {
+      if (this.unread) this.tellLate(this.unread.error);
       if (iterable.on) iterable.destroy?.();
       return (this.iterator ??= this.open()).return?.();
     };
-    return (this.released ??= this.inContext(() => Promise.resolve().then(leave).catch(ignore)));
+    const start = (): Promise<unknown> => Promise.resolve().then(leave).catch(this.tellLate);
+    return (this.released ??= this.inContext(start));
   }
+
+  private readonly tellLate = (error: unknown): void => {
+    if (this.told.has(error)) return;
+    this.told.add(error);
+    this.onLateError(error);
+  };
 
   private open(): AsyncIterator<unknown> {
     const reader = this.iterable.getReader?.();
     if (!reader) return this.iterable[Symbol.asyncIterator]();
-    return {
-      next: () => reader.read(),
-      return: () => reader.cancel().then(() => ({ done: true, value: undefined })),
-    };
+    return { next: () => reader.read(), return: () => reader.cancel().then(() => END) };
   }
 }

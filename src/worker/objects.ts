@@ -1,14 +1,15 @@
-import { toBytes, type Bytes } from "../base/bytes.js";
+import { copyOf, defaultWorkerBytes, isShared, toBytes, type Bytes } from "../base/bytes.js";
 import { optionCheck } from "../base/options.js";
-import { decodeCopy, decodeMessage } from "../protocols/objects/decode.js";
-import { encodeAlone, encodeMessage } from "../protocols/objects/encode.js";
+import { decodeDocument } from "../protocols/objects/decode.js";
+import { encodeDocument } from "../protocols/objects/encode.js";
 import type { Peer } from "../protocols/peer/peer.js";
 
-/** How a value is encoded. Sender and receiver must agree. */
+/** Chooses a value's format. Between ucxjs peers, a value arrives as it was sent without it. */
 export interface ObjectOptions {
   /**
-   * Keeps `Map`, `Set`, `bigint`, `undefined`, typed arrays, errors and regular expressions, in a
-   * form that only ucxjs peers read. Default: false, which is plain MessagePack.
+   * To a sender, `false` means plain MessagePack whatever the value, which is the default towards a
+   * native peer, and `true` the rich format even for plain data. To a receiver, `true` means that the
+   * maps of a native peer's document, or of one that ucxjs 0.2.0 wrote, become `Map`s.
    */
   readonly richTypes?: boolean | undefined;
 }
@@ -21,11 +22,11 @@ const checkDecode = optionCheck<ObjectOptions>("decodeObject", { richTypes: "fla
  * @internal
  */
 export function encodeFor(
-  _to: Peer,
+  to: Peer,
   value: unknown,
   options: ObjectOptions | undefined,
 ): Uint8Array {
-  return encodeMessage(value, options?.richTypes === true);
+  return encodeDocument(value, options?.richTypes ?? (to.isUcxjs ? undefined : false));
 }
 
 /**
@@ -33,26 +34,27 @@ export function encodeFor(
  * @internal
  */
 export function decodeFrom(
-  _from: Peer | undefined,
+  from: Peer | undefined,
   message: Uint8Array,
   options: ObjectOptions | undefined,
   maxBytes: number,
 ): unknown {
-  return decodeMessage(message, options?.richTypes === true, maxBytes);
+  const maps = options?.richTypes ? (from?.isUcxjs ? "either" : "maps") : "objects";
+  return decodeDocument(message, maps, maxBytes);
 }
 
-/** The bytes that `tagSendObject` would send, for an active message or a stream. */
+/** The bytes that `tagSendObject` would send to a ucxjs peer, for an active message, a stream or a file. */
 export function encodeObject(value: unknown, options?: ObjectOptions): Uint8Array {
   checkEncode(options);
-  return encodeAlone(value, options?.richTypes === true);
+  return encodeDocument(value, options?.richTypes);
 }
 
-/**
- * The value that `tagRecvObject` would give for these bytes. Nothing checks it against `T`. If they
- * are 8 MiB or more, its arrays may be views of them.
- */
+/** The value of one document, which holds nothing of `bytes`. Nothing checks it against `T`. */
 // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters
 export function decodeObject<T = unknown>(bytes: Bytes, options?: ObjectOptions): T {
   checkDecode(options);
-  return decodeCopy(toBytes(bytes, "bytes"), options?.richTypes === true) as T;
+  const given = toBytes(bytes, "bytes");
+  // A `TextDecoder` may refuse shared memory, and another thread could change it after inspection.
+  const document = isShared(given) ? copyOf(given, 0, given.length) : given;
+  return decodeFrom(undefined, document, options, defaultWorkerBytes()) as T;
 }

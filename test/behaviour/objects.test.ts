@@ -1,10 +1,12 @@
 import { expect, test } from "vitest";
+import { decodeObject, encodeObject } from "../../src/index.js";
+import { checkOwnership } from "../support/ownership.js";
 import { text } from "../support/bytes.js";
 import { describeLanes } from "../support/lanes.js";
 
 const rich = { richTypes: true };
 
-describeLanes("objects", ({ connect }) => {
+describeLanes("objects", ({ connect, native }) => {
   test("arrive as they were when sent, in order with other messages", async () => {
     const { b, toA, toB } = await connect();
     const value = { job: "résumé", sizes: [1, -2, 2.5, 2 ** 40], done: false, owner: null };
@@ -40,6 +42,45 @@ describeLanes("objects", ({ connect }) => {
       await toB.tagSendObject(1, value, rich);
       expect((await toA.tagRecvObject(1, rich)).value).toStrictEqual(value);
     }
+  });
+
+  test("arrive as sent from a ucxjs peer, and as plain MessagePack has them from a native one", async () => {
+    const { toA, toB } = await connect();
+    const proto = JSON.parse('{ "__proto_": 1, "__proto__": 2 }');
+    const value = [Buffer.from("hi"), new Set([1n]), { no: undefined }, new Map([[1, /a/g]])];
+    const mapped = [text("hi"), [1], { no: null }, { 1: "/a/g" }];
+    for (const each of [value, proto]) await toB.tagSendObject(1, each);
+    await toB.tagSendObject(1, value, rich);
+    expect((await toA.tagRecvObject(1)).value).toStrictEqual(native ? mapped : value);
+    expect(JSON.stringify((await toA.tagRecvObject(1)).value)).toBe(JSON.stringify(proto));
+    expect((await toA.tagRecvObject(1)).value).toStrictEqual(value);
+    await expect(toB.tagSendObject(1, { done() {} })).rejects.toThrow("value.done is a function");
+  });
+
+  test("have maps for a receiver with richTypes only where an object will not do", async () => {
+    const { toA, toB } = await connect();
+    const keyed = new Map([[[1], 2]]);
+    for (const each of [{ a: 1 }, keyed]) await toB.tagSendObject(1, each, { richTypes: false });
+    expect((await toA.tagRecvObject(1, rich)).value).toEqual(
+      native ? new Map([["a", 1]]) : { a: 1 },
+    );
+    expect((await toA.tagRecvObject(1, rich)).value).toEqual(keyed);
+  });
+
+  test("share no memory with the program, whatever it does with its buffers", async () => {
+    const { toA, toB } = await connect();
+    const options = native ? rich : undefined;
+    const receive = async (sent) => (await Promise.all([toA.tagRecvObject(1), sent]))[0].value;
+    await checkOwnership(1, [
+      (value) => receive(toB.tagSendObject(1, value, options)),
+      async (value, dispose) => {
+        const document = encodeObject(value);
+        expect(document.buffer.byteLength).toBe(document.length);
+        const decoded = decodeObject(document);
+        dispose(document);
+        return decoded;
+      },
+    ]);
   });
 
   test("that cannot be decoded fail one receive, which names the sender", async () => {

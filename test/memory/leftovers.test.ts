@@ -96,7 +96,7 @@ test("connections between threads leave no rings to pile up", async () => {
     await Promise.all(Array.from({ length: 16 }, visit));
     tell(most);
   });
-  expect(await child.heard()).toBeLessThan(160 * MIB);
+  expect(await child.heard()).toBeLessThan(224 * MIB);
 });
 
 test("shared regions do not cost once more for each idle peer", async () => {
@@ -121,7 +121,7 @@ test("shared regions do not cost once more for each idle peer", async () => {
 });
 
 test.each([false, true])(
-  "a long array in an object is held once a side, richTypes %s",
+  "a long array in an object is copied once a side, richTypes %s",
   async (richTypes) => {
     const child = measured(
       async (ucx, options, { tell, retained }) => {

@@ -1,4 +1,4 @@
-// Every row of the table of objects in docs/api.md. Each generated case has the source text of a
+// Every row of the table of objects in docs/objects.md. Each generated case has the source text of a
 // value, so that any realm can make it, and what must arrive in each mode.
 import { inspect } from "node:util";
 import { createContext, runInContext, runInThisContext } from "node:vm";
@@ -18,7 +18,18 @@ const same = (source, value) => ({ source, plain: value, rich: value });
 const text = fc
   .tuple(fc.constantFrom("", "\ufeff"), fc.string({ unit: "binary", maxLength: 40 }))
   .map((parts) => parts.join(""));
-const key = fc.oneof(text, fc.constantFrom("constructor", "hasOwnProperty", "toJSON", "length"));
+const key = fc.oneof(
+  text,
+  fc.constantFrom(
+    "constructor",
+    "hasOwnProperty",
+    "toJSON",
+    "length",
+    "__proto__",
+    "__keys__",
+    "1001",
+  ),
+);
 const bytes = fc.uint8Array({ maxLength: 300 }).map((all) => all.slice(0, all.length & ~7));
 const bufferOf = (content) => `Uint8Array.from([${content}]).buffer`;
 const sourcesOf = (cases) => cases.map(({ source }) => source).join();
@@ -36,11 +47,19 @@ const leaf = fc.oneof(
   fc.constantFrom(null, true, false).map((value) => same(String(value), value)),
   fc.oneof(fc.integer(), fc.double(), fc.constant(-0)).map((value) => same(inspect(value), value)),
   text.map((value) => same(JSON.stringify(value), value)),
-  fc.constant(same('"a\\ud800"', "a\ufffd")),
+  fc.constant({ source: '"a\\ud800"', plain: "a\ufffd", rich: "a\ud800" }),
   fc.date().map((date) => same(`new Date(${date.getTime()})`, date)),
-  fc
-    .constantFrom("undefined", "() => 1")
-    .map((source) => ({ source, plain: null, rich: undefined })),
+  fc.constant({ source: "undefined", plain: null, rich: undefined }),
+  fc.constant({
+    source: "[1, , undefined]",
+    plain: [1, null, null],
+    rich: Object.assign(Array(3), { 0: 1, 2: undefined }),
+  }),
+  fc.constant({
+    source: "Object.assign([, 1], { a: 2 })",
+    plain: REFUSED,
+    rich: Object.assign(Array(2), { 1: 1, a: 2 }),
+  }),
   fc.oneof(fc.bigInt(-(2n ** 65n), 2n ** 65n), fc.bigInt(-9n, 9n), fc.bigInt()).map((value) => {
     const exact = value >= -(2n ** 53n) && value <= 2n ** 53n;
     const fits = value >= -(2n ** 63n) && value < 2n ** 64n;
@@ -59,12 +78,12 @@ const leaf = fc.oneof(
   fc.constant({
     source: "new SharedArrayBuffer(4)",
     plain: new Uint8Array(4),
-    rich: new ArrayBuffer(4),
+    rich: REFUSED,
   }),
   fc.constant({ source: "/a+/gi", plain: "/a+/gi", rich: /a+/gi }),
-  fc.constant(same('new String("boxed")', "boxed")),
+  fc.constant({ source: 'new String("boxed")', plain: "boxed", rich: Object("boxed") }),
   fc
-    .constantFrom("Symbol()", "Promise.resolve()", "new WeakSet()")
+    .constantFrom("() => 1", "Symbol()", "Promise.resolve()", "new WeakSet()")
     .map((source) => same(source, REFUSED)),
 );
 
@@ -98,8 +117,10 @@ const { value: cases } = fc.letrec((tie) => {
       leaf,
       some.map((items) => holding(`[${sourcesOf(items)}]`, items, (values) => values)),
       record((pairs) => `Object.fromEntries(${pairs})`),
-      record((pairs) => `Object.assign(new (class Job {})(), Object.fromEntries(${pairs}))`),
-      record((pairs) => `Object.assign(Object.create(null), Object.fromEntries(${pairs}))`),
+      record(
+        (pairs) => `Object.setPrototypeOf(Object.fromEntries(${pairs}), (class Job {}).prototype)`,
+      ),
+      record((pairs) => `Object.setPrototypeOf(Object.fromEntries(${pairs}), null)`),
       record((pairs) => `new (class extends Map {})(${pairs})`),
       tie("value").map((item) =>
         holding(
@@ -145,19 +166,22 @@ const otherRealm = createContext();
 test.each([
   ["plain", "this", runInThisContext],
   ["rich", "this", runInThisContext],
+  ["default", "this", runInThisContext],
   ["plain", "another", (source) => runInContext(source, otherRealm)],
-  ["rich", "another", (source) => runInContext(source, otherRealm)],
+  ["default", "another", (source) => runInContext(source, otherRealm)],
 ])(
   "in %s mode, a value of %s realm arrives as the table says, or is refused",
   async (mode, _, make) => {
     const worker = await testWorker();
     const endpoint = await worker.connect({ address: await worker.getAddress() });
-    const options = { richTypes: mode === "rich" };
-    const arrives = async ({ source, [mode]: expected }) => {
+    const options = { richTypes: { plain: false, rich: true }[mode] };
+    let received = 0;
+    const arrives = async ({ source, [mode === "plain" ? mode : "rich"]: expected }) => {
       const sending = endpoint.tagSendObject(1, make(`(${source})`), options);
-      if (expected === REFUSED) return expect(sending).rejects.toThrow(/: value.* is (a|of) /s);
+      if (expected === REFUSED) return expect(sending).rejects.toThrow(/: value.* is (an?|of) /s);
       await sending;
-      expect(shown((await worker.tagRecvObject(1, options)).value)).toBe(shown(expected));
+      const richTypes = [undefined, false, true][received++ % 3];
+      expect(shown((await worker.tagRecvObject(1, { richTypes })).value)).toBe(shown(expected));
     };
     await fc.assert(
       fc.asyncProperty(cases, async (each) => void (await arrives(each))),
@@ -174,7 +198,7 @@ test("in a call, a value arrives as in rich mode", async () => {
   const client = createClient(endpoint);
   const arrives = async ({ source, rich: expected }) => {
     const call = client.call("keep", runInContext(`(${source})`, otherRealm));
-    if (expected === REFUSED) return expect(call).rejects.toThrow(/: value.* is (a|of) /s);
+    if (expected === REFUSED) return expect(call).rejects.toThrow(/: value.* is (an?|of) /s);
     await call;
     expect(shown(arrived)).toBe(shown(expected));
   };
@@ -191,7 +215,7 @@ test("an error keeps its cause, and an AggregateError its errors", async () => {
   const error = new AggregateError([inner], "all failed", { cause: new TypeError("why") });
   await endpoint.tagSendObject(1, error, { richTypes: true });
   expect(shown((await worker.tagRecvObject(1, { richTypes: true })).value)).toBe(shown(error));
-  await endpoint.tagSendObject(1, error);
+  await endpoint.tagSendObject(1, error, { richTypes: false });
   expect((await worker.tagRecvObject(1)).value).toEqual({
     name: "AggregateError",
     message: "all failed",

@@ -8,7 +8,7 @@ import { aborted, describeCalls, gate, thrown, upTo } from "./support.js";
 
 const echo = (value) => value;
 
-describeCalls("a call", ({ start, connect, transport }) => {
+describeCalls("a call", ({ start, connect }) => {
   test("carries rich values both ways, with metadata and the caller's endpoint", async () => {
     const seen = [];
     const { client, toA } = await start({
@@ -70,57 +70,32 @@ describeCalls("a call", ({ start, connect, transport }) => {
     },
   );
 
-  test("rejects with what the handler threw", async () => {
-    const { client } = await start({
-      async fail() {
-        const error = new RangeError("too far", { cause: new Error("inner") });
-        throw Object.assign(error, { code: "E_FAR", at: 3n, bad: Symbol() });
-      },
-      relay() {
-        throw new UcxError("UCS_ERR_BUSY", "the handler's own trouble");
-      },
-      shout(value) {
-        throw value;
-      },
-    });
-    const error = await thrown(client.call("fail"));
-    expect(error).toMatchObject({ name: "RangeError", message: "too far", code: "E_FAR", at: 3n });
-    expect(Object.keys(error)).toEqual(["code", "at"]);
-    expect(error.cause.message).toBe("inner");
-    for (const { stack } of [error, error.cause])
-      expect(stack.includes("calls.test")).toBe(transport !== "ws");
-    expect(await thrown(client.call("relay"))).not.toBeInstanceOf(UcxError);
-    expect(await thrown(client.call("shout", "no"))).toMatchObject({ message: "no" });
-    expect(await thrown(client.call("shout", null))).toMatchObject({ message: "null" });
-    expect(await thrown(client.call("shout", { status: 4 }))).toMatchObject({ status: 4 });
-  });
-
-  test.each([true, false])("has its stack as sendStacks: %s says", async (sendStacks) => {
-    const api = { fail: () => JSON.parse("{"), give: () => [new Error("returned")] };
-    const { client } = await start(api, { sendStacks });
-    expect((await client.call("give"))[0].stack.includes("calls.test")).toBe(sendStacks);
-    expect((await thrown(client.call("fail"))).stack.includes("calls.test")).toBe(sendStacks);
-  });
-
-  test("reaches only the api's own methods", async () => {
+  test("reaches only a plain object's own functions, or the listed methods", async () => {
     class Base {
-      inherited() {}
+      inherited = () => "field";
+      shared() {
+        return "base";
+      }
     }
     class Api extends Base {
       #secret = 4;
-      data = 1;
-      field = () => "field";
+      hidden() {}
       method() {
         return this.#secret;
       }
     }
-    const { client } = await start(new Api());
-    expect([await client.call("method"), await client.call("field")]).toEqual([4, "field"]);
-    for (const name of ["constructor", "toString", "__proto__", "inherited", "data", "\u001b[2J"]) {
-      const error = await thrown(client.call(name));
-      expect(error.code).toBe("ERR_UNKNOWN_METHOD");
-      expect(error.message).not.toContain("\u001b");
-    }
+    const listed = await start(new Api(), { methods: ["method", "shared"] });
+    expect(await listed.client.call("method")).toBe(4);
+    expect(await listed.client.call("shared")).toBe("base");
+    const names = ["constructor", "toString", "__proto__", "inherited", "hidden", "\u001b[2J"];
+    const plain = await start({ hidden: 1 });
+    const narrowed = await start({ echo, hidden: echo }, { methods: ["echo"] });
+    for (const { client } of [listed, plain, narrowed])
+      for (const name of names) {
+        const error = await thrown(client.call(name));
+        expect(error.code).toBe("ERR_UNKNOWN_METHOD");
+        expect(error.message).not.toContain("\u001b");
+      }
   });
 
   test("that cannot be sent or answered fails alone, and names the cause", async () => {
@@ -211,16 +186,6 @@ describeCalls("a call", ({ start, connect, transport }) => {
     expect(seen.filter((bytes) => bytes.includes(2))).toEqual([]);
   });
 
-  test("whose array is transferred on its way fails alone", async () => {
-    const { client } = await start({ echo });
-    const bytes = new Uint8Array(MIB);
-    const calls = [client.call("echo", pattern(MIB)), client.call("echo", bytes)];
-    structuredClone(bytes.buffer, { transfer: [bytes.buffer] });
-    expect((await failure(calls[1])).message).toContain("transferred");
-    expectBytes(await calls[0], pattern(MIB));
-    expect(await client.call("echo", 1)).toBe(1);
-  });
-
   test("rejects when its peer is lost, and the handler is aborted", async () => {
     const [running, stopped] = [gate(), gate()];
     const { client, toA } = await start({
@@ -278,13 +243,14 @@ describeCalls("a call", ({ start, connect, transport }) => {
         { signal: index === 3 || index === 6 ? controller.signal : undefined },
       ),
     );
+    const settled = Promise.allSettled(calls);
     await until(() => started.length === most);
     await toB.flush();
     controller.abort();
     await toB.flush();
     expect(started).toEqual(upTo(most));
     release.open();
-    const outcomes = await Promise.allSettled(calls);
+    const outcomes = await settled;
     expect(outcomes.map(({ value }) => value)).toEqual([0, 1, 2, undefined, 4, 5, undefined, 7]);
     expect(started).toEqual([0, 1, 2, 4, 5, 7]);
   });

@@ -122,12 +122,48 @@ test("unref'd workers stay for a call, but not for a server or an idle client", 
     const [a, b] = [(await createWorker()).unref(), (await createWorker()).unref()];
     const listener = await b.listen();
     const slow = () => new Promise((resolve) => setTimeout(resolve, 200, "done").unref());
-    rpc.serve(listener, { slow, fail: () => Promise.reject(new Error("not awaited")) });
+    rpc.serve(listener, { slow });
     const client = rpc.createClient(() => a.connect({ port: listener.port }));
-    client.call("fail");
     client.call("slow").then(tell);
   });
   expect([await heard(), await exited]).toEqual(["done", 0]);
+});
+
+test("a failure that nobody awaits is an unhandled rejection, traced or not", async () => {
+  const { heard } = inProcess(async ({ createWorker, rpc }, _, { tell }) => {
+    const worker = await createWorker();
+    const endpoint = await worker.connect({ address: await worker.getAddress() });
+    const save = () => Promise.reject(Object.assign(new Error("disk full"), { code: "E_FULL" }));
+    rpc.serve(endpoint, { save, hang: () => new Promise(() => {}) });
+    const client = rpc.createClient(endpoint);
+    const codes = [];
+    process.on("unhandledRejection", ({ code }) => codes.push(code));
+    const round = async () => {
+      client.call("save");
+      client.call("svae");
+      await client.stream("save").next().catch(Boolean);
+      await client.call("save").catch(Boolean);
+    };
+    await round();
+    const channels = process.getBuiltinModule("node:diagnostics_channel");
+    channels.subscribe("tracing:ucxjs:call:start", () => {});
+    await round();
+    client.call("hang");
+    await worker.close({ force: true });
+    setImmediate(() => tell(codes));
+  });
+  const round = ["E_FULL", "ERR_UNKNOWN_METHOD"];
+  expect(await heard()).toEqual([...round, ...round, "UCS_ERR_CANCELED"]);
+});
+
+test("a traced handler's result is what it was when the handler returned", async () => {
+  const [channel, subscriber] = [tracingChannel("ucxjs:call"), { start() {} }];
+  channel.subscribe(subscriber);
+  onTestFinished(() => void channel.unsubscribe(subscriber));
+  const [toServer, toClient] = await pair();
+  const state = { count: 0 };
+  serve(toClient, { next: () => (state.count++, queueMicrotask(() => state.count++), state) });
+  expect(await createClient(toServer).call("next")).toEqual({ count: 1 });
 });
 
 const project = projectWithUcxjs();

@@ -114,7 +114,11 @@ class Scenario {
     const { random } = this;
     const tcp = { maxSendFrameBytes: random.pick([1024, 65_536]) };
     const limits = { maxWorkerBytes: random.pick([2 ** 21, 2 ** 30]) };
-    const worker = await this.simulation.createWorker({ ...TIMING, tcp, limits });
+    const onError = (error) => {
+      this.check(error.message === "asked for", `onError got ${error.stack}`);
+      if (error.id !== undefined) this.calls[error.id].reports++;
+    };
+    const worker = await this.simulation.createWorker({ ...TIMING, tcp, limits, onError });
     this.workers.push(worker);
     return worker;
   }
@@ -186,7 +190,9 @@ class Scenario {
     try {
       for (let index = 0; index < call.length; index++) {
         if (this.random.chance(0.05)) await this.pause();
-        yield this.item(call, index);
+        const item = this.item(call, index);
+        yield item;
+        item.bytes.fill(255);
       }
     } finally {
       this.active--;
@@ -229,9 +235,10 @@ class Scenario {
       back: counted((call, item, { endpoint, signal }) =>
         createClient(endpoint).call("echo", item, { signal }),
       ),
-      throw: counted((call) =>
-        Promise.reject(Object.assign(new Error("asked for"), { id: call.id })),
-      ),
+      throw: counted(async (call) => {
+        if (this.random.chance(0.5)) await this.pause();
+        throw new RemoteError("asked for", { id: call.id });
+      }),
       hang: counted(
         (call, item, { signal }) =>
           signal.aborted || new Promise((resolve) => signal.addEventListener("abort", resolve)),
@@ -249,7 +256,15 @@ class Scenario {
       !inBurst && random.chance(0.15) ? random.between(60_000, 140_000) : random.magnitude(3000);
     const length = random.magnitude(size > 3000 || inBurst ? 4 : 150) - 1;
     const aborts = method === "hang" || random.chance(0.15);
-    const call = { id: calls.length, method, size, length, runs: 0, outcome: undefined };
+    const call = {
+      id: calls.length,
+      method,
+      size,
+      length,
+      runs: 0,
+      reports: 0,
+      outcome: undefined,
+    };
     const controller = new AbortController();
     const options = { signal: controller.signal, metadata: { id: String(call.id) } };
     calls.push(call);
@@ -264,6 +279,7 @@ class Scenario {
       method === "down" || method === "both"
         ? this.read(call, client.stream(method, argument, options), most)
         : client.call(method, argument, options).then((item) => this.checkItem(call, 0, item));
+    argument.bytes?.fill(255);
     done.then(
       () => this.settle(call, "resolved", call.runs === 1 && method !== "throw"),
       (error) => this.settle(call, String(error), this.mayFail(call, error, aborts)),
@@ -272,6 +288,7 @@ class Scenario {
 
   private mayFail(call, error, aborts: boolean): boolean {
     if (error === ABORTED) return aborts;
+    if (error.id === call.id) call.reports++;
     if (error instanceof RemoteError)
       return (
         error.id === call.id ||
@@ -289,8 +306,13 @@ class Scenario {
   }
 
   private verifyCalls(): void {
-    for (const { id, method, outcome } of this.calls)
+    for (const { id, method, outcome, runs, reports } of this.calls) {
       this.check(outcome !== undefined, `call ${id} (${method}) hangs`);
+      // An error that was written can be lost with its link.
+      const due = method === "throw" ? runs : 0;
+      const told = reports === due || (this.harsh && reports < due);
+      this.check(told, `the error of call ${id} was told ${reports} times`);
+    }
     this.check(this.active === 0, `${this.active} handlers or sources were never ended`);
   }
 }

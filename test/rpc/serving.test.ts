@@ -1,4 +1,5 @@
 // Whom a server serves, and a client that dials, on the virtual clock.
+import { Readable } from "node:stream";
 import { expect, test } from "vitest";
 import { CallKind } from "../../src/protocols/wire/frame-ids.js";
 import { serve } from "../../src/rpc.js";
@@ -156,6 +157,7 @@ test("long streamed arguments that nobody reads fail their calls at maxCallBytes
   const client = newClient();
   const source = () => count(2, (index) => new Uint8Array(index << 20));
   const calls = upTo(10).map(() => client.call("stall", source()));
+  void Promise.allSettled(calls);
   await sleep(100);
   expect(worker.stats().retainedBytes).toBeLessThan(6 << 20);
   expect((await thrown(calls[9])).message).toContain("maxCallBytes");
@@ -246,10 +248,30 @@ test("bad arguments are named", async () => {
   expect(() => serve({}, {})).toThrow("serve takes a Listener");
   expect(() => serve(a, echo)).toThrow("api must be an object");
   expect(() => serve(a, {}, { maxConcurrentCalls: 0 })).toThrow("maxConcurrentCalls must be");
+  for (const api of [new (class Shop {})(), Object.create({ echo })])
+    expect(() => serve(a, api)).toThrow("serve(served, api, { methods: [");
+  expect(() => serve(a, { echo }, { methods: "echo" })).toThrow("methods must be a list");
+  expect(() => serve(a, { echo }, { methods: ["ehco"] })).toThrow('methods lists "ehco"');
   expect(() => newClient(a)).toThrow("createClient takes an Endpoint");
   const listener = await a.listen();
   const server = serve(listener, {});
   expect(() => serve(listener, {})).toThrow("served already");
   await server.close();
   expect(() => serve(listener, {})).toThrow("the listener is closed");
+});
+
+test("an unknown option is refused, and nothing is begun", async () => {
+  const { a, newClient, startServer } = await setUp();
+  const { server } = await startServer({ echo, count: (to) => count(to) });
+  const client = newClient();
+  const upload = Readable.from([1]);
+  expect(() => serve(a, {}, { sendStack: true })).toThrow('unknown option "sendStack" of serve');
+  for (const [name, attempt] of Object.entries({
+    call: (options) => client.call("echo", upload, options),
+    stream: (options) => all(client.stream("count", 1, options)),
+    "client.close": (options) => client.close(options),
+    "server.close": (options) => server.close(options),
+  }))
+    await expect(attempt({ timeout: 10 })).rejects.toThrow(`unknown option "timeout" of ${name};`);
+  expect([await client.call("echo", 1), upload.destroyed]).toEqual([1, true]);
 });

@@ -8,6 +8,7 @@ export function clientOn(simulation, worker, to) {
     scheduler: simulation.threadOf(worker),
     random: (bytes) => simulation.random.fill(bytes),
     captureContext: () => NO_CONTEXT,
+    warn: (problem) => simulation.warnings.push(problem),
   };
   return new Client(to, runtime, NO_TRACER);
 }

@@ -85,7 +85,7 @@ describeCalls("a stream", ({ start }) => {
     });
     serve(toB, { echo: (value) => value });
     await client.stream("down").next();
-    void client.call("up", up.items());
+    client.call("up", up.items()).catch(() => {});
     for (let round = 0; round < 20; round++) expect(await client.call("back", round)).toBe(round);
     for (const { produced } of [down, up]) {
       expect(produced).toBeGreaterThan(0);

@@ -1,172 +1,23 @@
-import { copy, dataViewOf, defaultWorkerBytes, isShared, copyOf } from "../../base/bytes.js";
+import { allocate, copy } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
-import { MAX_PREFIX_BYTES } from "../../base/prefixes.js";
-import { escapeText } from "../../base/text.js";
-import "./errors.js";
-import { Inspection, notADocument, type MarkedString } from "./inspect.js";
-import {
-  addExtension,
-  APART,
-  BYTE_KINDS,
-  createPackr,
-  Format,
-  formatOf,
-  KnownDate,
-  Type,
-  type Packr,
-  type Parcel,
-} from "./msgpackr.js";
+import { escapeText, show } from "../../base/text.js";
+import { current, unsupported } from "./extensions.js";
+import { isFields, objectOf } from "./fields.js";
+import { Inspection, notADocument, unknownExtension, type Edit } from "./inspect.js";
+import { createPackr, RICH_MARKER, type Packr, type Parcel } from "./msgpackr.js";
 
-/** Deep enough for any real document, and shallow enough for code that recurses over the result. */
-export const MAX_OBJECT_DEPTH = 512;
-/** From here a second copy costs more than an array is worth that has its buffer to itself. */
-const VIEW_BYTES = 8 * 1024 * 1024;
-/** No view is made of such a document, so it may be on loan. */
-const SHORT_BYTES = MAX_PREFIX_BYTES;
 const MAX_KEPT_BYTES = 64 * 1024;
-const MAX_REASON_LENGTH = 200;
-const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
-const STRING32_TOKEN = 0xdb;
+const MAX_TEXT_SHOWN = 200;
+/** What the regular expressions of any document may take, beside a microsecond for each of its bytes. */
+const PATTERN_US = 100_000;
 
-type ViewClass = (new (buffer: ArrayBufferLike, offset?: number, length?: number) => object) & {
-  readonly BYTES_PER_ELEMENT?: number;
-};
-
-/** Whether the document being read is ours to change. */
-let owned = false;
-/** The arrays that came with it, and that it has yet to name. */
-let apart: Iterator<Uint8Array, undefined> | undefined;
-/** The heap that the last value is estimated to take. */
-let weight = 0;
-
-function unsupported(what: string): UcxError {
-  return new UcxError("UCS_ERR_UNSUPPORTED", `the object has ${what}`);
-}
-
-function unpackBytes(data: Uint8Array): object {
-  const [number = -1] = data;
-  const own = number >= APART ? apart?.next().value : undefined;
-  const kind = BYTE_KINDS[own ? number - APART : number];
-  if (kind === undefined) throw unsupported(`an array of the unknown kind ${String(data[0])}`);
-  const { buffer } = data;
-  const [start, length] = [data.byteOffset + 1, own?.length ?? data.length - 1];
-  if (kind === "ArrayBuffer") return (own ?? copyOf(data, 1, data.length)).buffer;
-  const View = (globalThis as unknown as Record<string, ViewClass>)[kind] as ViewClass;
-  const { BYTES_PER_ELEMENT: size = 1 } = View;
-  if (length % size !== 0) throw new Error(`a ${kind} has ${length} bytes`);
-  if (own) return new View(own.buffer);
-  const shift = start % size;
-  if (length < VIEW_BYTES || (shift > 0 && !owned))
-    return new View(copyOf(data, 1, data.length).buffer);
-  // It moves down to its alignment over its own header, which has seven bytes and has been read.
-  if (shift > 0) new Uint8Array(buffer).copyWithin(start - shift, start, start + length);
-  return new View(buffer, start - shift, length / size);
-}
-
-/** msgpackr adds the nanoseconds as a fraction, which rounds a time before 1970 up. */
-function unpackTimestamp(data: Uint8Array): Date {
-  const view = dataViewOf(data);
-  const { length } = data;
-  if (length === 1 && data[0] === 0xff) return new KnownDate(NaN); // As msgpackr writes that.
-  if (length === 4) return new KnownDate(view.getUint32(0) * 1000);
-  if (length !== 8 && length !== 12) throw new Error(`a timestamp has ${length} bytes`);
-  const nanoseconds = length === 8 ? view.getUint32(0) >>> 2 : view.getUint32(0);
-  const seconds = length === 8 ? view.getBigUint64(0) & (2n ** 34n - 1n) : view.getBigInt64(4);
-  if (nanoseconds >= 1e9) throw new Error(`a timestamp has ${nanoseconds} nanoseconds`);
-  const date = new KnownDate(Number(seconds) * 1000 + Math.floor(nanoseconds / 1e6));
-  if (Number.isNaN(date.getTime())) throw unsupported("a timestamp beyond the range of a Date");
-  return date;
-}
-
-addExtension({ type: Type.Bytes, unpack: unpackBytes });
-addExtension({ type: Type.Timestamp, unpack: unpackTimestamp });
-
-/** Apart from the encoders, so that a peer's record definitions cannot affect what we send. */
-const decoders: (Packr | undefined)[] = [undefined, undefined, undefined];
-
-/** Without a list of records, msgpackr makes one for each document. Only the rich format can add to it. */
-function createDecoder(format: Format): Packr {
-  return createPackr(format, format === Format.Rich ? {} : { structures: [] });
-}
-
-function decode(bytes: Uint8Array, format: Format, maxBytes: number, ours: boolean): unknown {
-  const { length } = bytes;
-  const inspection = new Inspection(bytes, format);
-  if ((weight = inspection.weigh(maxBytes)) > maxBytes) {
-    const message = `the object in a message of ${length} bytes would take more memory than limits.maxWorkerBytes (${maxBytes})`;
-    throw new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length });
-  }
-  const decoder = (decoders[format] ??= createDecoder(format));
-  const { markedStrings } = inspection;
-  decoder.copyBuffers = (length <= SHORT_BYTES || !ours) && length < VIEW_BYTES;
-  owned = ours;
-  try {
-    // msgpackr reads a string past the length that it is told, up to the end of the array.
-    const value = decoder.unpack(
-      markedStrings.length > 0 ? markTwice(bytes, markedStrings) : viewOfAll(bytes),
-    );
-    if (length > MAX_OBJECT_DEPTH) checkDepth(value, MAX_OBJECT_DEPTH);
-    return value;
-  } catch (error) {
-    throw explain(error, format);
-  } finally {
-    // msgpackr keeps its last document until it is given another.
-    if (length > MAX_KEPT_BYTES) decoder.unpack(Uint8Array.of(0));
-  }
-}
-
-/** msgpackr adds a field to the array that it is given. */
-function viewOfAll({ buffer, byteOffset, length }: Uint8Array): Uint8Array {
-  return new Uint8Array(buffer, byteOffset, length);
-}
-
-/** Gives each of these strings another mark, for the decoder to drop. */
-function markTwice(bytes: Uint8Array, strings: readonly MarkedString[]): Uint8Array {
-  const marked = new Uint8Array(bytes.length + strings.length * (5 + BYTE_ORDER_MARK.length));
-  const view = dataViewOf(marked);
-  let [from, to] = [0, 0];
-  for (const { header, text, length } of strings) {
-    copy(marked, to, bytes, from, header);
-    marked[(to += header - from)] = STRING32_TOKEN;
-    view.setUint32(to + 1, length + BYTE_ORDER_MARK.length);
-    marked.set(BYTE_ORDER_MARK, to + 5);
-    [from, to] = [text, to + 5 + BYTE_ORDER_MARK.length];
-  }
-  copy(marked, to, bytes, from, bytes.length);
-  return marked.subarray(0, to + bytes.length - from);
-}
-
-function checkDepth(value: unknown, levelsLeft: number): void {
-  if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return;
-  if (levelsLeft === 0)
-    throw new Error(`it is nested too deeply (over ${MAX_OBJECT_DEPTH} levels)`);
-  for (const child of childrenOf(value)) checkDepth(child, levelsLeft - 1);
-}
-
-function childrenOf(value: object): Iterable<unknown> {
-  if (Array.isArray(value) || value instanceof Set) return value as Iterable<unknown>;
-  if (value instanceof Map) return [...value.keys(), ...value.values()] as unknown[];
-  const fields = value as Record<string, unknown>;
-  if (value instanceof Error) return Object.getOwnPropertyNames(value).map((key) => fields[key]);
-  return Object.values(fields);
-}
-
-/** With no `cause`: its message can quote the peer, unescaped. */
-function explain(error: unknown, format: Format): UcxError {
-  if (error instanceof UcxError) return error;
-  const { message } = error as Error;
-  if (message.includes("call stack")) return notADocument("it is nested too deeply");
-  if (format === Format.Plain && message.startsWith("Invalid property type"))
-    return unsupported(
-      "a map with a key that is no string, number, boolean or nil; with richTypes a map is a Map, which takes any key",
-    );
-  return notADocument(escapeText(message.slice(0, MAX_REASON_LENGTH)));
-}
-
-/** The value of a received message. It may change `bytes`, and hold views of them. */
-export function decodeMessage(bytes: Uint8Array, rich: boolean, maxBytes: number): unknown {
-  return decode(bytes, formatOf(rich), maxBytes, true);
-}
+/** What the maps of a document without the marker become. */
+export type Maps =
+  | "objects"
+  /** Objects, unless one has keys that no object can have. */
+  | "either"
+  /** `Map`, as in a rich document of format version 1. */
+  | "maps";
 
 export interface Decoded {
   readonly value: unknown;
@@ -174,21 +25,143 @@ export interface Decoded {
   readonly weight: number;
 }
 
-/** Each of its arrays must have a buffer to itself, which the value then uses. */
-export function decodeParcel({ document, arrays, length }: Parcel, maxBytes: number): Decoded {
-  if (arrays.length > 0) apart = arrays.values();
+let decoders: Readonly<Record<"plain" | "plainMaps" | "rich", Packr>> | undefined;
+
+/** Apart from the encoders, so that a peer's record definitions cannot affect what we send. */
+function startDecoders(): NonNullable<typeof decoders> {
+  // Without a list of records, msgpackr makes one for each document. Only a rich one can add to it.
+  const plain = (mapsAsObjects: boolean): Packr =>
+    createPackr("plain", { copyBuffers: true, structures: [], mapsAsObjects });
+  const rich = createPackr("rich", { copyBuffers: true });
+  return { plain: plain(true), plainMaps: plain(false), rich };
+}
+
+function decode(
+  bytes: Uint8Array,
+  maps: Maps,
+  maxBytes: number,
+  arrays?: Parcel["arrays"],
+): Decoded {
+  const marked = bytes[0] === RICH_MARKER;
+  const start = marked ? 1 : 0;
+  const inspection = new Inspection(bytes, start, maxBytes);
+  const { hasTags, hasOddKeys, richType, entries } = inspection;
+  const rich =
+    marked || hasTags || maps === "maps" || (maps === "either" && richType !== undefined);
+  if (!rich && richType !== undefined)
+    throw unknownExtension(richType, "; if ucxjs 0.2.0 wrote it, read it with richTypes");
+  const weight = inspection.weigh(!rich && !hasOddKeys);
+  decoders ??= startDecoders();
+  const decoder = rich ? decoders.rich : hasOddKeys ? decoders.plainMaps : decoders.plain;
   try {
-    const value = decode(document, Format.Parcel, maxBytes, true);
-    return { value, weight: weight + length };
+    if (rich) beginReading(bytes, inspection, arrays);
+    const value = decoder.unpack(edited(bytes, start, inspection.edits));
+    // Only ucxjs writes a marker or a tag, and it writes no key twice.
+    if (entries > 1 && !marked && !hasTags && countEntries(value) < entries) throw keyTwice();
+    if (rich || !hasOddKeys || (maps === "either" && needsMaps(value))) return { value, weight };
+    return { value: withObjects(value), weight };
+  } catch (error) {
+    throw explain(error);
   } finally {
-    apart = undefined;
+    current.reading = undefined;
+    // msgpackr keeps its last document until it is given another.
+    if (bytes.length > MAX_KEPT_BYTES) decoder.unpack(Uint8Array.of(0));
   }
 }
 
-/** The value of the program's own bytes, which it may use again unless they are very many. */
-export function decodeCopy(bytes: Uint8Array, rich: boolean): unknown {
-  // A `TextDecoder` may refuse shared memory, and another thread could change it after inspection.
-  if (isShared(bytes))
-    return decodeMessage(copyOf(bytes, 0, bytes.length), rich, defaultWorkerBytes());
-  return decode(bytes, formatOf(rich), defaultWorkerBytes(), false);
+function beginReading(bytes: Uint8Array, inspection: Inspection, arrays?: Parcel["arrays"]): void {
+  const rowKeys = inspection.rowKeys.map(
+    ({ start, end }) => decode(bytes.subarray(start, end), "objects", Infinity).value as string[],
+  );
+  const patternUs = PATTERN_US + bytes.length;
+  current.reading = { apart: arrays?.values(), rowKeys, patternUs, patterns: undefined };
+}
+
+/** Always a new `Uint8Array`: msgpackr adds a field to it, and copies bytes with its class. */
+function edited(bytes: Uint8Array, from: number, edits: readonly Edit[]): Uint8Array {
+  const { length } = bytes;
+  if (edits.length === 0)
+    return new Uint8Array(bytes.buffer, bytes.byteOffset + from, length - from);
+  const growth = edits.reduce((sum, edit) => sum + edit.bytes.length - (edit.end - edit.start), 0);
+  const result = allocate(length - from + growth);
+  let to = 0;
+  for (const edit of edits) {
+    copy(result, to, bytes, from, edit.start);
+    to += edit.start - from;
+    for (const byte of edit.bytes) result[to++] = byte;
+    from = edit.end;
+  }
+  copy(result, to, bytes, from, length);
+  return result;
+}
+
+/** The entries that the maps of a plain document have kept. */
+function countEntries(value: unknown): number {
+  let count = 0;
+  if (Array.isArray(value)) {
+    for (const item of value) if (typeof item === "object") count += countEntries(item);
+  } else if (value instanceof Map) {
+    for (const entry of value) count += 1 + countEntries(entry);
+  } else if (isFields(value)) {
+    for (const key in value) {
+      if (!Object.prototype.hasOwnProperty.call(value, key)) continue;
+      const field = value[key];
+      count += typeof field === "object" ? 1 + countEntries(field) : 1;
+    }
+  }
+  return count;
+}
+
+function isObject(key: unknown): boolean {
+  return typeof key === "object" && key !== null;
+}
+
+/** Whether `withObjects` would refuse it. */
+function needsMaps(value: unknown): boolean {
+  if (Array.isArray(value)) return value.some(needsMaps);
+  if (!(value instanceof Map)) return false;
+  const keys = [...(value.keys() as Iterable<unknown>)];
+  if (keys.some(isObject) || new Set(keys.map(String)).size < keys.length) return true;
+  return needsMaps([...value.values()]);
+}
+
+/** Puts an object in the place of each `Map` of a plain document. */
+function withObjects(value: unknown): unknown {
+  if (Array.isArray(value)) value.forEach((item, index) => (value[index] = withObjects(item)));
+  if (!(value instanceof Map)) return value;
+  const keys = new Set<string>();
+  for (const key of value.keys()) {
+    if (isObject(key))
+      throw unsupported(
+        "a map with a key that is no string, number, boolean or nil; with richTypes a map is a Map, which takes any key",
+      );
+    if (keys.has(String(key))) throw keyTwice(String(key));
+    keys.add(String(key));
+  }
+  return objectOf([...keys], Array.from(value.values(), withObjects));
+}
+
+function keyTwice(key?: string): UcxError {
+  if (key === undefined) return unsupported("a map that has one key twice");
+  const shown = show(key.slice(0, MAX_TEXT_SHOWN));
+  return unsupported(`a map with two keys that would both be ${shown}; with richTypes it is a Map`);
+}
+
+/** With no `cause`: its message can quote the peer, unescaped. */
+function explain(error: unknown): UcxError {
+  if (error instanceof UcxError) return error;
+  const { message } = error as Error;
+  if (message.includes("call stack")) return notADocument("it is nested too deeply");
+  return notADocument(escapeText(message.slice(0, MAX_TEXT_SHOWN)));
+}
+
+/** The value holds nothing of `bytes`, which must not be shared memory. */
+export function decodeDocument(bytes: Uint8Array, maps: Maps, maxBytes: number): unknown {
+  return decode(bytes, maps, maxBytes).value;
+}
+
+/** Each of its arrays must have a buffer to itself, which the value then uses. */
+export function decodeParcel({ document, arrays, length }: Parcel, maxBytes: number): Decoded {
+  const { value, weight } = decode(document, "objects", maxBytes, arrays);
+  return { value, weight: weight + length };
 }

@@ -1,29 +1,26 @@
-import { allocate, copy, dataViewOf, lengthOf, viewOf } from "../../base/bytes.js";
-import { invalid } from "../../base/errors.js";
-import { MAX_PREFIX_BYTES, Prefixes } from "../../base/prefixes.js";
-import { escapeText } from "../../base/text.js";
+import { allocate, copy, dataViewOf, lengthOf } from "../../base/bytes.js";
 import {
   addExtension,
   APART,
   APART_BYTES,
   createPackr,
-  Format,
-  formatOf,
   IN_PLACE,
+  NodeBuffer,
+  RICH_MARKER,
+  TAG_TOKEN,
   Type,
   type Packr,
   type Parcel,
   type Reserve,
 } from "./msgpackr.js";
-import { Binary, Entries, NegativeZero, Preparation, Refusal } from "./prepare.js";
+import { Binary, cannotEncode, NegativeZero, Preparation, Refusal, Tagged } from "./prepare.js";
 
 const SCRATCH_BYTES = 64 * 1024;
 /** From here an array is left out of msgpackr's buffer, which would grow to a multiple of it. */
 const LONG_BYTES = 16 * 1024;
-const MAX_PATH_SHOWN = 8;
 /** By the width of their length: 1, 2 or 4 bytes. */
 const [BIN_TOKENS, EXTENSION_TOKENS] = [0xc4, 0xc7];
-const [FLOAT64_TOKEN, ONE_BYTE_EXTENSION_TOKEN] = [0xcb, 0xd4];
+const FLOAT64_TOKEN = 0xcb;
 /** No type is written for these classes, but msgpackr wants one. */
 const UNUSED_TYPE = 0x7f;
 
@@ -31,11 +28,12 @@ const UNUSED_TYPE = 0x7f;
 let gaps: { readonly at: number; readonly bytes: Uint8Array }[] = [];
 /** While a parcel is written: the arrays that stay out of its document. */
 let apart: Uint8Array[] | undefined;
+let writesRich = false;
 
 function packBinary({ bytes, kind }: Binary, reserve: Reserve): undefined {
   if (apart && kind !== undefined && bytes.length >= APART_BYTES) {
     const { target, position } = reserve(3);
-    target.set([ONE_BYTE_EXTENSION_TOKEN, Type.Bytes, kind + APART], position);
+    target.set([TAG_TOKEN, Type.Bytes, kind + APART], position);
     // A view of a fixed length has none once its buffer is transferred or has shrunk.
     apart.push(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length));
     return;
@@ -54,11 +52,14 @@ function packBinary({ bytes, kind }: Binary, reserve: Reserve): undefined {
 }
 
 addExtension<Binary>({ type: UNUSED_TYPE, Class: Binary, pack: packBinary });
-addExtension<Entries>({
-  type: Type.Map,
-  Class: Entries,
-  write: ({ pairs }) => pairs,
-  read: (pairs) => new Map(pairs as [unknown, unknown][]),
+addExtension<Tagged>({
+  type: UNUSED_TYPE,
+  Class: Tagged,
+  pack({ tag, content, plain }, reserve, packValue) {
+    const { target, position } = reserve(writesRich ? 3 : 0);
+    if (writesRich) target.set([TAG_TOKEN, tag, 0], position);
+    packValue(writesRich ? content : plain);
+  },
 });
 addExtension<NegativeZero>({
   type: UNUSED_TYPE,
@@ -70,118 +71,59 @@ addExtension<NegativeZero>({
   },
 });
 
-/** By `Format`. */
-const encoders: (Packr | undefined)[] = [undefined, undefined, undefined];
-let scratch: { readonly bytes: Uint8Array; readonly prefixes: Prefixes } | undefined;
+let codec: Readonly<{ plain: Packr; rich: Packr; scratch: Uint8Array }> | undefined;
 
-type Take = (length: number) => Uint8Array;
-
-function newScratch(): NonNullable<typeof scratch> {
+function startCodec(): NonNullable<typeof codec> {
   // Where there is a Buffer, msgpackr writes strings with its methods.
-  const { Buffer } = globalThis as { Buffer?: { allocUnsafeSlow(length: number): Uint8Array } };
-  const bytes = Buffer?.allocUnsafeSlow(SCRATCH_BYTES) ?? new Uint8Array(SCRATCH_BYTES);
-  return { bytes, prefixes: new Prefixes(bytes) };
+  const scratch = NodeBuffer?.allocUnsafeSlow(SCRATCH_BYTES) ?? new Uint8Array(SCRATCH_BYTES);
+  const plain = createPackr("plain");
+  plain.useBuffer(scratch);
+  return { plain, rich: createPackr("rich"), scratch };
 }
 
-function start(format: Format, buffer: Uint8Array): Packr {
-  const encoder = createPackr(format);
-  encoder.useBuffer(buffer);
-  return encoder;
-}
-
-function prepare(value: unknown, format: Format, withStacks = true): unknown {
-  try {
-    return new Preparation(format, withStacks).of(value);
-  } catch (error) {
-    throw explain(error);
-  }
-}
-
-/** Without `take`, a short document stays where it was written. */
-function write(
-  prepared: unknown,
-  format: Format,
-  take: Take | undefined,
-  arrays?: Uint8Array[],
-): Uint8Array {
-  const { bytes, prefixes } = (scratch ??= newScratch());
-  const encoder = (encoders[format] ??= start(format, bytes));
+function write(prepared: unknown, rich: boolean, arrays?: Uint8Array[]): Uint8Array {
+  codec ??= startCodec();
+  const encoder = rich ? codec.rich : codec.plain;
   try {
     apart = arrays;
+    writesRich = rich;
     const packed = encoder.pack(prepared, IN_PLACE);
-    const { end } = packed;
-    if (end > MAX_PREFIX_BYTES || gaps.length > 0)
-      return join(viewOf(packed, 0, end), take ?? allocate);
-    const written = prefixes.of(end);
-    const document = take?.(end);
-    document?.set(written);
-    return document ?? written;
+    return join(packed, packed.end, rich);
   } catch (error) {
-    throw explain(error);
+    throw cannotEncode(error);
   } finally {
-    // All encoders share one buffer. This lets go of one that has grown.
-    encoder.useBuffer(bytes);
+    // Both encoders share one buffer. This lets go of one that has grown.
+    encoder.useBuffer(codec.scratch);
     if (gaps.length > 0) gaps = [];
     apart = undefined;
   }
 }
 
-function join(document: Uint8Array, take: Take): Uint8Array {
-  const whole = take(gaps.reduce((sum, { bytes }) => sum + bytes.length, document.length));
-  let [from, to] = [0, 0];
+/** The marker, what msgpackr wrote and the long arrays, in a buffer of their own. */
+function join(packed: Uint8Array, end: number, rich: boolean): Uint8Array {
+  let from = 0;
+  let to = rich ? 1 : 0;
+  const whole = allocate(gaps.reduce((sum, { bytes }) => sum + bytes.length, to + end));
+  if (rich) whole[0] = RICH_MARKER;
   for (const { at, bytes } of gaps) {
-    copy(whole, to, document, from, at);
+    copy(whole, to, packed, from, at);
     copy(whole, (to += at - from), bytes, 0, bytes.length);
     [from, to] = [at, to + bytes.length];
   }
-  copy(whole, to, document, from, document.length);
+  copy(whole, to, packed, from, end);
   return whole;
 }
 
-function explain(error: unknown): Error {
-  const problem = (why: string): Error =>
-    Object.assign(invalid(`value cannot be encoded as MessagePack: ${escapeText(why)}`), {
-      cause: error,
-    });
-  if (!(error instanceof Refusal)) {
-    const text = String((error as Partial<Error> | undefined)?.message ?? error);
-    return problem(text.includes("call stack") ? "it is nested too deeply" : text);
-  }
-  const steps = error.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`));
-  const cut = steps.length > MAX_PATH_SHOWN ? "..." : "";
-  return problem(`value${steps.slice(0, MAX_PATH_SHOWN).join("")}${cut} ${error.message}`);
+/** One document, in a buffer of its own. */
+export function encodeDocument(value: unknown, richTypes: boolean | undefined): Uint8Array {
+  const preparation = new Preparation({ richTypes });
+  const prepared = preparation.copy(value);
+  return write(prepared, preparation.rich);
 }
 
-/** One MessagePack document. A short one shares its buffer with other messages. */
-export function encodeMessage(value: unknown, rich: boolean): Uint8Array {
-  const format = formatOf(rich);
-  return write(prepare(value, format), format, allocate);
-}
-
-/** The same, in a buffer of its own. */
-export function encodeAlone(value: unknown, rich: boolean): Uint8Array {
-  const format = formatOf(rich);
-  return write(prepare(value, format), format, allocate);
-}
-
-function writeParcel(prepared: unknown, take: Take | undefined): Parcel {
+/** `prepared` holds only copies that `preparation` has made. The parcel's long arrays are those of the copies. */
+export function encodeParcel(prepared: unknown, preparation: Preparation): Parcel {
   const arrays: Uint8Array[] = [];
-  const document = write(prepared, Format.Parcel, take, arrays);
+  const document = write(prepared, preparation.rich, arrays);
   return { document, arrays, length: document.length + (arrays.length > 0 ? lengthOf(arrays) : 0) };
-}
-
-/** Its long arrays are the program's own, and not copies. */
-export function encodeParcel(value: unknown, withStacks = true): Parcel {
-  return writeParcel(prepare(value, Format.Parcel, withStacks), allocate);
-}
-
-/** The same, but its document is on loan until the next value is encoded. */
-export function lendParcel(value: unknown, withStacks: boolean): Parcel {
-  return writeParcel(prepare(value, Format.Parcel, withStacks), undefined);
-}
-
-/** As `encodeParcel`, for a list of our own plain data around the program's value. It changes the list. */
-export function encodeEnvelope(list: unknown[], valueAt: number): Parcel {
-  list[valueAt] = prepare(list[valueAt], Format.Parcel);
-  return writeParcel(list, allocate);
 }

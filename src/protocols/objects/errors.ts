@@ -1,93 +1,110 @@
-import { addExtension, Type } from "./msgpackr.js";
+// An error travels as three parts: its kind, the fields that it does not list, and those that it does.
 
-// An error is the list that ucxjs 0.1.0 reads: its name, message and cause, and an AggregateError's
-// errors. A fifth item, which that release ignores, has the rest.
+import { kindOf } from "../../base/bytes.js";
+import {
+  copyFields,
+  define,
+  expectIndexes,
+  isFields,
+  startsWithDigit,
+  type Fields,
+} from "./fields.js";
+import { HIDDEN_FIELDS, RemoteError } from "./remote-error.js";
 
-const CLASSES = new Map<unknown, ErrorConstructor>(
-  Object.entries({ EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError }),
-);
+export type ErrorParts = [kind: string, hidden: Fields, listed: Fields];
 
-interface Details {
-  readonly kind?: unknown;
-  readonly stack?: unknown;
-  readonly fields?: unknown;
-}
+/** The kind of a `RemoteError` that the program has made, whose fields are meant for callers. */
+export const DELIBERATE = "RemoteError";
+/** The kind of a `RemoteError` that stands for anything else that a handler threw. */
+export const THROWN = "Thrown";
 
-export class RichError {
-  constructor(readonly items: unknown) {}
+const MAKERS = new Map<unknown, () => Error>([
+  ...[EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError].map(
+    (Class) => [Class.name, () => new Class()] as const,
+  ),
+  ["AggregateError", () => new AggregateError([])],
+]);
+
+/** The errors that have arrived with the kind `THROWN`. */
+const standIns = new WeakSet<object>();
+
+export function isError(value: object): value is Error {
+  return value instanceof Error || /^\[object (Error|DOMException)]$/.test(kindOf(value));
 }
 
 /** The language's own class that it is or extends. By name, as it may be of another realm. */
-function kindOf(error: Error): string {
-  for (
-    let parent: object | null = error;
-    (parent = Object.getPrototypeOf(parent) as object | null);
-  ) {
-    const { name } = parent.constructor;
-    if (name === "AggregateError" || CLASSES.has(name)) return name;
+function kindOfError(error: object): string {
+  if (error instanceof RemoteError) return standIns.has(error) ? THROWN : DELIBERATE;
+  for (let parent: unknown = error; (parent = Object.getPrototypeOf(parent));) {
+    const name = (parent as { constructor?: { name?: string } }).constructor?.name;
+    if (name !== undefined && MAKERS.has(name)) return name;
   }
   return "Error";
 }
 
-export function itemsOf(error: Error, withStack: boolean): unknown[] {
-  const { name, message, cause } = error;
-  const stack = withStack ? error.stack : `${name}: ${message}`;
-  const kind = kindOf(error);
-  const errors = kind === "AggregateError" ? (error as AggregateError).errors : undefined;
-  // An assigned cause is a field too, and a long chain of them must not double at each link.
-  const fields = Object.entries<unknown>(error as object as Record<string, unknown>).map(
-    ([key, value]) => [key, key === "cause" ? null : value],
-  );
-  return [
-    name,
-    message,
-    cause,
-    errors,
-    { kind, stack, fields: Object.fromEntries(fields) as object },
-  ];
+/** Of an error that is not sent `whole`, only what the program has meant for strangers. */
+export function partsOf(error: object, whole: boolean): ErrorParts {
+  const kind = kindOfError(error);
+  const source = error as Fields;
+  const hasFields = whole || kind === DELIBERATE;
+  const listed = hasFields ? copyFields(error) : {};
+  const hidden: Fields = {};
+  for (const key of HIDDEN_FIELDS) {
+    const isText = key === "name" || key === "message";
+    if (Object.hasOwn(listed, key) || !(key in error)) continue;
+    if (!isText && !(key === "stack" ? whole : hasFields)) continue;
+    const value = source[key];
+    if (hasFields || typeof value === "string") hidden[key] = value;
+  }
+  // It may be a getter of the class, as in a DOMException.
+  const code = Object.hasOwn(listed, "code") ? undefined : source.code;
+  if (typeof code === "string" || typeof code === "number") listed.code = code;
+  return [kind, hidden, listed];
 }
 
+/** What stands for it in plain MessagePack. */
 export function fieldsOf(error: Error): object {
   const { name, message, cause, errors } = error as AggregateError;
-  const fields: Record<string, unknown> = { name, message, ...(error as object) };
+  const fields: Fields = { name, message, ...(error as object) };
   if (cause !== undefined) fields.cause = cause;
-  if (kindOf(error) === "AggregateError") fields.errors = errors;
+  if (kindOfError(error) === "AggregateError") fields.errors = errors;
   return fields;
 }
 
-function define(error: Error, key: string, value: unknown, enumerable: boolean): void {
-  Object.defineProperty(error, key, { value, enumerable, writable: true, configurable: true });
+/** Its stack would be replaced, and capturing one takes longer than all the rest. */
+function blankError(kind: unknown): Error {
+  const limit: unknown = Reflect.get(Error, "stackTraceLimit");
+  if (limit !== undefined) Reflect.set(Error, "stackTraceLimit", 0);
+  try {
+    if (kind === DELIBERATE || kind === THROWN) return new RemoteError();
+    return MAKERS.get(kind)?.() ?? new Error();
+  } finally {
+    if (limit !== undefined) Reflect.set(Error, "stackTraceLimit", limit);
+  }
 }
 
-function rebuild(items: unknown): Error {
-  if (!Array.isArray(items)) throw new Error("an error is not a list");
-  const [name, message, cause, errors, details] = items as [
-    unknown,
-    unknown,
-    unknown,
-    unknown,
-    Details?,
-  ];
-  const { kind = name, stack, fields } = details ?? {};
-  const Class = CLASSES.get(kind) ?? Error;
-  const error =
-    kind === "AggregateError"
-      ? new AggregateError(Array.isArray(errors) ? errors : [])
-      : new Class();
-  if (message !== "") define(error, "message", message, false);
-  if (name !== error.name) define(error, "name", name, false);
-  if (cause !== undefined) define(error, "cause", cause, false);
-  if (details) define(error, "stack", stack, false);
-  // A string or an array would stand for a field with each of its bytes.
-  if (typeof fields === "object" && fields?.constructor !== Array && !ArrayBuffer.isView(fields))
-    for (const [key, value] of Object.entries(fields ?? {}))
-      define(error, key, key === "cause" ? cause : value, true);
+export function readError([kind, hidden, listed]: unknown[]): Error {
+  if (!isFields(hidden) || !isFields(listed)) throw new Error("an error's fields are no object");
+  const error = blankError(kind);
+  if (kind === THROWN) standIns.add(error);
+  const texts = [hidden.name ?? listed.name, hidden.message ?? listed.message];
+  define(error, "stack", texts.filter((text) => typeof text === "string").join(": "), false);
+  for (const key of HIDDEN_FIELDS) {
+    const isInherited = (key === "name" || key === "message") && hidden[key] === error[key];
+    if (Object.hasOwn(hidden, key) && !isInherited) define(error, key, hidden[key], false);
+  }
+  const keys = Object.keys(listed);
+  if (keys.some(startsWithDigit)) expectIndexes(error);
+  for (const key of keys) define(error, key, listed[key], true);
   return error;
 }
 
-addExtension<RichError>({
-  type: Type.Error,
-  Class: RichError,
-  write: ({ items }) => items,
-  read: rebuild,
-});
+/** An error of format version 1, in which a listed `cause` has its value in the third place. */
+export function readStoredError([name, message, cause, errors, details]: unknown[]): Error {
+  const { kind, stack, fields } = isFields(details) ? details : ({} as Fields);
+  const hidden: Fields = { name, message, stack };
+  if (cause !== undefined) hidden.cause = cause;
+  if (kind === "AggregateError") hidden.errors = errors;
+  if (isFields(fields) && Object.hasOwn(fields, "cause")) fields.cause = cause;
+  return readError([kind, hidden, fields]);
+}

@@ -7,10 +7,9 @@ import library from "msgpackr/index-no-eval";
 export const IN_PLACE = 512;
 
 export interface Packr {
-  copyBuffers: boolean;
   /** With `IN_PLACE` it gives its own buffer, which holds the document from 0 to `end`. */
   pack(value: unknown, mode: typeof IN_PLACE): Uint8Array & { readonly end: number };
-  unpack(bytes: Uint8Array, length?: number): unknown;
+  unpack(bytes: Uint8Array): unknown;
   /** The next document starts at the front of this. */
   useBuffer(buffer: Uint8Array): void;
 }
@@ -20,12 +19,12 @@ export type Reserve = (length: number) => { target: Uint8Array; position: number
 interface Extension<T> {
   readonly type: number;
   readonly Class?: abstract new (...args: never[]) => T;
-  /** Writes its own bytes. */
-  pack?(value: T, reserve: Reserve): undefined;
+  /** Writes its own bytes, and after them any value with `packValue`. */
+  pack?(value: T, reserve: Reserve, packValue: (value: unknown) => void): undefined;
+  /** Gets the extension's data. */
   unpack?(data: Uint8Array): unknown;
-  /** Gives a value to write behind the type. */
-  write?(value: T): unknown;
-  read?(value: unknown): unknown;
+  /** Gets the array that follows a tag. */
+  read?(parts: unknown[]): unknown;
 }
 
 export const { Packr, addExtension } = library as {
@@ -33,57 +32,58 @@ export const { Packr, addExtension } = library as {
   addExtension: <T>(extension: Extension<T>) => void;
 };
 
-/** Nothing but what the MessagePack specification defines. */
-const PLAIN = {
-  useRecords: false,
-  mapsAsObjects: true,
-  variableMapSize: true,
-  encodeUndefinedAsNil: true,
-  int64AsType: "auto", // A number where that is exact, and a bigint beyond.
+const OPTIONS = {
+  /** Nothing but what the MessagePack specification defines. */
+  plain: {
+    useRecords: false,
+    mapsAsObjects: true,
+    variableMapSize: true,
+    encodeUndefinedAsNil: true,
+    int64AsType: "auto", // A number where that is exact, and a bigint beyond.
+  },
+  /** Objects go as msgpackr's records, which leaves MessagePack's maps to stand for `Map`. */
+  rich: { useRecords: true, mapsAsObjects: false, moreTypes: true },
 };
 
-/** Objects go as msgpackr's records, which leaves MessagePack's maps to stand for `Map`. */
-const RICH = { useRecords: true, mapsAsObjects: false, moreTypes: true };
-
-/** The same values, for calls. A record takes long to define, so objects go as maps, and a `Map` as an extension. */
-const PARCEL = { useRecords: false, mapsAsObjects: true, variableMapSize: true, moreTypes: true };
-
-export const Format = { Plain: 0, Rich: 1, Parcel: 2 } as const;
-export type Format = (typeof Format)[keyof typeof Format];
-
-export function formatOf(rich: boolean): Format {
-  return rich ? Format.Rich : Format.Plain;
-}
-
-export function createPackr(format: Format, options: object = {}): Packr {
+export function createPackr(format: keyof typeof OPTIONS, options: object = {}): Packr {
   // Without references, a small document cannot stand for a cyclic or an enormous value.
-  return new Packr({
-    ...[PLAIN, RICH, PARCEL][format],
-    ...options,
-    structuredClone: false,
-    useToJSON: false,
-  });
+  return new Packr({ ...OPTIONS[format], ...options, structuredClone: false, useToJSON: false });
 }
 
-/** Extension types. The timestamp is the specification's, the map is ours, and the others are msgpackr's. */
-export const Type = {
-  Undefined: 0x00,
-  BigInt: 0x42,
-  Error: 0x65,
-  Map: 0x6d,
+/** The first byte of a rich document. No MessagePack value starts with it. */
+export const RICH_MARKER = 0xc1;
+
+/** Deep enough for any real document, and shallow enough for code that recurses over the result. */
+export const MAX_OBJECT_DEPTH = 512;
+
+/** The types of extensions that hold data. */
+export const Type = { Undefined: 0x00, BigInt: 0x42, Bytes: 0x74, Timestamp: 0xff } as const;
+
+/** The token of an extension with one byte of data, which every tag is. */
+export const TAG_TOKEN = 0xd4;
+
+/** The types of extensions that say what the array after them stands for. docs/objects.md has each. */
+export const Tag = {
+  Array: 0x41,
+  Error: 0x45,
+  Fields: 0x46,
+  Boxed: 0x4f,
+  /** In no document that is sent: an `Inspection` puts it in place of a record. */
+  Row: 0x52,
+  Text: 0x54,
+  /** An error of format version 1. */
+  StoredError: 0x65,
   Record: 0x72,
   Set: 0x73,
-  Bytes: 0x74,
   RegExp: 0x78,
-  Timestamp: 0xff,
 } as const;
 
 /** By their number in an extension of `Type.Bytes`. */
 // prettier-ignore
 export const BYTE_KINDS: readonly (string | undefined)[] = [
   "Int8Array", "Uint8Array", "Uint8ClampedArray", "Int16Array", "Uint16Array", "Int32Array",
-  "Uint32Array", "Float32Array", "Float64Array", "BigInt64Array", "BigUint64Array",
-  undefined, undefined, undefined, undefined, undefined, "ArrayBuffer", "DataView",
+  "Uint32Array", "Float32Array", "Float64Array", "BigInt64Array", "BigUint64Array", "Float16Array",
+  undefined, undefined, undefined, undefined, "ArrayBuffer", "DataView", "Buffer",
 ];
 
 /** Added to such a number, for an array whose bytes travel apart from the document. */
@@ -91,7 +91,7 @@ export const APART = 0x80;
 /** Only arrays of this length do. */
 export const APART_BYTES = 64 * 1024;
 
-/** A rich document, and its long arrays in the order in which it names them. */
+/** A document, and its long arrays in the order in which it names them. */
 export interface Parcel {
   readonly document: Uint8Array;
   readonly arrays: readonly Uint8Array[];
@@ -101,3 +101,12 @@ export interface Parcel {
 
 /** The class that msgpackr has seen. Fake timers may replace the global one later. */
 export const { Date: KnownDate } = globalThis;
+
+/** A browser has none. */
+export const { Buffer: NodeBuffer } = globalThis as {
+  Buffer?: {
+    allocUnsafeSlow(length: number): Uint8Array;
+    from(buffer: ArrayBufferLike): Uint8Array;
+    isBuffer(value: unknown): boolean;
+  };
+};

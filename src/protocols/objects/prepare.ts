@@ -2,11 +2,21 @@
 // So it is given a copy that has only what it writes faithfully. All of the program's getters and
 // `toJSON` methods run here, once.
 
-import { kindOf, toBytes } from "../../base/bytes.js";
-import { fieldsOf, itemsOf, RichError } from "./errors.js";
-import { BYTE_KINDS, Format, KnownDate } from "./msgpackr.js";
+import { copyOf, kindOf, toBytes } from "../../base/bytes.js";
+import { invalid, type UcxError } from "../../base/errors.js";
+import { escapeText, show } from "../../base/text.js";
+import { fieldsOf, isError, partsOf, type ErrorParts } from "./errors.js";
+import { copyFields, objectOf, type Fields } from "./fields.js";
+import {
+  APART_BYTES,
+  BYTE_KINDS,
+  KnownDate,
+  MAX_OBJECT_DEPTH,
+  NodeBuffer,
+  Tag,
+} from "./msgpackr.js";
 
-/** Bytes, with their place in `BYTE_KINDS` if they are to keep their type. */
+/** Bytes, with their place in `BYTE_KINDS` unless they go as MessagePack's own. */
 export class Binary {
   constructor(
     readonly bytes: Uint8Array,
@@ -14,9 +24,13 @@ export class Binary {
   ) {}
 }
 
-/** A `Map`, where MessagePack's maps stand for objects. */
-export class Entries {
-  constructor(readonly pairs: unknown) {}
+/** A value that a rich document has as a tag and its content, and a plain one as `plain`. */
+export class Tagged {
+  constructor(
+    readonly tag: number,
+    readonly content: unknown,
+    readonly plain?: unknown,
+  ) {}
 }
 
 /** msgpackr would write it as the integer 0. */
@@ -29,109 +43,256 @@ export class Refusal extends Error {
   readonly path: (string | number)[] = [];
 }
 
+export interface Rules {
+  /** Without it, a value is rich only if plain MessagePack would change it. */
+  readonly richTypes?: boolean | undefined;
+  /** It is a call's: long arrays travel apart, and a stream has no place in it. */
+  readonly inCall?: boolean;
+  /** Errors keep only their name, message and code, unless they were made for callers. */
+  readonly briefErrors?: boolean;
+  /** It is written later, so its bytes are copied too. */
+  readonly copiesBytes?: boolean;
+}
+
 /** Cycles are looked for only from this depth, which few values reach. */
 const SHALLOW = 24;
+const MAX_PATH_SHOWN = 8;
+/** Each is written, so that a short document cannot stand for a long array. */
+const MAX_HOLES = 2 ** 20;
 const BOXES = new Set(["Number", "String", "Boolean", "BigInt"]);
+/** msgpackr keeps a field of this name in its own table of records' keys. */
+const RESERVED_KEY = "__keys__";
+const HALF_A_PAIR = /\p{Surrogate}/gu;
 
+/** UTF-8 has no form for half of a surrogate pair. */
+const isWellFormed: (text: string) => boolean =
+  "isWellFormed" in String.prototype
+    ? (text) => (text as unknown as { isWellFormed(): boolean }).isWellFormed()
+    : (text) => text.search(HALF_A_PAIR) < 0;
+
+/** Makes the copies for one document, and finds out which format that needs. */
 export class Preparation {
-  private depth = 0;
+  private needsRich: boolean;
+  /** Whether values keep their types, and are not mapped to those of plain MessagePack. */
+  private readonly exact: boolean;
   private deepAncestors: object[] | undefined = undefined;
-  private readonly rich: boolean;
 
   constructor(
-    readonly format: Format,
-    private readonly withStacks = true,
+    private readonly rules: Rules,
+    /** The containers that will be around each copy. */
+    private depth = 0,
   ) {
-    this.rich = format !== Format.Plain;
+    this.exact = rules.richTypes !== false;
+    this.needsRich = rules.richTypes === true;
   }
 
-  of(value: unknown): unknown {
+  get rich(): boolean {
+    return this.needsRich;
+  }
+
+  copy(value: unknown): unknown {
+    try {
+      return this.of(value);
+    } catch (error) {
+      throw cannotEncode(error);
+    }
+  }
+
+  copyError(parts: ErrorParts): unknown {
+    try {
+      return this.ofError(parts);
+    } catch (error) {
+      throw cannotEncode(error);
+    }
+  }
+
+  private of(value: unknown): unknown {
     switch (typeof value) {
       case "object":
         return value === null ? null : this.ofObject(value);
       case "number":
         return Object.is(value, -0) ? new NegativeZero() : value;
-      case "bigint":
-        if (this.rich || (value >= -(2n ** 63n) && value < 2n ** 64n)) return value;
-        throw new Refusal("is a bigint of more than 64 bits, which needs richTypes");
-      case "function":
-        return hasToJson(value) ? this.ofObject(value) : undefined;
-      case "symbol":
-        throw new Refusal("is a symbol");
-      default:
+      case "string":
+        if (!this.exact || isWellFormed(value)) return value;
+        return this.asRich(new Tagged(Tag.Text, [JSON.stringify(value)]));
+      case "boolean":
         return value;
+      case "undefined":
+        return this.exact ? this.asRich<unknown>(value) : null;
+      case "bigint":
+        if (this.exact) return this.asRich(value);
+        if (value >= -(2n ** 63n) && value < 2n ** 64n) return value;
+        throw new Refusal("is a bigint of more than 64 bits, which plain MessagePack cannot hold");
+      default:
+        throw new Refusal(`is a ${typeof value}`);
     }
   }
 
+  private asRich<T>(prepared: T): T {
+    this.needsRich = true;
+    return prepared;
+  }
+
   private ofObject(value: object): unknown {
-    const ancestors = this.depth++ < SHALLOW ? undefined : (this.deepAncestors ??= []);
-    if (ancestors?.includes(value)) throw new Refusal("is cyclic");
-    ancestors?.push(value);
+    const ancestors = this.depth++ < SHALLOW ? undefined : this.enterDeep(value);
     const prepared = Array.isArray(value)
-      ? this.ofItems(value)
+      ? this.ofArray(value)
       : !hasToJson(value) && Object.getPrototypeOf(value) === Object.prototype
-        ? this.ofFields(value)
+        ? this.ofFields(value, true)
         : this.ofInstance(value);
     ancestors?.pop();
     this.depth--;
     return prepared;
   }
 
-  private ofFields(value: object): object {
-    const copy: Record<string, unknown> = { ...value };
-    for (const key in copy) {
-      const field = copy[key];
-      if (isSimple(field)) continue;
-      const prepared = this.inside(key, field);
-      if (prepared !== field) copy[key] = prepared;
-    }
-    return copy;
+  private enterDeep(value: object): object[] {
+    const ancestors = (this.deepAncestors ??= []);
+    if (ancestors.includes(value)) throw new Refusal("is cyclic");
+    if (this.depth > MAX_OBJECT_DEPTH)
+      throw new Refusal(`is nested too deeply (over ${MAX_OBJECT_DEPTH} levels)`);
+    ancestors.push(value);
+    return ancestors;
   }
 
-  private ofItems(items: readonly unknown[]): unknown[] {
-    const copy = new Array<unknown>(items.length);
-    for (let index = 0; index < copy.length; index++) {
-      const item = items[index];
-      copy[index] = isSimple(item) ? item : this.inside(index, item);
+  /** An instance's symbol keys are its class's own business, as its private fields are. */
+  private ofFields(value: object, isLiteral: boolean): object {
+    const copy = copyFields(value);
+    if (isLiteral) refuseSymbolKeys(copy);
+    let hasOddKey = false;
+    for (const key in copy) {
+      hasOddKey ||= key === RESERVED_KEY || !isWellFormed(key);
+      const field = copy[key];
+      if (!isSimple(field) && Object.hasOwn(copy, key)) copy[key] = this.inside(key, field);
     }
-    return copy;
+    return hasOddKey ? this.withOddKeys(copy) : copy;
+  }
+
+  private withOddKeys(fields: Fields): object {
+    const keys = Object.keys(fields);
+    if (!this.exact) refuseCollisions(keys);
+    const list = keys.flatMap((key) => [this.of(key), fields[key]]);
+    return new Tagged(Tag.Fields, list, fields);
+  }
+
+  private ofArray(array: readonly unknown[]): unknown {
+    const values = Object.values(array);
+    const { length } = array;
+    let isDense = values.length === length;
+    for (let index = 0; isDense && index < length; index++) isDense = index in array;
+    return isDense ? this.ofItems(values) : this.ofOddArray(array, values);
+  }
+
+  /** It has holes, or fields beside its items, as the result of a match does. */
+  private ofOddArray(array: readonly unknown[], values: unknown[]): unknown {
+    const { length } = array;
+    const keys = Object.keys(array);
+    const isIndex = (key: string): boolean => String(Number(key) >>> 0) === key && +key < length;
+    const count = keys.findLastIndex(isIndex) + 1;
+    const [field] = keys.slice(count);
+    if (length - count > MAX_HOLES) throw new Refusal(`is an array with ${length - count} holes`);
+    if (field !== undefined && !this.exact)
+      throw new Refusal(`is an array with the field ${show(field)}, which would be lost`);
+    const items = new Array<unknown>(length);
+    for (let at = 0; at < count; at++) items[Number(keys[at])] = values[at];
+    if (!this.exact) return this.ofItems(items);
+    const holes = [...items.keys()].filter((index) => !(index in items));
+    const fields = objectOf(keys.slice(count), values.slice(count));
+    this.depth++;
+    const parts = [this.ofItems(items), holes, this.ofFields(fields, false)];
+    this.depth--;
+    return this.asRich(new Tagged(Tag.Array, parts));
+  }
+
+  /** It changes the list, which is a copy. */
+  private ofItems(items: unknown[]): unknown[] {
+    for (let index = 0; index < items.length; index++) {
+      const item = items[index];
+      if (!isSimple(item)) items[index] = this.inside(index, item);
+    }
+    return items;
   }
 
   private ofInstance(value: object): unknown {
-    const { rich } = this;
+    const { exact, rules } = this;
     const kind = kindOf(value).slice("[object ".length, -1);
     if (ArrayBuffer.isView(value) || kind.endsWith("ArrayBuffer")) return this.ofBytes(value, kind);
-    if (kind === "Date") return new KnownDate((value as Date).getTime());
-    const json = hasToJson(value) ? value.toJSON() : value;
+    if (kind === "Date") return this.ofTime((value as Date).getTime());
+    // The `toJSON` of an HTTP client's error gives its stack, and the request with its headers.
+    const json =
+      hasToJson(value) && !(rules.briefErrors && isError(value)) ? value.toJSON() : value;
     if (json !== value) return this.of(json);
-    if (kind === "Map") {
-      const entries = this.ofItems([...(value as Map<unknown, unknown>)]);
-      if (this.format === Format.Parcel) return new Entries(entries);
-      return new Map(entries as [unknown, unknown][]);
-    }
+    if (kind === "Map") return this.ofMap(value as Map<unknown, unknown>);
     if (kind === "Set") {
       const items = this.ofItems([...(value as Set<unknown>)]);
-      return rich ? new Set(items) : items;
+      return exact ? this.asRich(new Tagged(Tag.Set, items)) : items;
     }
-    if (kind === "RegExp") return rich ? new RegExp(value as RegExp) : (value as RegExp).toString();
-    if (kind === "Error" || kind === "DOMException" || value instanceof Error) {
-      const error = value as Error;
-      if (!rich) return this.ofFields(fieldsOf(error));
-      return new RichError(this.ofItems(itemsOf(error, this.withStacks)));
+    if (kind === "RegExp") {
+      const { source, flags } = value as RegExp;
+      if (!exact) return `/${source}/${flags}`;
+      return this.asRich(new Tagged(Tag.RegExp, this.ofItems([source, flags])));
     }
-    if (this.format === Format.Parcel && Symbol.asyncIterator in value)
+    if (isError(value)) {
+      if (!exact) return this.ofFields(fieldsOf(value), false);
+      return this.ofError(partsOf(value, !rules.briefErrors));
+    }
+    if (rules.inCall && Symbol.asyncIterator in value)
       throw new Refusal("is a stream, which can only be the whole argument or result");
-    if (BOXES.has(kind)) return this.of(value.valueOf());
-    const fields = this.ofFields(value);
-    if (kind === "Object" || Object.keys(fields).length > 0) return fields;
-    throw new Refusal(`is of the kind ${kind}, which has no fields that show what it holds`);
+    if (BOXES.has(kind)) {
+      const content = this.of(value.valueOf());
+      return exact ? this.asRich(new Tagged(Tag.Boxed, [content])) : content;
+    }
+    if (kind !== "Object" && Object.keys(value).length === 0)
+      throw new Refusal(`is of the kind ${kind}, which has no fields that show what it holds`);
+    const parent = Object.getPrototypeOf(value) as object | null;
+    return this.ofFields(value, parent === null || Object.getPrototypeOf(parent) === null);
+  }
+
+  private ofTime(time: number): Date {
+    const date = new KnownDate(time);
+    return this.exact && Number.isNaN(time) ? this.asRich(date) : date;
+  }
+
+  private ofMap(map: Map<unknown, unknown>): unknown {
+    const pairs = Array.from(map, ([key, value]): [unknown, unknown] => [key, value]);
+    pairs.forEach((pair, index) => {
+      const [key, value] = pair;
+      let step = "keys";
+      try {
+        pair[0] = this.of(key);
+        step = typeof key === "object" ? "values" : "get";
+        pair[1] = this.of(value);
+      } catch (error) {
+        if (error instanceof Refusal)
+          error.path.unshift(step === "get" ? `get(${show(key)})` : `${step}()[${index}]`);
+        throw error;
+      }
+    });
+    // Keys that `toJSON` has made the same would be one key on arrival.
+    const copy = new Map(pairs);
+    if (!this.exact || copy.size < pairs.length) refuseCollisions(pairs.map(([key]) => key));
+    return this.exact ? this.asRich(copy) : copy;
+  }
+
+  private ofError([kind, ...groups]: ErrorParts): Tagged {
+    this.depth++;
+    const content = [kind, ...groups.map((fields) => this.ofFields(fields, false))];
+    this.depth--;
+    return this.asRich(new Tagged(Tag.Error, content));
   }
 
   private ofBytes(value: object, kind: string): Binary {
-    const index = BYTE_KINDS.indexOf(kind === "SharedArrayBuffer" ? "ArrayBuffer" : kind);
-    if (this.rich && index < 0)
-      throw new Refusal(`is of the kind ${kind}, which has no form in MessagePack`);
-    return new Binary(toBytes(value, "value"), this.rich ? index : undefined);
+    const { inCall, copiesBytes } = this.rules;
+    if (isDetached(value)) throw new Refusal("has been transferred");
+    const view = toBytes(value, "value");
+    const bytes = copiesBytes ? copyOf(view, 0, view.length) : view;
+    const name = NodeBuffer?.isBuffer(value) ? "Buffer" : kind;
+    const isApart = inCall === true && bytes.length >= APART_BYTES;
+    if (!this.exact || (name === "Uint8Array" && !isApart)) return new Binary(bytes, undefined);
+    if (BYTE_KINDS.includes(name)) return this.asRich(new Binary(bytes, BYTE_KINDS.indexOf(name)));
+    if (name !== "SharedArrayBuffer") throw new Refusal(`is of the unknown kind ${name}`);
+    throw new Refusal(
+      "is a SharedArrayBuffer, which would not arrive shared; send a view to copy it",
+    );
   }
 
   private inside(key: string | number, value: unknown): unknown {
@@ -147,9 +308,53 @@ export class Preparation {
 /** The commonest values that need no preparing. A zero may be negative. */
 function isSimple(value: unknown): boolean {
   if (typeof value === "number") return value !== 0;
-  return typeof value === "string" || typeof value === "boolean";
+  return typeof value === "string" ? isWellFormed(value) : typeof value === "boolean";
 }
 
 function hasToJson(value: object): value is { toJSON(): unknown } {
   return typeof (value as { toJSON?: unknown }).toJSON === "function";
+}
+
+/** Such an array looks empty. */
+function isDetached(value: object): boolean {
+  try {
+    if ((value as ArrayBuffer).byteLength === 0)
+      new Uint8Array(ArrayBuffer.isView(value) ? value.buffer : (value as ArrayBuffer), 0, 0);
+    return false;
+  } catch {
+    return true;
+  }
+}
+
+function refuseSymbolKeys(fields: object): void {
+  const symbols = Object.getOwnPropertySymbols(fields);
+  if (symbols.length > 0) throw new Refusal(`has the key ${String(symbols[0])}, which is a symbol`);
+}
+
+/** What a reader of plain MessagePack makes of a prepared key: text, or else a value of these contents. */
+function keyText(key: unknown): string {
+  if (typeof key !== "object" || key === null) return String(key).replace(HALF_A_PAIR, "\ufffd");
+  const spell = (_: string, part: unknown): unknown =>
+    part instanceof Map ? [...part] : typeof part === "bigint" ? Number(part) : part;
+  return ` ${JSON.stringify(key, spell)}`;
+}
+
+function refuseCollisions(keys: readonly unknown[]): void {
+  const seen = new Set<string>();
+  for (const text of keys.map(keyText)) {
+    if (seen.has(text)) throw new Refusal(`has two keys that would both be ${show(text)}`);
+    seen.add(text);
+  }
+}
+
+/** The error for the program, from a refusal or from what a getter or msgpackr threw. */
+export function cannotEncode(error: unknown): UcxError {
+  let why = String((error as Partial<Error> | undefined)?.message ?? error);
+  if (error instanceof Refusal) {
+    const steps = error.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`));
+    const cut = steps.length > MAX_PATH_SHOWN ? "..." : "";
+    why = `value${steps.slice(0, MAX_PATH_SHOWN).join("")}${cut} ${why}`;
+  } else if (why.includes("call stack")) why = "it is nested too deeply";
+  const problem = invalid(`value cannot be encoded as MessagePack: ${escapeText(why)}`);
+  return Object.assign(problem, { cause: error });
 }

@@ -18,12 +18,14 @@ const api = {
 declare const numbers: AsyncGenerator<number>, words: AsyncIterable<string>;
 declare class Counter {
   add(step: number): Promise<bigint>;
+  merge(other: Counter): void;
+  private reset(): void;
 }
 
 const worker = await createWorker();
 await using server = serve(await worker.listen(), api, { maxConcurrentCalls: undefined });
 serve(worker, { name: (_: undefined, { endpoint, metadata }) => endpoint.name + metadata.id });
-serve(worker, new Counter());
+serve(worker, new Counter(), { methods: ["add"] });
 await using client = createClient<typeof api>(({ signal }) => worker.connect({ port: 1, signal }));
 
 export const sum: number = await client.call("add", { a: 1, b: 2 }, { metadata: { id: "1" } });
@@ -65,3 +67,49 @@ for await (const row of client.stream("rows", 1)) void row.name;
 await client.call("ping", undefined, { metadata: { id: 1 } });
 // @ts-expect-error Without a type, a result is unknown.
 (await createClient(endpoint).call("anything")).toFixed();
+
+// A value has the type in which it arrives.
+type Json = null | number | string | Json[] | { [key: string]: Json };
+declare class Account {
+  balance: number;
+  site: URL;
+  parent?: Account;
+  close(): void;
+}
+interface Bank {
+  open(owner: { name: string; since: Date }): Account;
+  list(): AsyncIterable<Map<string, [Account, Uint8Array]>>;
+  audit(account: Account): void;
+  echo(value: Json): Json;
+  log(error: Error & { code: string }): { name: string; message: string; id: number };
+  last(): Error & { input: string };
+}
+declare const bank: Bank, local: Account, json: Json, coded: Error & { code: string };
+const teller = createClient<Bank>(endpoint);
+const account = await teller.call("open", { name: "a", since: new Date() });
+export const fields: [number, string, number | undefined] = [
+  account.balance,
+  account.site,
+  account.parent?.balance,
+];
+for await (const map of teller.stream("list"))
+  map.get("a")?.[1].subarray(map.get("a")?.[0].balance);
+export const echoed: Json = await teller.call("echo", json);
+export const id: number = (await teller.call("log", coded)).id;
+serve(worker, bank, { methods: ["open", "list", "echo", "log", "last"] });
+export const quota: Error = new RemoteError("over quota", { code: "E_QUOTA", limit: 10 });
+
+// @ts-expect-error An instance arrives as its fields.
+account.close();
+// @ts-expect-error A URL arrives as what its toJSON gives.
+void account.site.host;
+// @ts-expect-error The handler would get no Account.
+await teller.call("audit", local);
+// @ts-expect-error Likewise.
+serve(worker, bank, { methods: ["audit"] });
+// @ts-expect-error Likewise.
+serve(worker, { host: (url: URL) => url.host });
+// @ts-expect-error An error's fields may stay with the server.
+export const input: string = (await teller.call("last")).input;
+// @ts-expect-error That method is private.
+serve(worker, new Counter(), { methods: ["reset"] });

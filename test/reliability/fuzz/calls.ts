@@ -1,10 +1,11 @@
 // A peer that both serves and calls, and what the other side may say to it.
 import { strict as assert } from "node:assert";
 import { encodeParcel } from "../../../src/protocols/objects/encode.js";
+import { Preparation } from "../../../src/protocols/objects/prepare.js";
 import { CallKind, FrameId } from "../../../src/protocols/wire/frame-ids.js";
 import { createClient, serve } from "../../../src/rpc.js";
 import { Streams } from "../../../src/rpc/parcels.js";
-import { packError } from "../../../src/rpc/remote-error.js";
+import { packError } from "../../../src/rpc/failures.js";
 import { encodeFrame } from "../../../src/wireup/handshake.js";
 import { createBareWorker } from "./bare-worker.js";
 import { joinUcxjs } from "./live-peer.js";
@@ -22,12 +23,17 @@ const begin = (kind, id, length) =>
   encodeFrame(FrameId.CallLong, (out) => out.u8(kind).u64(id).u64(length));
 const piece = (part, length) => encodeFrame(FrameId.CallPiece, (out) => out.u64(part).u64(length));
 
-export function whole(kind, id, value?, { document } = encodeParcel(value)) {
+function parcelOf(value) {
+  const preparation = new Preparation({ inCall: true });
+  return encodeParcel(preparation.copy(value), preparation);
+}
+
+export function whole(kind, id, value?, { document } = parcelOf(value)) {
   return encodeFrame(FrameId.Call, (out) => out.u8(kind).u64(id).raw(document));
 }
 
 function inPieces(kind, id, value) {
-  const { document, arrays, length } = encodeParcel(value);
+  const { document, arrays, length } = parcelOf(value);
   const parts = [...arrays, document].flatMap((part) => [
     piece(part.length, 2),
     part.subarray(0, 2),

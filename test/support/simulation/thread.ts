@@ -65,6 +65,10 @@ export class Thread implements Scheduler {
     this.clock.atTurnEnd(task);
   }
 
+  afterContinuations(callback: () => void): void {
+    this.clock.atTurnEnd({ endTurn: callback });
+  }
+
   nextTurn(): Promise<void> {
     return (this.loopTurn ??= new Promise((resolve) => {
       this.post(0, () => {

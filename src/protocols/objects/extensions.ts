@@ -1,0 +1,131 @@
+// The values that extensions stand for. Each reader checks its parts, and takes time in proportion
+// to them: `new Set` of a string, or `new RegExp` of an array, would multiply the work.
+
+import { copyOf, dataViewOf } from "../../base/bytes.js";
+import { UcxError } from "../../base/errors.js";
+import { readError, readStoredError } from "./errors.js";
+import { define, isFields, objectOf } from "./fields.js";
+import { addExtension, APART, BYTE_KINDS, KnownDate, NodeBuffer, Tag, Type } from "./msgpackr.js";
+
+/** What the readers need to know of the document that is being decoded. */
+export interface Reading {
+  /** The arrays that came with it, and that it has yet to name. */
+  readonly apart: Iterator<Uint8Array, undefined> | undefined;
+  /** The keys for each number that follows a `Tag.Row`. */
+  readonly rowKeys: readonly string[][];
+  /** The microseconds that its regular expressions may still take to parse. */
+  patternUs: number;
+  /** Those that have been counted. V8 parses the same one only once. */
+  patterns: Set<string> | undefined;
+}
+
+export const current: { reading: Reading | undefined } = { reading: undefined };
+
+type ViewClass = (new (buffer: ArrayBufferLike) => object) & { BYTES_PER_ELEMENT?: number };
+
+export function unsupported(what: string): UcxError {
+  return new UcxError("UCS_ERR_UNSUPPORTED", `the object has ${what}`);
+}
+
+function unpackBytes(data: Uint8Array): object {
+  const [number = -1] = data;
+  const own = number >= APART ? current.reading?.apart?.next().value : undefined;
+  const kind = BYTE_KINDS[own ? number - APART : number];
+  if (kind === undefined) throw unsupported(`an array of the unknown kind ${String(data[0])}`);
+  const { buffer } = own ?? copyOf(data, 1, data.length);
+  if (kind === "ArrayBuffer") return buffer;
+  if (kind === "Buffer") return NodeBuffer?.from(buffer) ?? new Uint8Array(buffer);
+  const View = (globalThis as unknown as Record<string, ViewClass | undefined>)[kind];
+  if (!View) throw unsupported(`a ${kind}, which this runtime lacks`);
+  if (buffer.byteLength % (View.BYTES_PER_ELEMENT ?? 1) === 0) return new View(buffer);
+  throw new Error(`a ${kind} has ${buffer.byteLength} bytes`);
+}
+
+/** msgpackr adds the nanoseconds as a fraction, which rounds a time before 1970 up. */
+function unpackTimestamp(data: Uint8Array): Date {
+  const view = dataViewOf(data);
+  const { length } = data;
+  if (length === 1 && data[0] === 0xff) return new KnownDate(NaN); // As msgpackr writes that.
+  if (length === 4) return new KnownDate(view.getUint32(0) * 1000);
+  if (length !== 8 && length !== 12) throw new Error(`a timestamp has ${length} bytes`);
+  const nanoseconds = length === 8 ? view.getUint32(0) >>> 2 : view.getUint32(0);
+  const seconds = length === 8 ? view.getBigUint64(0) & (2n ** 34n - 1n) : view.getBigInt64(4);
+  if (nanoseconds >= 1e9) throw new Error(`a timestamp has ${nanoseconds} nanoseconds`);
+  const date = new KnownDate(Number(seconds) * 1000 + Math.floor(nanoseconds / 1e6));
+  if (Number.isNaN(date.getTime())) throw unsupported("a timestamp beyond the range of a Date");
+  return date;
+}
+
+function text(value: unknown, what: string): string {
+  if (typeof value !== "string") throw new Error(`${what} is no string`);
+  return value;
+}
+
+function readText([json]: unknown[]): unknown {
+  if (typeof json !== "string" || !json.startsWith('"')) throw new Error("a text is no string");
+  return JSON.parse(json);
+}
+
+function readBoxed([value]: unknown[]): unknown {
+  if (typeof value === "object" || value === undefined) throw new Error("a box has no primitive");
+  return Object(value);
+}
+
+function readFields(list: unknown[]): object {
+  const keys = list.filter((_, at) => at % 2 === 0).map((key) => text(key, "a field's key"));
+  const values = list.filter((_, at) => at % 2 === 1);
+  return objectOf(keys, values);
+}
+
+function readRow(list: unknown[]): object {
+  return objectOf(current.reading?.rowKeys[list[0] as number] ?? [], list.slice(1));
+}
+
+function readArray([items, holes, fields]: unknown[]): unknown[] {
+  if (!Array.isArray(items) || !Array.isArray(holes) || !isFields(fields))
+    throw new Error("an array lacks its items, holes or fields");
+  for (const index of holes) if (typeof index === "number") Reflect.deleteProperty(items, index);
+  for (const key of Object.keys(fields)) {
+    if (key === "length" || (/^\d+$/.test(key) && String(+key) === key && +key < 2 ** 32 - 1))
+      throw new Error("an array's field would change its length");
+    define(items, key, fields[key], true);
+  }
+  return items;
+}
+
+/** About what V8 takes for Unicode's sets, which a few letters can name, and for sorting a long class. */
+function parseUs(source: string, flags: string): number {
+  if (!/[uv]/.test(flags)) return 0;
+  const count = (pattern: RegExp): number => source.match(pattern)?.length ?? 0;
+  const folds = flags.includes("v") && flags.includes("i");
+  const emoji = count(/\\p\{(RGI|Basic)_/g) * (folds ? 30_000 : 3000);
+  const sets = folds ? count(/\\[pPSWD]|\[/g) * 200 : count(/\\[pP]/g) * 50;
+  return emoji + sets + source.length ** 2 / 6000;
+}
+
+function readRegExp(parts: unknown[]): RegExp {
+  const [source, flags] = [text(parts[0], "a pattern"), text(parts[1], "a pattern's flags")];
+  const reading = current.reading as Reading;
+  const cost = parseUs(source, flags);
+  const key = `${flags}/${source}`;
+  if (cost > 0 && !reading.patterns?.has(key)) {
+    (reading.patterns ??= new Set()).add(key);
+    if ((reading.patternUs -= cost) < 0) {
+      const message = "the object's regular expressions would take too long to parse";
+      throw new UcxError("UCS_ERR_EXCEEDS_LIMIT", message);
+    }
+  }
+  return new RegExp(source, flags);
+}
+
+addExtension({ type: Type.Bytes, unpack: unpackBytes });
+addExtension({ type: Type.Timestamp, unpack: unpackTimestamp });
+addExtension({ type: Tag.Array, read: readArray });
+addExtension({ type: Tag.Boxed, read: readBoxed });
+addExtension({ type: Tag.Error, read: readError });
+addExtension({ type: Tag.Fields, read: readFields });
+addExtension({ type: Tag.RegExp, read: readRegExp });
+addExtension({ type: Tag.Row, read: readRow });
+addExtension({ type: Tag.Set, read: (items) => new Set(items) });
+addExtension({ type: Tag.StoredError, read: readStoredError });
+addExtension({ type: Tag.Text, read: readText });

@@ -1,0 +1,83 @@
+// What the program's handlers and sources throw: it goes to the caller, or else to `onError`.
+
+import { malformed } from "../base/errors.js";
+import { afterwards } from "../base/operation.js";
+import { encodeParcel } from "../protocols/objects/encode.js";
+import { DELIBERATE, partsOf, THROWN, type ErrorParts } from "../protocols/objects/errors.js";
+import { objectOf, type Fields } from "../protocols/objects/fields.js";
+import { Preparation } from "../protocols/objects/prepare.js";
+import { RemoteError } from "../protocols/objects/remote-error.js";
+import type { Peer } from "../protocols/peer/peer.js";
+import { Outbound } from "./outbound.js";
+
+/** How far a chain of causes is followed. It may be a circle. */
+const MAX_CAUSES = 8;
+
+/** Gives it to the worker's `onError`. */
+export function reportError({ host }: Peer, error: unknown): void {
+  const fail = (): never => {
+    throw error;
+  };
+  afterwards(() => void host.reporter.call(fail, undefined));
+}
+
+/** Whether an error says no more than that its call was ended, for `reason`. */
+export function isEchoOf(reason: unknown, error: unknown): boolean {
+  try {
+    for (let left = MAX_CAUSES; left > 0; left--) {
+      if (error === reason && reason !== undefined) return true;
+      if (typeof error !== "object" || error === null) break;
+      const { name, code, cause } = error as Fields;
+      if (name === "AbortError" || code === "ERR_STREAM_PREMATURE_CLOSE") return true;
+      error = cause;
+    }
+  } catch {
+    // A getter that throws is no echo.
+  }
+  return false;
+}
+
+function partsOfThrown(thrown: unknown, whole: boolean): ErrorParts {
+  if (typeof thrown === "object" && thrown !== null) return partsOf(thrown, whole);
+  return [THROWN, { message: typeof thrown === "function" ? "a function" : String(thrown) }, {}];
+}
+
+/**
+ * Any value can be thrown, and arrives as a `RemoteError`. A field that cannot be sent is left out, as
+ * the rest says more than a complaint would. `onLoss` hears of it if the field was meant for the caller.
+ */
+export function packError(
+  thrown: unknown,
+  whole: boolean,
+  onLoss?: (error: unknown) => void,
+): Outbound {
+  const rules = { inCall: true, briefErrors: !whole };
+  const [kind, hidden, listed] = partsOfThrown(thrown, whole);
+  const canTravel = (key: string, value: unknown): boolean => {
+    if (key === "name" || key === "message" || key === "stack") return typeof value === "string";
+    try {
+      new Preparation(rules).copyError([kind, {}, objectOf([key], [value])]);
+      return true;
+    } catch (error) {
+      if (kind === DELIBERATE) onLoss?.(error);
+      return false;
+    }
+  };
+  const sift = (fields: Fields): Fields => {
+    const keys = Object.keys(fields).filter((key) => canTravel(key, fields[key]));
+    const values = keys.map((key) => fields[key]);
+    return objectOf(keys, values);
+  };
+  const preparation = new Preparation(rules);
+  const parts: ErrorParts = [
+    kind === DELIBERATE ? kind : THROWN,
+    { name: "Error", ...sift(hidden) },
+    sift(listed),
+  ];
+  return new Outbound(encodeParcel(preparation.copyError(parts), preparation));
+}
+
+export function asRemoteError(value: unknown): RemoteError {
+  if (value instanceof RemoteError) return value;
+  throw malformed("a call failed without an error");
+}

@@ -1,0 +1,84 @@
+// A value on its way out. It has to stay what it was when the program gave it.
+
+import { allocate, copy, viewOf } from "../base/bytes.js";
+import { afterwards } from "../base/operation.js";
+import type { Parcel } from "../protocols/objects/msgpackr.js";
+
+const MAX_SPARES = 16;
+/** Blocks have this many sizes between two powers of two. */
+const SIZES_PER_DOUBLING = 8;
+
+/** By size. Fresh memory costs more than the copy. They are weak, so that a burst leaves nothing behind. */
+const spares = new Map<number, WeakRef<Uint8Array>[]>();
+
+function borrow(length: number): Uint8Array {
+  const step = 2 ** Math.floor(Math.log2(length)) / SIZES_PER_DOUBLING;
+  const size = Math.ceil(length / step) * step;
+  for (let spare; (spare = spares.get(size)?.pop());) {
+    const block = spare.deref();
+    if (block) return block;
+  }
+  return allocate(size);
+}
+
+function giveBack(block: Uint8Array): void {
+  const list = spares.get(block.length) ?? [];
+  spares.set(block.length, list);
+  if (list.push(new WeakRef(block)) > MAX_SPARES) list.shift();
+}
+
+/** Its long arrays are the program's own until `keep`, which has to come before the program goes on. */
+export class Outbound implements Parcel {
+  readonly document: Uint8Array;
+  readonly length: number;
+  #arrays: readonly Uint8Array[];
+  private blocks: Uint8Array[] | undefined = undefined;
+
+  constructor(
+    { document, arrays, length }: Parcel,
+    /** It may have to be sent again, so it needs even the bytes that are written. */
+    private readonly resendable = false,
+    /** Whether its arrays are copies already. */
+    private kept = false,
+  ) {
+    this.document = document;
+    this.#arrays = arrays;
+    this.length = length;
+  }
+
+  get arrays(): readonly Uint8Array[] {
+    return this.#arrays;
+  }
+
+  /** Copies the arrays, but for their first `written` bytes. Only the first call does anything. */
+  keep(written: number): void {
+    if (this.kept || this.#arrays.length === 0) return;
+    this.kept = true;
+    const blocks: Uint8Array[] = (this.blocks = []);
+    let skip = this.resendable ? 0 : written;
+    this.#arrays = this.#arrays.map((array) => {
+      const { length } = array;
+      const start = Math.min(skip, length);
+      skip -= start;
+      if (start === length) return array;
+      const block = borrow(length);
+      blocks.push(block);
+      copy(block, start, array, start, length);
+      return viewOf(block, 0, length);
+    });
+  }
+
+  /** A peer has all of it, or is not going to. */
+  onShipped(): void {
+    if (!this.resendable) this.release();
+  }
+
+  /** Nothing will be written of it any more, beyond a piece that is being written now. */
+  release(): void {
+    const { blocks } = this;
+    this.kept = true;
+    this.blocks = undefined;
+    if (this.#arrays.length > 0) this.#arrays = [];
+    if (blocks) afterwards(() => blocks.forEach(giveBack));
+  }
+}
