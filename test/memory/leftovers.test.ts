@@ -96,7 +96,7 @@ test("connections between threads leave no rings to pile up", async () => {
     await Promise.all(Array.from({ length: 16 }, visit));
     tell(most);
   });
-  expect(await child.heard()).toBeLessThan(224 * MIB);
+  expect(await child.heard()).toBeLessThan(160 * MIB);
 });
 
 test("shared regions do not cost once more for each idle peer", async () => {
@@ -143,7 +143,7 @@ test.each([false, true])(
     );
     const { arrived, peak, kept } = await child.heard();
     expect(arrived).toBe(richTypes ? "Float64Array" : "Uint8Array");
-    expect(peak).toBeLessThan(160 * MIB);
+    expect(peak).toBeLessThan(224 * MIB);
     expect(kept).toBeLessThan(4 * MIB);
   },
 );

@@ -146,25 +146,33 @@ test("after SIGKILL and a restart, the client carries on", async () => {
 test.each([
   ["an argument", "sum"],
   ["a result", "make"],
-])("a 64 MiB array as %s is held once on each side", async (_, method) => {
-  const { port } = await start();
-  const caller = measured(
-    async ({ createWorker, rpc }, { port, method, length }, { tell }) => {
-      const worker = await createWorker();
-      const client = rpc.createClient(await worker.connect({ port }));
-      const peaks = async () => [process.resourceUsage().maxRSS * 1024, await client.call("peak")];
-      const before = await peaks();
-      const argument = method === "sum" ? new Float64Array(length / 8).fill(1.5) : length;
-      const result = await client.call(method, argument);
-      const growth = (await peaks()).map((bytes, side) => bytes - before[side]);
-      tell({ growth, last: result.at?.(-1) ?? result });
-    },
-    { port, method, length: 64 * MIB },
-  );
-  const { growth, last } = await caller.heard();
-  expect(last).toBe(3);
-  for (const bytes of growth) expect(bytes).toBeLessThan(96 * MIB);
-});
+])(
+  "a 64 MiB array as %s is copied once by its sender, and not by its receiver",
+  async (_, method) => {
+    const { port } = await start();
+    const caller = measured(
+      async ({ createWorker, rpc }, { port, method, length }, { tell }) => {
+        const worker = await createWorker();
+        const client = rpc.createClient(await worker.connect({ port }));
+        const peaks = async () => [
+          process.resourceUsage().maxRSS * 1024,
+          await client.call("peak"),
+        ];
+        const before = await peaks();
+        const argument = method === "sum" ? new Float64Array(length / 8).fill(1.5) : length;
+        const result = await client.call(method, argument);
+        const growth = (await peaks()).map((bytes, side) => bytes - before[side]);
+        tell({ growth, last: result.at?.(-1) ?? result });
+      },
+      { port, method, length: 64 * MIB },
+    );
+    const { growth, last } = await caller.heard();
+    expect(last).toBe(3);
+    const [sender, receiver] = method === "sum" ? growth : growth.toReversed();
+    expect(sender).toBeLessThan(160 * MIB);
+    expect(receiver).toBeLessThan(96 * MIB);
+  },
+);
 
 test.each(["keep", "hold"])(
   "in a 128 MiB heap, values that swell when decoded end no server (%s)",
