@@ -16,9 +16,9 @@ export {
   type DecodedAddressEntry,
 } from "./wireup/address/decode-address.js";
 export type { AbortOptions, IntoOptions, MaskOptions, Tag } from "./worker/arguments.js";
+export type { CloseOptions } from "./worker/closing.js";
 export type {
   AmSendOptions,
-  CloseOptions,
   Endpoint,
   EndpointState,
   LaneInfo,

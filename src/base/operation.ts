@@ -8,42 +8,45 @@ import { reasonOf, unwatchSignal, watchSignal, type Abortable } from "./signals.
  * not be able to end a process that sends without awaiting.
  */
 export function quiet<T>(promise: Promise<T>): Promise<T> {
-  promise.catch(ignore);
+  // This `then` does not count as waiting for a `Watched` promise.
+  void Promise.prototype.then.call(promise, undefined, ignore);
   return promise;
 }
 
 /** A promise that knows whether anything waits for it. `await` calls the `then` of a subclass. */
-class Watched<T> extends Promise<T> {
-  private heard = false;
+export class Watched<T> extends Promise<T> {
+  private hasListener = false;
+
+  get heard(): boolean {
+    return this.hasListener;
+  }
 
   static override get [Symbol.species](): PromiseConstructor {
     return Promise;
   }
 
-  static rejected<T>(reason: Error, budget: Budget, onUnheard: () => void): Promise<T> {
-    const promise = new Watched<T>((_, reject) => reject(reason));
-    promise.catch(ignore);
-    promise.heard = false;
-    void budget.nextTurn().then(() => promise.heard || onUnheard());
-    return promise;
+  /** A `quiet` copy of `promise`. A turn after it has rejected, `onRejected` is told whether anything heard. */
+  static follow<T>(
+    promise: Promise<T>,
+    budget: Budget,
+    onRejected: (heard: boolean, reason: unknown) => void,
+  ): Promise<T> {
+    const watched = new Watched<T>((resolve, reject) => {
+      promise.then(resolve, (reason: unknown) => {
+        reject(reason);
+        void budget.nextTurn().then(() => onRejected(watched.heard, reason));
+      });
+    });
+    return quiet(watched);
   }
 
   override then<A = T, B = never>(
     onValue?: ((value: T) => A | PromiseLike<A>) | null,
     onFailure?: ((reason: unknown) => B | PromiseLike<B>) | null,
   ): Promise<A | B> {
-    this.heard = true;
+    this.hasListener = true;
     return super.then(onValue, onFailure);
   }
-}
-
-/** A `quiet` rejection. `onUnheard` is called in the next turn if nothing has waited for it by then. */
-export function watchedRejection<T>(
-  reason: Error,
-  budget: Budget,
-  onUnheard: () => void,
-): Promise<T> {
-  return Watched.rejected(reason, budget, onUnheard);
 }
 
 /** What a send returns when it is done on the spot. */
@@ -77,6 +80,11 @@ export class Operation<T> implements Abortable {
     return this.done;
   }
 
+  /** Whether the program is known to wait for it. */
+  get heard(): boolean {
+    return this.waiting instanceof Watched && this.waiting.heard;
+  }
+
   /** Call once, after starting the operation. */
   promise(host: OperationHost, signal?: AbortSignal): Promise<T> {
     if (this.failed) return quiet(Promise.reject(this.outcome));
@@ -96,7 +104,7 @@ export class Operation<T> implements Abortable {
     this.failed = true;
     // Another call that shares the signal may have been aborted first, and have caused this.
     this.outcome = this.signal?.aborted ? reasonOf(this.signal) : reason;
-    this.waiting?.catch(ignore);
+    if (this.waiting) void quiet(this.waiting);
     const inUse = this.reclaimBuffer();
     if (inUse) void inUse.then(() => this.onFailure?.(this.outcome));
     else this.onFailure?.(this.outcome);
@@ -118,9 +126,14 @@ export class Operation<T> implements Abortable {
     // Most have neither.
   }
 
+  /** Whether its promise is to be `Watched`, which makes an `await` slower. */
+  protected get isWatched(): boolean {
+    return false;
+  }
+
   private wait({ scheduler, refs }: OperationHost, signal: AbortSignal | undefined): Promise<T> {
     (this.refs = refs).hold();
-    this.waiting = new Promise((resolve, reject) => {
+    this.waiting = new (this.isWatched ? Watched<T> : Promise<T>)((resolve, reject) => {
       this.onValue = resolve;
       this.onFailure = reject;
     });

@@ -15,9 +15,13 @@ export class Refs {
 
   constructor(
     private readonly thread: { anchor(change: 1 | -1): void },
-    /** The worker is unref'd, and may have sent something that the end of the thread would lose. */
-    private readonly onOutput: () => void,
+    /** The worker may have sent something that the end of the thread would now lose. */
+    private readonly onUnref: () => void,
   ) {}
+
+  get isReferenced(): boolean {
+    return this.referenced;
+  }
 
   setReferenced(referenced: boolean): void {
     if (referenced === this.referenced) return;
@@ -26,11 +30,7 @@ export class Refs {
       if (referenced) handle.ref();
       else handle.unref();
     this.update();
-    this.noteOutput();
-  }
-
-  noteOutput(): void {
-    if (!this.referenced) this.onOutput();
+    if (!referenced) this.onUnref();
   }
 
   /** Gives a function to call once the handle is closed. */

@@ -49,8 +49,7 @@ export function createDuplex(
       controller.abort();
       callback(error);
     },
-    // A peer's fault must not end the process for want of a listener.
-  }).on("error", () => undefined);
+  });
   beforeClose(() => {
     const buffered = (duplex as Duplex & { writableBuffer: Buffered[] }).writableBuffer;
     if (buffered.length > 0 && !duplex.destroyed)

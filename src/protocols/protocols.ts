@@ -52,27 +52,23 @@ export class Protocols {
     if (this.isClosed) throw workerClosed();
   }
 
-  /** Closes every peer, and resolves once all have ended. A close that fails is a warning. */
-  async close(): Promise<void> {
+  /** Closes every peer. Once all have ended, gives the first loss that is the worker's to report. */
+  async close(): Promise<UcxError | undefined> {
     const { peers } = this;
     this.isClosed = true;
-    const receivesEnded = this.tags.endAnyPeer(workerClosed());
-    const closing = peers
-      .all()
-      .filter(({ profile }) => profile.kind !== "anonymous")
-      .map(async (peer) => {
-        // An endpoint's own close has a caller to tell, and so has one that is cut short.
-        const reports = !peer.lifecycle.closeWasAsked;
-        await peer.closeWithoutMatches().catch((error: unknown) => {
-          if (reports && (error as UcxError).code !== "UCS_ERR_CANCELED")
-            peer.warn(error as UcxError);
-        });
-      });
-    await Promise.all([receivesEnded, ...closing]);
+    const closes = await Promise.allSettled(
+      peers
+        .all()
+        .filter(({ profile }) => profile.kind !== "anonymous")
+        .map((peer) => peer.closeWithWorker()),
+    );
     // Those that were not closed above may still have messages on their way to a handler.
     const ends = peers.all().map(({ lifecycle }) => lifecycle.closed);
     peers.close();
     await Promise.all([this.rma.unmapAll(), ...ends]);
+    await this.tags.endAnyPeer(workerClosed());
+    const failed = closes.find((close) => close.status === "rejected");
+    return (failed?.reason as UcxError | undefined) ?? peers.unreportedLoss;
   }
 
   /** Cuts a close short. Handlers get nothing more. */

@@ -3,7 +3,6 @@ import { malformed } from "../base/errors.js";
 import { invariant } from "../base/invariant.js";
 import type { Reader } from "../base/reader.js";
 import { IDLE, Job, type Work } from "../base/ready-queue.js";
-import type { Refs } from "../base/refs.js";
 import type { Scheduler, TurnTask } from "../base/scheduler.js";
 import { setU64, type U64 } from "../base/u64.js";
 import type { Writer } from "../base/writer.js";
@@ -19,7 +18,6 @@ import type { Pipe, PipeReceiver } from "./pipe.js";
 
 export interface LaneOwner {
   onFrame(id: number, frame: Reader, lane: Lane): void;
-  readonly refs: Refs;
   readonly tracesFrames: boolean;
   /** `head` is on loan, and holds the payload's start if not all of it. */
   traceFrame(
@@ -29,6 +27,8 @@ export interface LaneOwner {
     head: Uint8Array,
     lane: Lane,
   ): void;
+  /** Whole messages are about to go to the pipe. A frame that is added now goes with them. */
+  beforeWrite(lane: Lane): void;
   /** A stretch of input is handled. If it is `unfinished`, more is known to follow. */
   onInput(lane: Lane, unfinished: boolean): void;
   onWritable(): void;
@@ -97,6 +97,8 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     private owner: LaneOwner,
     private readonly scheduler: Scheduler,
     maxFrameBytes: number,
+    /** With 1, a long payload's last byte waits, so that it reaches the peer with what `beforeWrite` adds. */
+    private readonly keptBytes: number,
   ) {
     this.parser = new FrameParser(this, maxFrameBytes);
     this.reading = new Job(scheduler.ready, this);
@@ -179,7 +181,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   payload(bytes: Uint8Array, start: number, end: number): void {
     if (this.traced) this.traceSent();
     if (end - start >= this.inPlaceBytes && !this.full)
-      start += this.writeThrough(bytes, start, end);
+      start += this.writeThrough(bytes, start, end - this.keptBytes);
     this.output.append(bytes, start, end);
   }
 
@@ -295,9 +297,9 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   endTurn(): void {
     this.turnEndDue = this.inBurst = false;
     this.flushAtFrame = this.earlyFlushes = 0;
+    this.owner.beforeWrite(this);
     if (this.output.position > 0) this.flush();
     if (this.output.position === 0) this.output.idle();
-    this.owner.refs.noteOutput();
   }
 
   onFrame(id: number, frame: Reader): boolean {
@@ -408,6 +410,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   private flushEarly(): void {
     const more = this.earlyFlushes++ < EARLY_BATCHES;
     this.flushAtFrame = this.framesOut + (more ? EARLY_BATCH_FRAMES : NEVER_FRAMES);
+    this.owner.beforeWrite(this);
     this.flush();
     this.requestTurnEnd();
   }
@@ -437,6 +440,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     this.receiving = false;
     if (!this.answersDue) return;
     this.answersDue = false;
+    this.owner.beforeWrite(this);
     this.flush();
     this.requestTurnEnd();
   }

@@ -3,6 +3,7 @@ import { invalid } from "../base/errors.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { Arrival } from "../protocols/transfer/arrival.js";
 import type { Recipient } from "../protocols/transfer/inbox.js";
+import { PlainReceive } from "../protocols/transfer/receive.js";
 import { checkReceive, intoArgument, promised, signalArgument } from "./arguments.js";
 import type { AmMessage, DeferredAmMessage, Senders } from "./messages.js";
 
@@ -64,7 +65,7 @@ function presentDeferred(
 ): DeferredAmMessage {
   const { length, peer } = arrival;
   const header = owned(arrival.header);
-  let decided = false;
+  let kept = false;
   return {
     id,
     header,
@@ -74,14 +75,17 @@ function presentDeferred(
       promised(() => {
         checkReceive(options);
         const [signal, into] = [signalArgument(options), intoArgument(options)];
-        if (decided) throw invalid("this active message has been received or dropped already");
-        decided = true;
-        if (!into) onKept();
-        return arrival.receive(into, signal, (data) => present(senders, id, header, data, peer));
+        if (!arrival.isFree)
+          throw invalid("this active message has been received or dropped already");
+        if (!into && !kept) onKept();
+        kept ||= !into;
+        const receive = new PlainReceive(into, signal, (data) =>
+          present(senders, id, header, data, peer),
+        );
+        return receive.start(arrival);
       }),
     drop() {
-      if (!decided) arrival.drop();
-      decided = true;
+      if (arrival.isFree) arrival.drop();
     },
   };
 }

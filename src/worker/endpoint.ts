@@ -1,6 +1,5 @@
 import { EMPTY, lengthOf, toBuffers, toBytes, type Bytes, type Data } from "../base/bytes.js";
 import { invalid, UcxError } from "../base/errors.js";
-import { quiet, abortable } from "../base/operation.js";
 import { optionCheck } from "../base/options.js";
 import { sendAm } from "../protocols/am/am-send.js";
 import type { State } from "../protocols/peer/lifecycle.js";
@@ -24,6 +23,7 @@ import {
   type IntoOptions,
   type Tag,
 } from "./arguments.js";
+import { closeWith, type CloseOptions } from "./closing.js";
 import { explain } from "./explain.js";
 import { RemoteMemory, type RegionDescriptor } from "./memory.js";
 import type { CloseNotice } from "./messages.js";
@@ -76,14 +76,6 @@ export interface StreamRecvOptions extends IntoOptions {
   readonly length?: number | undefined;
 }
 
-/** Options for `close`. */
-export interface CloseOptions extends AbortOptions {
-  /** Closes at once, without flushing. Aborting a default close does the same. */
-  readonly force?: boolean | undefined;
-  /** Also lets go of what the peer has sent and the program has not read. It works after the end too. */
-  readonly discard?: boolean | undefined;
-}
-
 const PUBLIC_STATES: Readonly<Record<State, EndpointState>> = {
   connecting: "connecting",
   open: "open",
@@ -118,12 +110,6 @@ const checkStreamRecv = optionCheck<StreamRecvOptions>("streamRecv", {
 });
 /** @internal */
 export const checkFlush = signalOnly("flush");
-/** @internal */
-export const checkClose = optionCheck<CloseOptions>("close", {
-  force: "flag",
-  discard: "flag",
-  signal: "value",
-});
 
 /**
  * A connection to one peer. A send resolves when its buffer is free again, which is not to say that
@@ -156,6 +142,7 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
 
   /** Resolves when the endpoint has ended, for whatever reason. Never rejects. */
   get closed(): Promise<CloseNotice> {
+    this.peer.loss.noteReported();
     return this.peer.lifecycle.closed;
   }
 
@@ -317,19 +304,14 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
   }
 
   /**
-   * Flushes and closes. Rejects if something that was sent may not have arrived; the endpoint is
-   * closed either way. Closing again is harmless.
+   * Flushes and closes. Rejects if something that was sent may not have arrived, however long ago
+   * the endpoint ended. It is closed either way, and closing again is harmless.
    */
   close(options?: CloseOptions): Promise<void> {
-    return promised(() => {
-      checkClose(options);
-      const { lifecycle } = this.peer;
-      const force = (): void => lifecycle.raise("force");
-      if (options?.force) force();
-      const closing = lifecycle.close();
-      const discarded = options?.discard ? this.peer.discard() : undefined;
-      const done = discarded ? quiet(discarded.then(() => closing)) : closing;
-      return abortable(done, options?.signal, force);
+    const { peer } = this;
+    return closeWith(options, peer.host, {
+      force: () => peer.lifecycle.raise("force"),
+      close: () => peer.close("endpoint").finally(() => options?.discard && peer.discard()),
     });
   }
 

@@ -42,7 +42,7 @@ export interface AmMessage extends Omit<TagMessage, "tag"> {
   readonly header: Uint8Array;
 }
 
-/** An active message whose data has yet to be asked for. Call `receive` or `drop`, once. */
+/** An active message whose data has yet to be asked for. Call `receive` or `drop`; after an aborted `receive`, again. */
 export interface DeferredAmMessage extends Omit<AmMessage, "data"> {
   /** Fetches the data. */
   readonly receive: (options?: IntoOptions) => Promise<AmMessage>;

@@ -6,6 +6,7 @@ import { toBigInt } from "../base/u64.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { Protocols } from "../protocols/protocols.js";
 import type { TagIterator } from "../protocols/tag/subscriptions.js";
+import { PlainReceive } from "../protocols/transfer/receive.js";
 import {
   checkReceive,
   handlerArgument,
@@ -84,7 +85,6 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
       const wanted = u64Argument(tag, "tag");
       const mask = maskArgument(options?.mask);
       const into = intoArgument(options);
-      this.protocols.assertOpen();
       return this.protocols.tags.receive(this.from, wanted, mask, into, signal, this.presenter);
     } catch (error) {
       return Promise.reject(error);
@@ -116,8 +116,8 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
   }
 
   /**
-   * Yields matching messages, each peer's in the order they were sent. Ends when the worker or the
-   * endpoint closes; on an endpoint that fails, throws after the last message.
+   * Yields matching messages, each peer's in the order they were sent. Once the worker or the
+   * endpoint has closed, it yields what has arrived and ends; on an endpoint that failed, it then throws.
    */
   tagMessages(
     tag: Tag,
@@ -151,7 +151,6 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
     const { protocols, presenter } = this;
     checkTagProbe(options);
     const pattern = patternArgument(tag, options);
-    protocols.assertOpen();
     const found = protocols.tags.probe(this.from, pattern, options?.claim === true);
     if (!found) return undefined;
     return {
@@ -163,9 +162,9 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
         promised(() => {
           checkReceive(receiveOptions);
           const [signal, into] = [signalArgument(receiveOptions), intoArgument(receiveOptions)];
-          return found
-            .take()
-            .receive(into, signal, (data, from) => presenter.present(found.tag, data, from));
+          const present = (data: Uint8Array, from: Peer): TagMessage<From> =>
+            presenter.present(found.tag, data, from);
+          return new PlainReceive(into, signal, present).start(found);
         }),
     };
   }
@@ -175,16 +174,14 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
     messages: TagIterator<TagMessage<From>>,
     options: AbortOptions | undefined,
   ): AsyncGenerator<TagMessage<From>, void, undefined> {
-    const { protocols, from } = this;
     try {
-      for (;;) {
-        const signal = signalArgument(options);
-        const message = protocols.closed || messages.left ? undefined : await messages.take(signal);
+      while (!messages.left) {
+        const message = await messages.take(signalArgument(options));
         if (message === undefined) break;
         yield message;
       }
-      const error = protocols.closed || messages.left ? undefined : from?.lifecycle.error;
-      if (error) throw error;
+      // The signal may also be that of the close which has ended the loop.
+      if (!messages.left) options?.signal?.throwIfAborted();
     } finally {
       messages.stop();
     }

@@ -22,7 +22,8 @@ import {
   type AbortOptions,
 } from "./arguments.js";
 import { assemble, type WorkerParts } from "./assemble.js";
-import { checkClose, checkFlush, type CloseOptions, type Endpoint } from "./endpoint.js";
+import { closeWith, type CloseOptions } from "./closing.js";
+import { checkFlush, type Endpoint } from "./endpoint.js";
 import { Listener, RequestQueue } from "./listener.js";
 import { MemoryRegion } from "./memory.js";
 import type { AmMessage, DeferredAmMessage } from "./messages.js";
@@ -163,7 +164,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   /** @internal */
   readonly settings: WorkerSettings;
   private readonly listeners = new Set<Listener>();
-  private closing: Promise<void> | undefined = undefined;
+  private closing: Promise<UcxError | undefined> | undefined = undefined;
   /** @internal */
   private readonly ended = new Deferred<undefined>();
 
@@ -214,7 +215,9 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   async connect(options: ConnectOptions): Promise<Endpoint> {
     try {
       this.parts.protocols.assertOpen();
-      return this.parts.endpoints.of(await this.dial(options));
+      const peer = await this.dial(options);
+      peer.learn({ dialled: true });
+      return this.parts.endpoints.of(peer);
     } catch (error) {
       if (error instanceof UcxError) failedDials.set(error, this.settings.timeouts);
       throw error;
@@ -308,18 +311,21 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   }
 
   /**
-   * Flushes and closes every endpoint, closes every listener, and settles all that is left. It waits
-   * for sends that a peer's handler has matched, but for no other match. What is dropped, or may not
-   * have arrived, goes to `onWarning`.
+   * Flushes and closes every endpoint, closes every listener, and settles all that is left. Rejects if
+   * something may not have arrived that was sent on an endpoint which it closes, or on one that was
+   * dialled and whose loss nothing has reported. The worker is closed either way.
    */
-  async close(options?: CloseOptions): Promise<void> {
-    checkClose(options);
-    const force = (): void => this.parts.protocols.closeByForce();
-    const peers = options?.discard ? this.parts.protocols.peers.all() : [];
-    this.closing ??= this.shutDown();
-    if (options?.force) force();
-    const done = Promise.all([this.closing, ...peers.map((peer) => peer.discard())]);
-    await abortable(done, options?.signal, force);
+  close(options?: CloseOptions): Promise<void> {
+    const { protocols } = this.parts;
+    return closeWith(options, protocols.peers, {
+      force: () => protocols.closeByForce(),
+      close: async () => {
+        const peers = options?.discard ? protocols.peers.all() : [];
+        const closing = (this.closing ??= this.shutDown());
+        const [loss] = await Promise.all([closing, ...peers.map((peer) => peer.discard())]);
+        if (loss) throw loss;
+      },
+    });
   }
 
   /** Undoes `unref()`. */
@@ -393,16 +399,18 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   }
 
   /** @internal */
-  private async shutDown(): Promise<void> {
+  private async shutDown(): Promise<UcxError | undefined> {
     const { protocols, wireup } = this.parts;
     const closing = protocols.close();
     for (const listener of [...this.listeners]) {
       void listener.close();
       listener.queue.close(true);
     }
-    await closing;
+    const loss = await closing;
     wireup.here.close();
     this.ended.resolve(undefined);
+    this.closing = Promise.resolve(undefined); // Closing again is harmless.
+    return loss;
   }
 }
 

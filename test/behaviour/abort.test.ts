@@ -57,18 +57,17 @@ describeLanes("abort", ({ connect, native }) => {
     ["private", (bytes) => bytes],
     ["shared", shared],
   ])("of a matched receive stops writing to its %s buffer", async (_, wrap) => {
-    const { b, toB } = await connect();
+    const { b, toB, announced } = await connect();
     const { signal, abort } = abortSwitch();
     const sending = toB.tagSend(1, pattern(3 * MIB));
-    await toB.flush();
+    await announced();
     const into = wrap(new Uint8Array(3 * MIB));
     const receiving = b.tagRecv(1, { into, signal });
     abort();
     await expect(receiving).rejects.toBe(reason);
     into.fill(0);
     await sending;
-    await toB.tagSend(1, text("next"));
-    expect(textOf((await b.tagRecv(1)).data)).toBe("next");
+    expectBytes((await b.tagRecv(1)).data, pattern(3 * MIB));
     expectBytes(into, new Uint8Array(3 * MIB));
   });
 
@@ -96,11 +95,11 @@ describeLanes("abort", ({ connect, native }) => {
   });
 
   test("of an announced rendezvous withdraws it, except from native, which gets the original", async () => {
-    const { b, toB } = await connect();
+    const { b, toB, announced } = await connect();
     const { signal, abort } = abortSwitch();
     const data = shared(pattern(MIB));
     const sends = [toB.tagSend(1, data, { signal }), toB.tagSend(2, data, { signal })];
-    await toB.flush();
+    await announced();
     abort();
     for (const sending of sends) await expect(sending).rejects.toBe(reason);
     data.fill(0);

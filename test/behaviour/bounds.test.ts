@@ -72,16 +72,17 @@ describeLanes("bounds", ({ connect }) => {
 describeLanes(
   "bounds",
   ({ connect, transport, join }) => {
-    test("an aborted send is withdrawn, and a receive that has just matched it waits again", async () => {
-      const { b, toB } = await connect();
+    test("an aborted send still arrives if a receive has just matched it, and before the next", async () => {
+      const { b, toB, announced } = await connect();
       const aborter = new AbortController();
       const sending = toB.tagSend(1, pattern(MIB), { signal: aborter.signal });
-      await toB.flush();
+      await announced();
       const receiving = b.tagRecv(1);
       aborter.abort();
       await expect(sending).rejects.toBe(aborter.signal.reason);
       await toB.tagSend(1, text("next"));
-      expect(textOf((await receiving).data)).toBe("next");
+      expectBytes((await receiving).data, pattern(MIB));
+      expect(textOf((await b.tagRecv(1)).data)).toBe("next");
     });
 
     test("an active message that nobody handles is named once it holds up other ids", async () => {

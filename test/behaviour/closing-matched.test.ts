@@ -1,4 +1,4 @@
-// worker.close() waits for no match, but what the peer has matched already is still delivered.
+// worker.close() delivers what the peer takes, however slowly, and more than the peer has room for.
 import { expect, test } from "vitest";
 import { expectBytes, KIB, pattern } from "../support/bytes.js";
 import { describeLanes } from "../support/lanes.js";
@@ -64,9 +64,10 @@ describeLanes(
     });
 
     test("delivers what a probe has claimed", async () => {
-      const { b, toB, sleep, received, sendAll, closeAndExpectAll } = await setUp(SMALL_LIMITS);
+      const { b, announced, sleep, received, sendAll, closeAndExpectAll } =
+        await setUp(SMALL_LIMITS);
       const sends = sendAll("tagSend");
-      await toB.flush();
+      await announced();
       const claimed = MESSAGES.map(() => b.tagProbe(1, { claim: true }));
       const receiveLater = async () => {
         await sleep(20);
@@ -86,19 +87,16 @@ describeLanes(
       await Promise.all([loop(), pair.closeAndExpectAll(pair.sendAll("tagSend"))]);
     });
 
-    test("delivers what is matched from behind a message that is not", async () => {
-      const warnings = [];
-      const onWarning = (warning) => warnings.push(warning);
-      const { a, b, toB, until } = await connect({ timeouts: { closeMs: Infinity }, onWarning });
+    test("delivers what is matched from behind a message without room, and then rejects", async () => {
+      const { a, b, toB } = await connect({ limits: SMALL_LIMITS, timeouts: { closeMs: 1000 } });
       const received = [];
       b.onTag(1, ({ data }) => void received.push(data));
-      const unmatched = toB.tagSend(2, pattern(400_000));
+      const unmatched = toB.tagSend(2, pattern(600_000));
       const sends = MESSAGES.map((data) => toB.tagSend(1, data));
-      await a.close();
+      await expect(a.close()).rejects.toThrow(/tagSend was waiting for a matching receive/);
       await Promise.all(sends);
-      await expect(unmatched).rejects.toMatchObject({ code: "UCS_ERR_CANCELED" });
-      await until(() => received.length === MESSAGES.length);
-      expect(warnings).toMatchObject([{ message: expect.stringContaining("400000") }]);
+      await expect(unmatched).rejects.toMatchObject({ code: "UCS_ERR_TIMED_OUT" });
+      expect(received).toHaveLength(MESSAGES.length);
     });
   },
   // Megabytes take too long through tiny rings.

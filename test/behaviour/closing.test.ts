@@ -3,6 +3,9 @@ import { expectBytes, MIB, pattern, text, textOf } from "../support/bytes.js";
 import { describeLanes, untilUnderWay } from "../support/lanes.js";
 import { failure, track } from "../support/outcomes.js";
 
+/** Too little for a long message to be taken without its receive. */
+const limits = { maxUnexpectedBytes: MIB / 2 };
+
 describeLanes("closing", ({ connect, native, oneWorker }) => {
   test("leaves what has arrived readable, and fails the peer's sends at once", async () => {
     const { b, toB, toA } = await connect();
@@ -33,8 +36,8 @@ describeLanes("closing", ({ connect, native, oneWorker }) => {
     await sending;
   });
 
-  test("waits for a rendezvous to be matched", async () => {
-    const { b, toB, sleep } = await connect();
+  test("waits for the match of a message that the peer has no room for", async () => {
+    const { b, toB, sleep } = await connect({ limits });
     void toB.tagSend(1, pattern(MIB));
     const closing = track(toB.close());
     await sleep(20);
@@ -44,7 +47,7 @@ describeLanes("closing", ({ connect, native, oneWorker }) => {
   });
 
   test("rejects at its deadline, and says what it waited for", async () => {
-    const { toB } = await connect({ timeouts: { closeMs: 200 } });
+    const { toB } = await connect({ limits, timeouts: { closeMs: 200 } });
     const sending = toB.tagSend(1, pattern(MIB));
     expect((await failure(toB.close(), "UCS_ERR_TIMED_OUT")).message).toMatch(
       /tagSend was waiting for a matching receive/,
@@ -52,12 +55,12 @@ describeLanes("closing", ({ connect, native, oneWorker }) => {
     await failure(sending, "UCS_ERR_TIMED_OUT");
   });
 
-  test("on both sides at once refuses the unmatched sends, and delivers the rest", async () => {
-    const { toB, toA } = await connect({ timeouts: { closeMs: Infinity } });
+  test("on both sides at once rejects if a send has no room, and delivers the rest", async () => {
+    const { toB, toA } = await connect({ limits, timeouts: { closeMs: Infinity } });
     const unmatched = [toB, toA].map((endpoint) => endpoint.tagSend(1, pattern(MIB)));
     for (const endpoint of [toB, toA]) void endpoint.tagSend(2, pattern(200_000));
-    await Promise.all([toB.close(), toA.close()]);
-    for (const sending of unmatched) await failure(sending, "UCS_ERR_CANCELED");
+    const closes = [toB.close(), toA.close()];
+    for (const call of [...closes, ...unmatched]) await failure(call, "UCS_ERR_CANCELED");
     for (const endpoint of [toB, toA])
       expectBytes((await endpoint.tagRecv(2)).data, pattern(200_000));
   });
@@ -127,7 +130,7 @@ describeLanes("closing", ({ connect, native, oneWorker }) => {
     const left = [
       a.tagRecv(9),
       toB.tagRecv(9),
-      toB.tagSend(8, pattern(MIB)),
+      toB.tagSend(8, text("never matched"), { sync: true }),
       a.mapMemory(new ArrayBuffer(1)).changed(),
     ];
     const iterating = a.tagMessages(9).next();
@@ -135,7 +138,7 @@ describeLanes("closing", ({ connect, native, oneWorker }) => {
     await a.close();
     for (const call of left) await failure(call, "UCS_ERR_CANCELED");
     expect(await iterating).toEqual({ done: true, value: undefined });
-    await failure(a.tagRecv(1), "UCS_ERR_CANCELED");
+    await failure(a.tagRecv(9), "UCS_ERR_CANCELED");
     expect(a.stats()).toMatchObject({ endpoints: 0, mappedRegions: 0, pending: [] });
     if (!oneWorker) expect(textOf((await toA.tagRecv(1)).data)).toBe("flushed");
   });

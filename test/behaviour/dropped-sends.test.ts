@@ -1,4 +1,4 @@
-// A close that gives up sends stays clean, and tells the sender's onWarning.
+// A send that a close has to give up is heard of once: by its promise, by a close, or else by onWarning.
 import { expect, test } from "vitest";
 import { UcxError } from "../../src/index.js";
 import { expectBytes, KIB, pattern, text, textOf } from "../support/bytes.js";
@@ -16,6 +16,7 @@ const UNMATCHED = [
   },
 ];
 
+const NO_ROOM = { maxUnexpectedBytes: 200_000, maxAmBacklogBytes: 200_000 };
 const WINDOW = 64 * KIB;
 const METERED = [
   { call: "tagSend", limit: "maxUnexpectedBytes", send: (to, data) => to.tagSend(1, data) },
@@ -36,45 +37,49 @@ describeLanes(
     async function setUp(options = {}) {
       const warnings = [];
       const onWarning = (warning) => warnings.push(warning);
-      return { ...(await connect({ ...options, onWarning })), warnings };
+      return { ...(await connect({ limits: NO_ROOM, ...options, onWarning })), warnings };
     }
 
     if (!oneWorker) {
-      test.each(UNMATCHED)("warns of an unmatched $what at worker.close()", async (kind) => {
-        const { a, toB, toA, warnings } = await setUp();
+      test.each(UNMATCHED)("rejects worker.close() for an unmatched $what", async (kind) => {
+        const { a, toB, warnings } = await setUp({ timeouts: { closeMs: 100 } });
         const sends = [kind.send(toB, 300_000), kind.send(toB, 400_000)];
-        await a.close();
-        expect(warnings).toHaveLength(1);
-        expectDropped(warnings[0], toB, kind.call, 300_000);
-        for (const send of sends) await failure(send, "UCS_ERR_CANCELED");
-        expect([await toB.closed, await toA.closed]).toEqual([{}, {}]);
-        expect(warnings).toHaveLength(1);
+        const { message } = await failure(a.close(), "UCS_ERR_TIMED_OUT");
+        expect(message).toContain(`${kind.call} was waiting for a matching receive`);
+        for (const send of sends) await failure(send, "UCS_ERR_TIMED_OUT");
+        expect(warnings).toEqual([]);
       });
     }
 
+    test("only rejects a send that the program waits for", async () => {
+      const { toB, toA, announced, warnings } = await setUp();
+      const failing = failure(toB.tagSend(1, pattern(300_000)));
+      await announced();
+      await Promise.all([toA.close(), failing, toB.closed]);
+      expect(warnings).toEqual([]);
+    });
+
     test.each(UNMATCHED)("warns of an unmatched $what when the receiver closes", async (kind) => {
-      const { toB, toA, warnings } = await setUp();
+      const { toB, toA, announced, warnings } = await setUp();
       const sending = kind.send(toB, 300_000);
-      await toB.flush();
+      await announced();
       await toA.close();
-      await failure(sending, "UCS_ERR_CANCELED");
       expect([await toB.closed, await toA.closed]).toEqual([{}, {}]);
+      await failure(sending);
       expect(warnings).toHaveLength(1);
       expectDropped(warnings[0], toB, kind.call, 300_000);
     });
 
-    test("warns each side of its own when both close at once", async () => {
+    test("rejects each side's close for its own when both close at once", async () => {
       const { toB, toA, warnings } = await setUp();
       const closeAndCheck = async (endpoint, size) => {
         const sending = endpoint.tagSend(1, pattern(size));
-        await endpoint.close();
-        const warning = warnings.find(({ message }) => message.includes(String(size)));
-        expectDropped(warning, endpoint, "tagSend", size);
+        expectDropped(await failure(endpoint.close()), endpoint, "tagSend", size);
         await failure(sending, "UCS_ERR_CANCELED");
         expect(await endpoint.closed).toEqual({});
       };
       await Promise.all([closeAndCheck(toB, 300_000), closeAndCheck(toA, 400_000)]);
-      expect(warnings).toHaveLength(2);
+      expect(warnings).toEqual([]);
     });
 
     if (!native) {
@@ -86,8 +91,8 @@ describeLanes(
           await toB.flush();
           const sends = [50_001, 50_002].map((size) => kind.send(toB, pattern(size)));
           await toA.close();
-          for (const send of sends) await failure(send);
           expect([await toB.closed, await toA.closed]).toEqual([{}, {}]);
+          for (const send of sends) await failure(send);
           expect(warnings).toHaveLength(1);
           expectDropped(warnings[0], toB, kind.call, 50_001);
         },
@@ -110,7 +115,7 @@ describeLanes(
         const pair = await setUp();
         const controller = new AbortController();
         const sending = pair.toB.tagSend(1, pattern(300_000), { signal: controller.signal });
-        await pair.toB.flush();
+        await pair.announced();
         controller.abort();
         await expect(sending).rejects.toBe(controller.signal.reason);
         await pair[closer].close();

@@ -10,7 +10,7 @@ describeLanes("an endpoint's status", ({ connect, oneWorker }) => {
   test("goes from open through closing to closed", async () => {
     const { b, toB, toA, until } = await connect();
     expect([toB.state, toA.state]).toEqual(["open", "open"]);
-    void toB.tagSend(1, pattern(MIB));
+    void toB.tagSend(1, pattern(8), { sync: true });
     const closing = toB.close();
     expect(toB.state).toBe("closing");
     await until(() => b.tagProbe(1));

@@ -16,9 +16,9 @@ describeLanes(
   ({ connect }) => {
     test.each(Object.keys(RECEIVES))("waits for its match in any form of %s", async (call) => {
       for (const data of [DATA, DATA.buffer, [DATA], [DATA.subarray(0, 9), DATA.subarray(9)]]) {
-        const { b, toB } = await connect({ limits });
+        const { b, toB, announced } = await connect({ limits });
         const sending = track(toB[call](1, data));
-        await toB.flush();
+        await announced();
         expect(sending.settled).toBe(false);
         expect(b.stats()).toMatchObject({ unexpectedBytes: 0, amBacklogBytes: 0 });
         expectBytes((await RECEIVES[call](b)).data, DATA);
@@ -31,10 +31,10 @@ describeLanes(
 
 describeLanes("tagSend's protocol", ({ connect }) => {
   test("makes a long message go without its receive, and a short one wait for it", async () => {
-    const { b, toB } = await connect({ rendezvousThreshold: 1000 });
+    const { b, toB, announced } = await connect({ rendezvousThreshold: 1000 });
     await toB.tagSend(1, DATA, { protocol: "eager" });
     const short = track(toB.tagSend(1, pattern(8), { protocol: "rendezvous" }));
-    await toB.flush();
+    await announced();
     expect(short.settled).toBe(false);
     expectBytes((await b.tagRecv(1)).data, DATA);
     expectBytes((await b.tagRecv(1)).data, pattern(8));

@@ -122,10 +122,12 @@ describe("onWarning", () => {
   test("may close the worker by force when a send is dropped", async () => {
     const inner = [];
     const onWarning = () => inner.push(a.close({ force: true }));
-    const { a, toB } = await simulatedPair({ a: { onWarning } });
+    const limits = { maxUnexpectedBytes: 1000 };
+    const { a, toA, toB } = await simulatedPair({ a: { onWarning }, b: { limits } });
     const sending = toB.tagSend(1, pattern(300_000));
-    await a.close();
-    await failure(sending, "UCS_ERR_CANCELED");
+    await toA.close();
+    await toB.closed;
+    await failure(sending, "UCS_ERR_CONNECTION_RESET");
     expect(await Promise.all(inner)).toHaveLength(1);
     expect(a.stats()).toMatchObject({ endpoints: 0, pending: [] });
   });

@@ -39,12 +39,12 @@ describeLanes(
     });
 
     test("of a close and every kind of call ends each, and keeps what had arrived", async () => {
-      const { a, b, toB, toA } = await connect();
+      const { a, b, toB, toA, announced } = await connect();
       const remote = toA.remoteMemory(a.mapMemory(new ArrayBuffer(MIB)));
       void toB.tagSend(1, pattern(MIB));
       void toB.tagSend(2, text("kept"));
       void toB.streamSend(text("abcd"));
-      await toB.flush();
+      await announced();
       const controller = new AbortController();
       const options = { signal: controller.signal };
       const calls = [

@@ -161,15 +161,16 @@ describeLanes("tag messages", ({ connect, transport }) => {
   );
 
   test("finish at once when eager, and otherwise wait for the match, as stats() says", async () => {
-    const { a, b, toB } = await connect();
+    const { a, b, toB, announced } = await connect();
     await toB.tagSend(1, pattern(256 * KIB - 1));
     const waiting = [
       toB.tagSend(2, pattern(256 * KIB)),
       toB.tagSend(3, pattern(1), { sync: true }),
     ].map(track);
-    await toB.flush();
+    await announced();
     expect(waiting.map(({ settled }) => settled)).toEqual([false, false]);
-    expect(a.stats().pending.filter(({ operation }) => operation === "tagSend")).toMatchObject([
+    const sends = a.stats().pending.filter(({ operation }) => operation === "tagSend");
+    expect(sends.sort((left, right) => Number(left.tag - right.tag))).toMatchObject([
       { tag: 2n, bytes: 256 * KIB, waitingFor: "a matching receive at the peer" },
       { tag: 3n, bytes: 1, waitingFor: "a matching receive at the peer" },
     ]);
@@ -178,10 +179,10 @@ describeLanes("tag messages", ({ connect, transport }) => {
   });
 
   test.each([0, Infinity])("obey a rendezvous threshold of %d", async (rendezvousThreshold) => {
-    const { b, toB } = await connect({ rendezvousThreshold });
+    const { b, toB, announced } = await connect({ rendezvousThreshold });
     for (const size of [0, 1, 2 * MIB]) {
       const sending = track(toB.tagSend(1, pattern(size)));
-      await toB.flush();
+      await (rendezvousThreshold === 0 ? announced() : toB.flush());
       expect(sending.settled).toBe(rendezvousThreshold === Infinity);
       expectBytes((await b.tagRecv(1)).data, pattern(size));
       await sending.promise;

@@ -46,7 +46,10 @@ test("a peer's death rejects sends that nobody awaits, and the process lives on"
     const endpoint = await worker.connect({ port });
     void endpoint.tagSend(2, new Uint8Array(1 << 20));
     void endpoint.tagSend(1, new Uint8Array(1));
-    endpoint.duplex().resume();
+    endpoint
+      .duplex()
+      .on("error", () => {})
+      .resume();
     void endpoint.tagRecv(3);
     tell((await endpoint.closed).error.code);
     void endpoint.tagSend(1, new Uint8Array(1));

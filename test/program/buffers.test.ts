@@ -42,7 +42,7 @@ describeLanes("a transferred buffer", ({ connect, native }) => {
     const pair = await connect();
     const remote = pair.toA.remoteMemory(pair.a.mapMemory(new Uint8Array(2 * MIB)));
     const sending = pair.toB.tagSend(1, pattern(MIB));
-    await pair.toB.flush();
+    await pair.announced();
     const into = new Uint8Array(MIB);
     const calls = [pair.b.tagRecv(1, { into: shape(into) }), remote.get(0, shape(into))];
     transfer(into);
@@ -71,7 +71,7 @@ describeLanes("a transferred buffer", ({ connect, native }) => {
     await ahead;
   });
 
-  test("of an announced send, which only native cannot be told to forget", async () => {
+  test("of an announced send fails its receive too, and towards native the endpoint", async () => {
     const pair = await connect();
     const data = new Uint8Array(MIB);
     const sending = pair.toB.tagSend(1, data);
@@ -83,7 +83,6 @@ describeLanes("a transferred buffer", ({ connect, native }) => {
       return;
     }
     await expectToFailAlone(sending, pair);
-    await pair.toB.tagSend(1, text("next"));
-    expect(textOf((await receiving).data)).toBe("next");
+    expect((await failure(receiving)).message).toContain("the sender lost the buffer");
   });
 });

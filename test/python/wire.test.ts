@@ -73,9 +73,9 @@ describe("a reset", () => {
     const { peer, bare } = await joinBare();
     const waiting = peer.recvObj();
     await bare.close({ force: true });
+    await failure(waiting, "UCS_ERR_CONNECTION_RESET");
     await peer.close();
     expect(await peer.closed).toEqual({});
-    await failure(waiting, "UCS_ERR_CONNECTION_RESET");
   });
 
   test.each([true, false])("is ucx-py's only after its goodbye: %s", async (saysGoodbye) => {

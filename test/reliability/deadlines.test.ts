@@ -7,6 +7,9 @@ import { dialRaw, NOTHING_HELD, PROTOCOLS, simulate, simulatedPair } from "./sup
 
 const timeouts = { connectMs: 3000, handshakeMs: 1000, closeMs: 2000 };
 
+/** Too little for a long message to be taken without its receive. */
+const NO_ROOM = { maxUnexpectedBytes: KIB };
+
 describe.each(PROTOCOLS)("in $name", ({ extensions }) => {
   async function twoWorkers() {
     const simulation = simulate();
@@ -92,7 +95,7 @@ describe.each(PROTOCOLS)("in $name", ({ extensions }) => {
     });
 
     it("names a send that nobody matches, and rejects that too", async () => {
-      const { toB } = await simulatedPair({ both });
+      const { toB } = await simulatedPair({ both, b: { limits: NO_ROOM } });
       const send = toB.tagSend(1, pattern(MIB));
       const { message } = await failure(toB.close(), "UCS_ERR_TIMED_OUT");
       expect(message).toContain("tagSend was waiting for a matching receive at the peer");
@@ -103,7 +106,9 @@ describe.each(PROTOCOLS)("in $name", ({ extensions }) => {
       const simulation = simulate();
       const worker = await simulation.createWorker({ ...both, keepalive: { intervalMs: 100 } });
       const endpoint = await worker.connect({
-        address: await (await simulation.createWorker()).getAddress(),
+        address: await (
+          await simulation.createWorker({ limits: NO_ROOM })
+        ).getAddress({ native: true }),
       });
       void endpoint.tagSend(1, pattern(MIB));
       await failure(endpoint.close(), "UCS_ERR_TIMED_OUT");
@@ -129,19 +134,19 @@ describe.each(PROTOCOLS)("in $name", ({ extensions }) => {
     });
 
     it("lets two peers close at once, each with a send that the other will not match", async () => {
-      const { simulation, toA, toB } = await simulatedPair({ both });
+      const { simulation, toA, toB } = await simulatedPair({ both: { ...both, limits: NO_ROOM } });
       const sends = [toA, toB].map((endpoint) => endpoint.tagSend(1, pattern(512 * KIB)));
       await Promise.allSettled([toA.close(), toB.close()]);
       for (const send of sends) await failure(send, "UCS_ERR_CANCELED");
       expect(simulation.now).toBeLessThan(timeouts.closeMs);
     });
 
-    it("of a worker resolves at that deadline, and warns of what may be lost", async () => {
+    it("of a worker rejects at that deadline, and holds nothing afterwards", async () => {
       const { simulation, a, toB, partition } = await simulatedPair({ both });
       partition();
       await toB.tagSend(1, pattern(8));
-      await a.close();
-      expect(simulation.warnings).toMatchObject([{ code: "UCS_ERR_TIMED_OUT" }]);
+      await failure(a.close(), "UCS_ERR_TIMED_OUT");
+      expect(simulation.warnings).toEqual([]);
       await simulation.sleep(0);
       expect(simulation.resourcesOf(a)).toEqual(NOTHING_HELD);
     });

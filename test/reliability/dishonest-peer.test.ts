@@ -29,9 +29,9 @@ function connect(join: Join) {
 
 const firstFragment = (length: number, id = 1) =>
   encodeFrame(FrameId.EagerFirst, (out) => out.u64(TAG).u64(length).u64(id).u8(0));
-const announcement = (length: number) =>
+const announcement = (length: number, request = 1) =>
   encodeFrame(FrameId.RendezvousAnnounce, (out) =>
-    out.u64(TAG).u64(ENDPOINT).u64(1).u64(0).u64(length).u8(0),
+    out.u64(TAG).u64(ENDPOINT).u64(request).u64(0).u64(length).u8(0),
   );
 
 describe.each([
@@ -42,7 +42,7 @@ describe.each([
     const { worker, cost } = connect(join);
     const frames = Array.from({ length: 100 }, (_, id) => [
       firstFragment(GIB, id),
-      announcement(GIB),
+      announcement(GIB, id + 1),
     ]);
     expect(cost(frames.flat())).toBeLessThan(MIB);
     expect(worker.stats().unexpectedMessages).toBe(200);

@@ -204,12 +204,12 @@ describe("a ucxjs peer without tag credit", () => {
   });
 
   it("sends a message that is longer than the whole limit by rendezvous", async () => {
-    const { b, toB } = await simulatedPair({
+    const { b, toB, sleep } = await simulatedPair({
       a: { rendezvousThreshold: Infinity },
       b: { limits: { maxUnexpectedBytes: LIMIT } },
     });
     void toB.tagSend(1, pattern(MIB));
-    await toB.flush();
+    await sleep(10);
     expect(b.stats()).toMatchObject({ unexpectedMessages: 1, unexpectedBytes: 0 });
     expectBytes((await b.tagRecv(1)).data, pattern(MIB));
   });

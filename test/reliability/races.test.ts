@@ -72,9 +72,11 @@ describe("an endpoint that closes, by address in UCX's protocol,", () => {
   it("still pairs with the one that its wireup request has crossed", async () => {
     const { toB, toA } = await joined();
     const sends = [toB.streamSend(pattern(8, 1)), toA.streamSend(pattern(8, 2))];
-    await Promise.all([...sends, toB.close()]);
+    // The close lasts until this is matched, and so until both streams are read.
+    sends.push(toB.tagSend(1, pattern(8), { sync: true }), toB.close());
     expectBytes((await toA.streamRecv())!, pattern(8, 1));
     expectBytes((await toB.streamRecv())!, pattern(8, 2));
+    await Promise.all([toA.tagRecv(1), ...sends]);
   });
 
   it("lets a message that is half-way arrive, since the sender's flush vouches for it", async () => {

@@ -74,7 +74,8 @@ describe.each(PROTOCOLS)("a close in $name", ({ extensions }) => {
     { chatter: "keepalive probes", talk: async () => undefined },
   ])("times out if the peer sends $chatter but never matches", async ({ talk }) => {
     const both = { extensions, timeouts, keepalive: { intervalMs: 100 } };
-    const { a, toA, toB, sleep } = await simulatedPair({ both });
+    const b = { limits: { maxUnexpectedBytes: MIB / 2 } };
+    const { a, toA, toB, sleep } = await simulatedPair({ both, b });
     a.onTag(2, () => undefined);
     void toB.tagSend(1, pattern(MIB));
     const closing = track(toB.close());

@@ -9,10 +9,14 @@ describe.each(PROTOCOLS)("worker.stats() in $name", ({ extensions }) => {
     for (let count = 0; count < 3; count++) await toB.tagSend(1, pattern(100));
     await sleep(1);
     const bytes = 3 * (5 + 8 + 100);
-    expect(a.stats().bytesSent - startOfA.bytesSent).toBe(bytes);
-    expect(b.stats().bytesReceived - startOfB.bytesReceived).toBe(bytes);
-    expect(a.stats().framesSent - startOfA.framesSent).toBe(3);
-    expect(b.stats().framesReceived - startOfB.framesReceived).toBe(3);
+    const [bytesSent, framesSent] = ["bytesSent", "framesSent"].map(
+      (key) => a.stats()[key] - startOfA[key],
+    );
+    // Receipts and probes count too.
+    expect(bytesSent).toBeGreaterThanOrEqual(bytes);
+    expect(framesSent).toBeGreaterThanOrEqual(3);
+    expect(b.stats().bytesReceived - startOfB.bytesReceived).toBe(bytesSent);
+    expect(b.stats().framesReceived - startOfB.framesReceived).toBe(framesSent);
     await toB.close();
     expect(a.stats().bytesSent).toBeGreaterThan(bytes);
     expect(a.stats().endpoints).toBe(0);
@@ -58,7 +62,7 @@ describe.each(PROTOCOLS)("worker.stats() in $name", ({ extensions }) => {
         { operation: "streamRecv", waitingFor: "stream bytes", bytes: 5, peer },
         {
           operation: "tagSend",
-          waitingFor: "a matching receive at the peer",
+          waitingFor: extensions ? "its data to be taken" : "a matching receive at the peer",
           tag: 3n,
           bytes: MIB,
           peer,

@@ -1,6 +1,7 @@
 // An end is clean only if the peer has everything that was written.
 import { describe, expect, it } from "vitest";
 import { pattern } from "../support/bytes.js";
+import { failure } from "../support/outcomes.js";
 import { PROTOCOLS, simulatedPair } from "./support.js";
 
 const DATA = pattern(8);
@@ -55,7 +56,7 @@ describe.each(LANES)("in $name", ({ both }) => {
   );
 
   it.each(["the link is reset", "the peer closes by force"])(
-    "worker.close() warns if %s during its flush",
+    "worker.close() rejects if %s during its flush",
     async (event) => {
       const warnings = [];
       const a = { onWarning: (warning) => warnings.push(warning) };
@@ -66,10 +67,8 @@ describe.each(LANES)("in $name", ({ both }) => {
       await simulation.sleep(10);
       if (event === "the link is reset") for (const link of simulation.network.links) link.reset();
       else void toA.close({ force: true });
-      await closing;
-      expect(warnings).toMatchObject([
-        { code: "UCS_ERR_CONNECTION_RESET", message: expect.stringContaining(toB.name) },
-      ]);
+      expect((await failure(closing, "UCS_ERR_CONNECTION_RESET")).message).toContain(toB.name);
+      expect(warnings).toEqual([]);
     },
   );
 

@@ -81,10 +81,18 @@ export function describeLanes(title, declare, only: (lane) => boolean = () => tr
       const until = async (condition) => {
         while (!condition()) await world.sleep(1);
       };
-      return { a, b, toB, toA, addClient, sleep: world.sleep, until };
+      const announced = () => roundTrip(toB, b);
+      return { a, b, toB, toA, addClient, sleep: world.sleep, until, announced };
     };
     describe(`${title} over ${lane.name}`, () => declare({ ...lane, connect }));
   }
+}
+
+/** Resolves once `worker` has read what `endpoint` has written. Unlike a flush, it moves no data. */
+export async function roundTrip(endpoint, worker) {
+  const region = worker.mapMemory(new ArrayBuffer(1));
+  await endpoint.remoteMemory(region).get(0, 1);
+  region.unmap();
 }
 
 /**

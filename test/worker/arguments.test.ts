@@ -119,7 +119,7 @@ test("frames and endpoints are traced through diagnostics_channel", async () => 
   await Promise.all([endpoint.tagSend(7, text("x")), b.tagRecv(7)]);
   await endpoint.close({ force: true });
   for (const name of channels) unsubscribe(name, record);
-  expect(events.filter(({ name }) => name !== "Credit")).toMatchObject([
+  expect(events.filter(({ name }) => name !== "Credit" && name !== "Receipt")).toMatchObject([
     { type: "ready", transport: "shm" },
     { type: "ready", transport: "shm" },
     { direction: "send", name: "EagerOnly", length: 9 },

@@ -7,10 +7,10 @@ import { Channel, type MeteredChannel } from "../peer/channels.js";
 import { stranded, type Stranded } from "../peer/inflow.js";
 import type { PeerTable, PerPeer } from "../peer/peer-table.js";
 import type { Peer, Protocol } from "../peer/peer.js";
-import { Arrival } from "../transfer/arrival.js";
+import { Arrival, eagerEnvelope } from "../transfer/arrival.js";
 import { Inbox, type InboxOwner, type Recipient } from "../transfer/inbox.js";
 import { MessageQueue, type Queued } from "../transfer/message-queue.js";
-import type { Announced } from "../transfer/transfer-protocol.js";
+import type { Announced, Announcement } from "../transfer/transfer-protocol.js";
 import type { TransferTables } from "../transfer/transfer-tables.js";
 import { FrameId } from "../wire/frame-ids.js";
 import {
@@ -89,7 +89,7 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
       if (this.handlers.get(id) !== handler) return;
       this.handlers.delete(id);
       this.forEachQueued(id, (message) => {
-        if (message instanceof Arrival && !this.handlers.has(id)) message.setClaimed(false);
+        if (message instanceof Arrival && !this.handlers.has(id)) message.setExpected(false);
         this.inboxes.of(message.peer).wake(false);
       });
     };
@@ -103,10 +103,9 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
     return this.handlers.get(key);
   }
 
-  onAnnounced(peer: Peer, frame: Reader, prefix: number, length: number, request: U64): void {
+  onAnnounced(peer: Peer, frame: Reader, prefix: number, announcement: Announcement): void {
     const [key, header] = [idAt(frame, prefix), takeHeader(frame, prefix)];
-    const envelope = { key, header, length, manner: "rendezvous", senderRequest: request } as const;
-    const arrival = this.queue.addArrival(peer, envelope);
+    const arrival = this.queue.addArrival(peer, { ...announcement, key, header });
     this.offer(arrival);
     arrival.watch();
   }
@@ -186,8 +185,7 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
     } else if (whole && queue.fitsRow(peer, header, frame))
       this.offer(queue.addRow(peer, key, header, frame));
     else {
-      const envelope = { key, header, length, manner: "eager", senderRequest: 0 } as const;
-      const arrival = queue.addArrival(peer, envelope);
+      const arrival = queue.addArrival(peer, eagerEnvelope(key, header, length));
       arrival.begin(fragmentId, frame);
       arrival.watch();
       if (queue.has(arrival)) this.offer(arrival);

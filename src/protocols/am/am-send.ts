@@ -107,13 +107,13 @@ class AmSend extends MessageSend {
     return this.envelope.reply || manner === "fragments";
   }
 
-  protected writeFirst(lane: Lane, manner: Manner): boolean {
+  protected writeFirst(lane: Lane, manner: Manner): void {
     const { envelope, payload, peer } = this;
     if (manner === "one frame") {
       const out = beginSingle(lane, envelope, payload.length);
       payload.writeTo(lane, payload.length);
       endSingle(out, envelope, peer);
-      return this.finishIfWritten();
+      return;
     }
     const overhead = PREFIX_BYTES + envelope.header.length + FIRST_FOOTER_BYTES;
     const length = this.fragmentLength(overhead);
@@ -121,17 +121,15 @@ class AmSend extends MessageSend {
     this.messageId = this.tables.nextMessageId();
     payload.writeTo(lane, length);
     out.raw(envelope.header).u64(this.messageId).u64(peer.profile.remoteId).u64(payload.length);
-    return this.finishIfWritten();
   }
 
-  protected writeFragment(lane: Lane): boolean {
+  protected writeFragment(lane: Lane): void {
     const { payload } = this;
     const overhead = 8 + MIDDLE_FOOTER_BYTES;
     const length = this.fragmentLength(overhead);
     const out = lane.begin(FrameId.AmMiddle, overhead + length).u64(payload.offset);
     payload.writeTo(lane, length);
     out.u64(this.messageId).u64(this.peer.profile.remoteId);
-    return this.finishIfWritten();
   }
 
   protected writeIdentity(out: Writer): Opcode {

@@ -217,7 +217,7 @@ export class Backlog {
   /** `wantedBytes` is 0 if it is messages that the sender lacks. */
   onStarved(wantedBytes: number): void {
     this.senderWaits = true;
-    this.wantedBytes = wantedBytes;
+    this.wantedBytes = Math.max(this.wantedBytes, wantedBytes);
     this.allowance?.grow(wantedBytes > 0 ? "bytes" : "messages");
     this.giveCredit();
   }
@@ -270,7 +270,8 @@ export class Backlog {
     const wanted = this.worker.crowded && this.memory > 0 ? 0 : this.wantedBytes;
     // What is in use may be one message of any length, which must not stop the next from coming.
     const freeMemory = this.maxMemory - this.memory - Math.min(this.inUse, this.maxBytes);
-    const bytes = Math.min(freeBytes, Math.max(wanted, Math.min(current.bytes, freeMemory / 2)));
+    // What is wanted comes on top, or short messages could keep a long one from ever being covered.
+    const bytes = Math.min(freeBytes, wanted + Math.min(current.bytes, freeMemory / 2));
     const affordable =
       (freeMemory - Math.min(bytes, freeMemory / 2)) / (OBJECT_WEIGHT + ROW_WEIGHT);
     const messages = Math.min(freeMessages, current.messages, affordable);

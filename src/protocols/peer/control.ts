@@ -2,9 +2,9 @@ import { malformed } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
 import { FrameId } from "../wire/frame-ids.js";
 import { METERED_CHANNELS, type MeteredChannel } from "./channels.js";
-import type { Peer, Protocol } from "./peer.js";
+import type { Protocol } from "./peer.js";
 
-function readChannel(frame: Reader): MeteredChannel {
+export function readChannel(frame: Reader): MeteredChannel {
   const channel = METERED_CHANNELS[frame.u8()];
   if (channel === undefined) throw malformed("credit for an unknown channel");
   return channel;

@@ -12,14 +12,16 @@ import type { Pending, PendingOperation } from "./pending.js";
 export const Need = {
   /** Something from the local program: nothing waits for it. */
   Nothing: 0,
-  /** A matching receive at the peer: an endpoint's close waits for it, but not a worker's. */
+  /** Word of its match, though its data has gone: a close waits for it, a worker's only briefly. */
   Match: 1,
-  /** Its turn at a handler that has claimed it: every close waits for it. */
-  Turn: 2,
+  /** A request for its data: every close waits for it, and towards a ucxjs peer every flush. */
+  Request: 2,
+  /** Its turn at a handler of ours: every close waits for it. */
+  Turn: 3,
   /** The rest of an incoming message: every close waits for it. */
-  Input: 3,
+  Input: 4,
   /** Only time: a flush waits for it too. */
-  Completion: 4,
+  Completion: 5,
 } as const;
 export type Need = (typeof Need)[keyof typeof Need];
 
@@ -93,6 +95,10 @@ const FLUSH: PendingOperation = {
 export class Ledger {
   /** The last frame that carried something of the program's. */
   private lastMessage = 0;
+  /** The last of those that no promise of its own speaks for, as that of a call does. */
+  private lastSend = 0;
+  /** The announced messages up to this send are to be pushed. */
+  private pushThrough = 0;
   /** The last frame that answered something of the peer's. */
   private lastAnswer = 0;
   private lastProbe = 0;
@@ -103,8 +109,9 @@ export class Ledger {
   private completionsSeen = 0;
   private steps = 0;
   private owed = 0;
-  /** By `Need`. Those that need completion are kept in the order of their sends. */
+  /** By `Need`. Those that a flush may wait for are kept in the order of their sends. */
   private readonly entries = [
+    new List<Entry>(),
     new List<Entry>(),
     new List<Entry>(),
     new List<Entry>(),
@@ -118,8 +125,8 @@ export class Ledger {
   private ping: { readonly frame: number; readonly onAnswer: () => void } | undefined = undefined;
 
   constructor(
-    /** The peer says by itself how far it has read. */
-    private readonly receipts: boolean,
+    /** A ucxjs peer says by itself how far it has read, and takes pushes. */
+    private readonly isUcxjs: boolean,
     /** Is told whenever a flush or a close may be able to go on. */
     private readonly onChange: () => void,
   ) {}
@@ -129,7 +136,18 @@ export class Ledger {
     return this.confirmed >= this.lastMessage;
   }
 
-  /** The same, and no operation needs anything more of the peer. */
+  /** Whether the end of the connection now might lose something that a send has carried. */
+  get hasUnconfirmedSends(): boolean {
+    return this.confirmed < this.lastSend;
+  }
+
+  /** The announced message that a flush or a close needs pushed next. */
+  get nextToPush(): Pending | undefined {
+    const send = this.entries[Need.Request].first?.operation;
+    return send !== undefined && send.sequence <= this.pushThrough ? send : undefined;
+  }
+
+  /** Whether all is confirmed, and no operation needs anything more of the peer. */
   get isSettled(): boolean {
     return this.isConfirmed && this.owed === 0 && !this.awaitsCompletions && !this.flushes.first;
   }
@@ -167,17 +185,33 @@ export class Ledger {
   /** The last frame carries something of the program's. */
   noteMessage(lane: Lane): void {
     this.lastMessage = lane.framesSent;
-    if (!this.receipts) this.probeForProgress(lane);
+    if (!this.isUcxjs) this.probeForProgress(lane);
   }
 
-  /** Frames were written after frame `before`. Unless they were answers, a flush covers them. */
-  noteWritten(lane: Lane, before: number): void {
-    const { framesSent } = lane;
-    if (framesSent > before && framesSent > this.lastAnswer) this.noteMessage(lane);
+  noteSend(lane: Lane): void {
+    this.lastSend = lane.framesSent;
+    this.noteMessage(lane);
+  }
+
+  /** A send has written frames. Unless they were answers, a flush covers them. */
+  noteWritten(lane: Lane, isCall: boolean): void {
+    if (lane.framesSent <= this.lastAnswer) return;
+    if (isCall) this.noteMessage(lane);
+    else this.noteSend(lane);
+  }
+
+  /** Towards a ucxjs peer, the sends up to `sequence` no longer wait for their match. */
+  pushUpTo(sequence: number): void {
+    if (this.isUcxjs) this.pushThrough = Math.max(this.pushThrough, sequence);
   }
 
   noteAnswer(frame: number): void {
     this.lastAnswer = frame;
+  }
+
+  /** A receipt that rides on an answer must not make it look like a message. */
+  noteReceipt(frame: number): void {
+    if (this.lastAnswer === frame - 1) this.lastAnswer = frame;
   }
 
   /** The last of a matched rendezvous is written, which the flushes after its send did not see. */
@@ -204,7 +238,8 @@ export class Ledger {
     const entry = new Entry(operation, need);
     const list = this.entries[need];
     let previous = list.last;
-    while (need === Need.Completion && previous && previous.operation.sequence > operation.sequence)
+    const sorted = need === Need.Completion || need === Need.Request;
+    while (sorted && previous && previous.operation.sequence > operation.sequence)
       previous = previous.previous;
     list.insertAfter(previous, entry);
     if (old && this.walks) for (const walk of this.walks) walk.moved.push(entry);
@@ -266,6 +301,11 @@ export class Ledger {
     lane.flush();
   }
 
+  /** Adds a probe to what is about to be written, unless an earlier one covers every send. */
+  probeSends(lane: Lane): void {
+    if (this.lastSend > this.lastProbe && this.hasUnconfirmedSends) this.beginPut(lane, 0, 0);
+  }
+
   /** Probes, unless an earlier probe covers every message. */
   probeMessages(lane: Lane): void {
     this.probeThrough(this.lastMessage, lane);
@@ -299,6 +339,7 @@ export class Ledger {
   /** A flush of the sends up to `sequence`. */
   addFlush(sequence: number): Operation<undefined> {
     const flush = new Flush(sequence, this.withdrawFlush);
+    this.pushUpTo(sequence);
     this.flushes.push(flush);
     this.firstUnstarted ??= flush;
     return flush;
@@ -320,7 +361,7 @@ export class Ledger {
       if (lane) this.probeMessages(lane);
     }
     for (let flush; (flush = this.flushes.first) && flush !== this.firstUnstarted;) {
-      if ((this.firstWith(Need.Completion)?.sequence ?? Infinity) <= flush.sequence) break;
+      if (this.firstUndelivered <= flush.sequence) break;
       if (lane) this.probeThrough(flush.lastFrame, lane);
       if (flush.lastFrame > this.confirmed || flush.lastCompletion > this.completionsSeen) break;
       if (left-- === 0) return true;
@@ -345,6 +386,15 @@ export class Ledger {
   *describe(): Iterable<PendingOperation> {
     for (let flush = this.flushes.first; flush; flush = flush.next) yield FLUSH;
     for (const list of this.entries) for (const { operation } of list) yield operation.describe();
+  }
+
+  /** The earliest send that is past the outbox, and that a flush has to wait for. */
+  private get firstUndelivered(): number {
+    const announced = this.isUcxjs ? this.firstWith(Need.Request) : undefined;
+    return Math.min(
+      announced?.sequence ?? Infinity,
+      this.firstWith(Need.Completion)?.sequence ?? Infinity,
+    );
   }
 
   private probeForProgress(lane: Lane): void {

@@ -1,5 +1,5 @@
 import { UcxError, withContext } from "../../base/errors.js";
-import { Deferred, DONE, quiet } from "../../base/operation.js";
+import { Deferred } from "../../base/operation.js";
 import type { Cancel, Scheduler } from "../../base/scheduler.js";
 import type { PendingOperation } from "./pending.js";
 
@@ -139,7 +139,7 @@ export interface LifecycleHost {
   drain(): void;
   takeLeave(): void;
   stopSending(): void;
-  /** Gives up incoming messages that wait for their turn, and for a worker's close, unmatched sends. */
+  /** Gives up incoming messages that are only announced, and for a worker's close, word of matches. */
   dropUnmatched(): void;
   /** Gives up the sends that wait for credit. */
   dropStarved(reason: UcxError): void;
@@ -152,8 +152,10 @@ export interface End {
   readonly reason: UcxError;
   /** Undefined for a clean close. */
   readonly error: UcxError | undefined;
-  /** Whether the program has to be warned of sends that this drops, since nothing else tells it. */
-  readonly reportsDrops: boolean;
+  /** The program has given up what was under way, so nothing counts as lost. */
+  readonly abandoned: boolean;
+  /** A close has not got to its end, and so has failed whatever was left. */
+  readonly unfinished: boolean;
 }
 
 /** How long to wait for the peer's word when nothing of ours is at stake. */
@@ -171,9 +173,6 @@ export class Lifecycle {
   #forced = false;
   private readonly wired = new Deferred<undefined>();
   private readonly over = new Deferred<{ readonly error?: UcxError }>();
-  private closing: Promise<void> | undefined = undefined;
-  /** The end has left something undone that a close vouches for. */
-  private closeFailed = false;
   /** Set if a native peer is known to have died, and not closed. */
   private death: UcxError | undefined = undefined;
   private lastCall: (() => void) | undefined = undefined;
@@ -218,10 +217,6 @@ export class Lifecycle {
     return this.current === "draining" || this.current === "answering";
   }
 
-  get closeWasAsked(): boolean {
-    return this.closing !== undefined;
-  }
-
   get hasLeft(): boolean {
     return this.current === "leaving" || this.current === "awaiting";
   }
@@ -231,17 +226,11 @@ export class Lifecycle {
     this.lastCall = lastCall;
   }
 
-  /** Resolves at the end, or rejects if something that was sent may not have arrived. */
-  close(refusal = this.closedHere()): Promise<void> {
-    if (this.current === "closed") return DONE;
-    this.closing ??= quiet(
-      this.closed.then(({ error }) => {
-        if (error && this.closeFailed) throw error;
-      }),
-    );
+  /** Resolves at the end, however that goes. `Peer.close` also says whether anything was lost. */
+  close(refusal = this.closedHere()): Promise<unknown> {
     this.refuseSends(refusal);
     this.raise("close");
-    return this.closing;
+    return this.closed;
   }
 
   /** `cause` goes with "fault", and with "laneEnd" and "hangUp" if the connection broke. */
@@ -293,7 +282,7 @@ export class Lifecycle {
       default:
         if (action === "answerAndFinish") host.takeLeave();
         this.#forced = action === "abandon" || action === "cutShort";
-        this.end(this.verdict(action, cause), !this.#forced);
+        this.end(action, this.verdict(action, cause));
     }
   }
 
@@ -333,14 +322,15 @@ export class Lifecycle {
     }
   }
 
-  private end(error: UcxError | undefined, reportsDrops: boolean): void {
+  private end(ending: Ending, error: UcxError | undefined): void {
     const reason = error ?? this.#refusal ?? this.closedHere();
     this.#refusal = reason;
     this.#error = error;
-    this.closeFailed = !this.host.isDrained();
     this.cancelCheck?.();
     this.wired.reject(reason);
-    this.host.tearDown({ reason, error, reportsDrops: reportsDrops && !error }, () =>
+    const abandoned = ending === "abandon";
+    const unfinished = ending === "timeOut" || ending === "cutShort";
+    this.host.tearDown({ reason, error, abandoned, unfinished }, () =>
       this.over.resolve(error ? { error } : {}),
     );
   }

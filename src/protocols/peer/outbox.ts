@@ -34,7 +34,8 @@ export class Credit {
   private window = Infinity;
   private bytesLeft = Infinity;
   private messages = Infinity;
-  private asked = false;
+  /** The most bytes that we have asked for since the last grant, or -1. */
+  private asked = -1;
 
   constructor(private readonly channel: MeteredChannel) {}
 
@@ -68,21 +69,25 @@ export class Credit {
     return true;
   }
 
+  /** As `take`, for the data of a message that is counted already. Asks for what it lacks. */
+  takeBytes(lane: Lane, bytes: number): boolean {
+    if (bytes <= this.bytesLeft) this.bytesLeft -= bytes;
+    else {
+      if (bytes <= this.window) this.askFor(lane, bytes);
+      return false;
+    }
+    return true;
+  }
+
   grant(bytes: number, messages: number): void {
     this.bytesLeft += bytes;
     this.messages += messages;
-    this.asked = false;
+    this.asked = -1;
   }
 
   /** Tells the peer, once, that we are waiting with a message of so many bytes. */
   ask(lane: Lane, bytes: number): void {
-    if (this.asked) return;
-    this.asked = true;
-    lane
-      .begin(FrameId.Starved, 9)
-      .u8(this.channel)
-      .u64(this.messages < 1 ? 0 : bytes);
-    lane.commit();
+    this.askFor(lane, this.messages < 1 ? 0 : bytes);
   }
 
   /** Gives back all beyond the opening credit. */
@@ -93,6 +98,13 @@ export class Credit {
     this.bytesLeft -= bytes;
     this.messages -= messages;
     lane.begin(FrameId.CreditReturn, 17).u8(this.channel).u64(bytes).u64(messages);
+    lane.commitAnswer();
+  }
+
+  private askFor(lane: Lane, bytes: number): void {
+    if (bytes <= this.asked) return;
+    this.asked = bytes;
+    lane.begin(FrameId.Starved, 9).u8(this.channel).u64(bytes);
     lane.commitAnswer();
   }
 }

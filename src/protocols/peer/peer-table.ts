@@ -1,9 +1,11 @@
+import type { UcxError } from "../../base/errors.js";
 import { Refs } from "../../base/refs.js";
 import type { Cancel, Scheduler } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
 import { LINGER_MS } from "./lifecycle.js";
 import { Liveness } from "./liveness.js";
+import type { Loss } from "./loss.js";
 import { Peer, type FrameHandler, type Link, type PeerHost, type Protocol } from "./peer.js";
 import type { FirstProfile } from "./profile.js";
 import type { Reporter } from "./reporter.js";
@@ -12,8 +14,10 @@ import type { ProtocolSettings } from "./settings.js";
 import { addTraffic, noTraffic, type Traffic } from "./trace.js";
 import { WorkerMemory } from "./worker-memory.js";
 
-/** An unref'd worker asks this seldom whether its sends have arrived, and stays this long to. */
+/** A worker asks this seldom whether its sends have arrived, and an unref'd one stays this long to. */
 const CONFIRM_MS = 20;
+/** A close reports only the first, and the others are kept in case that one is reported meanwhile. */
+const MAX_KEPT_LOSSES = 64;
 
 /** Something that a floor above keeps for each peer. It is made on first use, and goes with the peer. */
 export class PerPeer<T> {
@@ -46,7 +50,10 @@ export class PeerTable implements PeerHost {
   private readonly pastTraffic = noTraffic();
   /** Lanes that outlive their peers for a moment. */
   private readonly lingering = new Map<Lane, Cancel>();
-  private confirmationDue = false;
+  private readonly unconfirmed = new Set<Peer>();
+  private cancelConfirmation: Cancel | undefined = undefined;
+  /** On endpoints that were dialled, and have ended. */
+  private losses: Loss[] = [];
   private slots = 0;
   private lastEndpointId = 1;
 
@@ -55,7 +62,7 @@ export class PeerTable implements PeerHost {
     readonly scheduler: Scheduler,
     readonly reporter: Reporter,
   ) {
-    this.refs = new Refs(scheduler, () => this.confirmSoon());
+    this.refs = new Refs(scheduler, () => this.peers.forEach((peer) => this.confirmSoon(peer)));
     this.liveness = new Liveness(scheduler, this.refs, settings.keepalive);
     this.memory = new WorkerMemory(settings.limits.maxWorkerBytes, scheduler, () => this.size);
   }
@@ -77,6 +84,11 @@ export class PeerTable implements PeerHost {
     const total = { ...this.pastTraffic };
     for (const peer of this.peers.values()) addTraffic(total, peer.traffic);
     return total;
+  }
+
+  /** A loss on an endpoint that the program has dialled, of which it has not heard. */
+  get unreportedLoss(): UcxError | undefined {
+    return this.losses.find(({ reported }) => !reported)?.error;
   }
 
   addProtocol(protocol: Protocol): void {
@@ -111,7 +123,15 @@ export class PeerTable implements PeerHost {
 
   forget(peer: Peer): void {
     this.peers.delete(peer.id);
+    if (this.unconfirmed.delete(peer) && this.unconfirmed.size === 0) this.stopConfirming();
     addTraffic(this.pastTraffic, peer.traffic);
+    const { loss, profile } = peer;
+    // Until its stack is read, an error keeps the objects of those frames alive, the peer among them.
+    if (!profile.dialled || loss.error?.stack === undefined) return;
+    this.losses = [...this.losses.filter(({ reported }) => !reported), loss].slice(
+      0,
+      MAX_KEPT_LOSSES,
+    );
   }
 
   all(): Peer[] {
@@ -137,13 +157,20 @@ export class PeerTable implements PeerHost {
     for (const lane of this.lingering.keys()) this.stopLingering(lane);
   }
 
-  /** A process that ends resets its sockets, with what they hold. These flushes keep it until that has arrived. */
-  private confirmSoon(): void {
-    if (this.confirmationDue || this.size === 0) return;
-    this.confirmationDue = true;
-    this.scheduler.after(CONFIRM_MS, () => {
-      this.confirmationDue = false;
-      for (const peer of this.all()) if (!peer.ledger.isConfirmed) void peer.flush(undefined);
+  /** Without an answer, a peer that dies long after it has had everything would count as a loss. */
+  confirmSoon(peer: Peer): void {
+    const { unconfirmed, refs } = this;
+    unconfirmed.add(peer);
+    this.cancelConfirmation ??= this.scheduler.after(CONFIRM_MS, () => {
+      const peers = [...unconfirmed];
+      this.stopConfirming();
+      for (const each of peers) each.confirm(!refs.isReferenced);
     });
+  }
+
+  private stopConfirming(): void {
+    this.cancelConfirmation?.();
+    this.cancelConfirmation = undefined;
+    this.unconfirmed.clear();
   }
 }

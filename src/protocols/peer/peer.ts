@@ -1,5 +1,5 @@
-import { ignore, UcxError, workerClosed, type UcxErrorCode } from "../../base/errors.js";
-import { afterwards, DONE, paced, quiet } from "../../base/operation.js";
+import { UcxError, workerClosed, type UcxErrorCode } from "../../base/errors.js";
+import { afterwards, paced, quiet } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
 import {
   eachIn,
@@ -16,11 +16,12 @@ import type { U64 } from "../../base/u64.js";
 import { Lane, Pause, type LaneOwner } from "../../transports/lane.js";
 import type { Pipe } from "../../transports/pipe.js";
 import { FIRST_EXTENSION_ID, FrameId, frameName } from "../wire/frame-ids.js";
-import { CHANNELS, METERED_CHANNELS, type MeteredChannel } from "./channels.js";
+import { Channel, CHANNELS, METERED_CHANNELS, type MeteredChannel } from "./channels.js";
 import { Inflow, type InflowHost, type Stranded } from "./inflow.js";
 import { Ledger, Need } from "./ledger.js";
 import { Lifecycle, type End, type LifecycleHost } from "./lifecycle.js";
 import type { Liveness, LivenessHost } from "./liveness.js";
+import { Loss } from "./loss.js";
 import { Copies, Outbox } from "./outbox.js";
 import type { Pending, PendingOperation } from "./pending.js";
 import { createProfile, type FirstProfile, type Profile } from "./profile.js";
@@ -75,6 +76,8 @@ export interface PeerHost {
   /** By frame id. */
   readonly frameHandlers: readonly (FrameHandler | undefined)[];
   find(id: U64): Peer | undefined;
+  /** Has `confirm` called in a moment. */
+  confirmSoon(peer: Peer): void;
   forget(peer: Peer): void;
 }
 
@@ -101,6 +104,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   readonly outbox: Outbox;
   readonly ledger: Ledger;
   readonly inflow: Inflow;
+  readonly loss = new Loss();
   /** The first of the peers that have handed a lane on to this one, or else itself. */
   readonly lineage: object;
   private succeeded = false;
@@ -116,11 +120,14 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   private readonly protocolStates: unknown[] = [];
   private readonly pastTraffic = noTraffic();
   private refusalsTold: Set<UcxErrorCode> | undefined = undefined;
-  private dropping = false;
   private drains = 0;
   private uncommitted = false;
-  /** Whether a close waits for the sends that wait for a match. "asking": not for much longer. */
-  private matches: "awaited" | "asking" | "dropped" = "awaited";
+  /** The close that tells the program of a loss, once there is one. A worker's waits less for matches. */
+  private closer: "endpoint" | "worker" | undefined = undefined;
+  /** How many frames had been sent when the last was written, and handled when the peer was last told. */
+  private framesAtWrite = 0;
+  private framesAtReceipt = 0;
+  private confirmationDue = false;
   private activityAtReceipt = 0;
   private timeOfReceipt = -Infinity;
 
@@ -264,7 +271,13 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   /** Makes a lane for this peer. The caller opens it. */
   addLane(pipe: Pipe): Lane {
     const { scheduler, settings } = this.host;
-    const lane = new Lane(pipe, this, scheduler, settings.maxReceiveFrameBytes);
+    const lane = new Lane(
+      pipe,
+      this,
+      scheduler,
+      settings.maxReceiveFrameBytes,
+      this.isUcxjs ? 0 : 1,
+    );
     this.#lanes.add(lane);
     return lane;
   }
@@ -305,7 +318,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   }
 
   sent(lane: Lane, bytes: number): Promise<void> {
-    this.ledger.noteMessage(lane);
+    this.ledger.noteSend(lane);
     lane.commit();
     return paced(this.host.scheduler, bytes);
   }
@@ -330,14 +343,20 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   }
 
   flush(signal: AbortSignal | undefined): Promise<void> {
-    const { lifecycle, ledger } = this;
-    if (this.ended) {
-      const failure = lifecycle.error ?? (ledger.isConfirmed ? undefined : lifecycle.refusal);
-      return failure ? quiet(Promise.reject(failure)) : DONE;
-    }
-    const flush = ledger.addFlush(this.outbox.lastSequence);
+    if (this.ended) return quiet(this.lifecycle.closed.then(() => this.reportEnd()));
+    const flush = this.ledger.addFlush(this.outbox.lastSequence);
     this.advance();
     return flush.promise(this.host, signal);
+  }
+
+  /** Asks whether the sends so far have arrived. With `stays`, the thread stays for the answer. */
+  confirm(stays: boolean): void {
+    const { ledger, sendLane } = this;
+    this.confirmationDue = false;
+    if (this.ended || ledger.isConfirmed) return;
+    if (stays) void ledger.addFlush(0).promise(this.host);
+    else if (sendLane) ledger.probeMessages(sendLane);
+    this.advance();
   }
 
   /**
@@ -351,7 +370,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   step(): number {
     const { outbox, ledger } = this;
     const lane = this.sendLane;
-    const bytes = lane === undefined || lane.blocked || outbox.isEmpty ? IDLE : this.write(lane);
+    const bytes = lane === undefined || lane.blocked ? IDLE : this.write(lane);
     const flushes = ledger.hasFlushes && !this.ended;
     const more = flushes && ledger.advanceFlushes(this.sendLane, outbox.oldestSequence);
     return more ? Math.max(bytes, FLUSH_STEP_WEIGHT) : bytes;
@@ -370,17 +389,21 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
 
   // Closing
 
-  /** Closes for a worker that does, which waits for no match that a handler has not claimed. */
-  closeWithoutMatches(): Promise<void> {
-    const closing = this.lifecycle.close(workerClosed());
-    this.flush(undefined).then(() => {
-      this.matches = "asking";
-      // Word of a match may be on its way, even if the flush had nothing to ask.
-      if (this.sendLane && this.ledger.firstWith(Need.Match))
-        this.ledger.whenRead(this.sendLane, () => this.dropUnmatched());
-      else this.dropUnmatched();
-    }, ignore);
-    return closing;
+  /** Rejects if something that was sent may not have arrived, unless an earlier close has said so. */
+  async close(closer: "endpoint" | "worker"): Promise<void> {
+    const { lifecycle, loss } = this;
+    const repeated = this.ended && this.closer !== undefined;
+    this.closer = closer;
+    await lifecycle.close(closer === "worker" ? workerClosed() : undefined);
+    loss.noteReported();
+    if (loss.error && !repeated) throw loss.error;
+  }
+
+  /** Closes for a worker that does. That answers for a loss unless another close does, or the peer has left. */
+  async closeWithWorker(): Promise<void> {
+    const { lifecycle } = this;
+    if (lifecycle.refusal) await lifecycle.closed;
+    else await this.close("worker");
   }
 
   /** Once the peer has ended, lets go of all that it has left unread. */
@@ -396,9 +419,9 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.lifecycle.raise("fault", cause);
   }
 
-  /** Fails an operation because one side closes. The close stays clean, so a loss needs a warning. */
+  /** Fails an operation because the peer closes. The end can still be clean. */
   drop(operation: Pending, reason: UcxError): void {
-    if (operation.unsent) this.host.reporter.warnOfDrop(this.name, operation.describe());
+    if (operation.unsent) this.loss.noteDrop(operation.describe(), operation.heard === true);
     operation.fail(reason);
   }
 
@@ -434,8 +457,20 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   /** Says how far we have read. */
   sendReceipt(lane: Lane): void {
     if (lane.blocked) return;
-    lane.begin(FrameId.Receipt, 8).u64(lane.framesHandled);
+    this.writeReceipt(lane);
     lane.commitAnswer();
+  }
+
+  /**
+   * A peer may end at any moment after it has read or answered a message, and that must not look like
+   * a loss. So a write to a ucxjs peer carries a receipt, and one to a native peer a probe.
+   */
+  beforeWrite(lane: Lane): void {
+    if (lane !== this.sendLane || lane.framesSent === this.framesAtWrite) return;
+    if (!this.isUcxjs) this.ledger.probeSends(lane);
+    else if (lane.framesHandled > this.framesAtReceipt) this.writeReceipt(lane);
+    this.framesAtWrite = lane.framesSent;
+    if (!this.confirmationDue && !this.ledger.isConfirmed && !this.ended) this.confirmSoon();
   }
 
   onWritable(): void {
@@ -500,15 +535,46 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     return this.outbox.isEmpty && this.ledger.isSettled;
   }
 
+  private get hasWaitingCalls(): boolean {
+    return this.host.protocols.some((protocol) => {
+      const [first] = protocol.pending?.(this) ?? [];
+      return first !== undefined;
+    });
+  }
+
+  private confirmSoon(): void {
+    this.confirmationDue = true;
+    this.host.confirmSoon(this);
+  }
+
+  private writeReceipt(lane: Lane): void {
+    lane.begin(FrameId.Receipt, 8).u64((this.framesAtReceipt = lane.framesHandled));
+    this.ledger.noteReceipt(lane.framesSent);
+  }
+
+  /** For a flush after the end. */
+  private reportEnd(): void {
+    const { lifecycle, ledger, loss } = this;
+    const failure =
+      lifecycle.error ?? loss.error ?? (ledger.isConfirmed ? undefined : lifecycle.refusal);
+    loss.noteReported();
+    if (failure) throw failure;
+  }
+
   private write(lane: Lane): number {
-    const send = this.outbox.takeTurn();
+    if (this.ledger.nextToPush?.push?.(lane)) {
+      this.uncommitted = true;
+      return 0;
+    }
+    const send = this.outbox.isEmpty ? undefined : this.outbox.takeTurn();
     if (send === undefined) return IDLE;
     const before = lane.framesSent;
     const bytes = send.write(lane);
     this.ledger.noteProgress();
     if (lane.framesSent === before) return bytes;
     this.uncommitted = true;
-    if (CHANNELS[send.channel].flushed) this.ledger.noteWritten(lane, before);
+    if (CHANNELS[send.channel].flushed)
+      this.ledger.noteWritten(lane, send.channel === Channel.Call);
     else this.ledger.noteAnswer(lane.framesSent);
     return bytes;
   }
@@ -525,8 +591,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
 
   private advanceClose(lane: Lane | undefined): void {
     const { ledger } = this;
-    if (this.matches === "dropped" && !this.dropping && ledger.firstWith(Need.Match))
-      this.dropEach(() => ledger.firstWith(Need.Match), workerClosed());
     if (lane && this.outbox.isEmpty) ledger.probeMessages(lane);
     // The change that has led here may be half done, and the end must not cut into it.
     if (this.isDrained)
@@ -538,7 +602,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   private dropEach(next: () => Pending | undefined, reason: UcxError): void {
     const nextOrEnd = (): Pending | undefined => {
       const send = this.ended ? undefined : next();
-      this.dropping = send !== undefined;
       if (!send) this.advance();
       return send;
     };
@@ -546,8 +609,15 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   }
 
   private dropUnmatched(): void {
-    if (this.matches === "asking") this.matches = "dropped";
-    this.advance();
+    const { ledger } = this;
+    this.inSteps(
+      eachIn(ledger.operations([Need.Turn, Need.Nothing]), (operation) => operation.refuse?.()),
+    );
+    if (this.closer !== "worker") return;
+    const giveUp = (send: Pending): void => {
+      if (!send.unsent) send.fail(workerClosed());
+    };
+    this.inSteps(eachIn(ledger.operations([Need.Match]), giveUp));
   }
 
   private canBuffer(lane: Lane, bytes: number): boolean {
@@ -591,6 +661,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
       announce: () => this.announce(),
       drain: () => {
         this.updateKeepalive();
+        ledger.pushUpTo(Infinity);
         this.inSteps(eachIn(ledger.operations(), (operation) => operation.onClosing?.()));
         this.advance();
       },
@@ -602,10 +673,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
         this.updateKeepalive();
         this.inflow.readToTheEnd();
       },
-      dropUnmatched: () => {
-        this.inSteps(eachIn(ledger.operations([Need.Turn]), (operation) => operation.refuse?.()));
-        this.dropUnmatched();
-      },
+      dropUnmatched: () => this.dropUnmatched(),
       dropStarved: (reason) => {
         for (const channel of outbox.starvedChannels())
           this.dropEach(() => outbox.firstOn(channel), reason);
@@ -627,10 +695,13 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.advance();
   }
 
-  private *tearDown({ reason, error, reportsDrops }: End, done: () => void): Steps {
-    const { outbox, ledger, host } = this;
+  private *tearDown({ reason, error, abandoned, unfinished }: End, done: () => void): Steps {
+    const { outbox, ledger, host, loss } = this;
     const settle = (operation: Pending): void =>
-      reportsDrops ? this.drop(operation, reason) : operation.fail(reason);
+      abandoned ? operation.fail(reason) : this.drop(operation, reason);
+    if (error && (unfinished || ledger.hasUnconfirmedSends)) loss.noteFailure(error);
+    // Whatever waits for the peer is about to hear of the error.
+    if (error && (ledger.hasFlushes || this.hasWaitingCalls)) loss.noteReported();
     this.sendLane = undefined;
     this.updateKeepalive();
     this.link.release(error);
@@ -645,6 +716,8 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
       lane.close();
       this.disownLane(lane);
     }
+    const unheard = loss.conclude(this.name, error);
+    if (unheard && !this.closer) this.warn(unheard);
     host.forget(this);
     host.reporter.traceEndpoint({ type: "closed", peer: this.name, error });
     this.whenDelivered(done);

@@ -1,4 +1,5 @@
 import type { UcxError } from "../../base/errors.js";
+import type { Lane } from "../../transports/lane.js";
 
 /** An unfinished operation, as `worker.stats()` lists it. */
 export interface PendingOperation {
@@ -20,6 +21,10 @@ export interface Pending {
   readonly sequence: number;
   /** Whether failing it now would lose something that the program has sent and still wants sent. */
   readonly unsent: boolean;
+  /** Whether the program waits for its promise. */
+  readonly heard?: boolean;
+  /** Has the peer take its data without a match. Gives false while that lacks credit. */
+  push?(lane: Lane): boolean;
   /** Settles it, and takes it out of the outbox and the ledger. */
   fail(error: UcxError): void;
   /** A close waits for it no longer: stop the peer from waiting for a match here. */

@@ -28,6 +28,8 @@ export interface Profile {
   readonly isSelf: boolean;
   /** A ucxjs peer that was joined by address, whichever side dialled. */
   readonly byAddress: boolean;
+  /** Whether the program has had it from `connect`. */
+  readonly dialled: boolean;
   /** Whether it serves calls. Undefined until it has begun to. */
   readonly serves: boolean | undefined;
 }
@@ -46,7 +48,7 @@ const NO_LIMITS: ReceiveLimits = {
 export function createProfile(known: FirstProfile): Profile {
   const { kind, name, errorMode, remoteId = 0, maxFrameBytes } = known;
   const { limits = NO_LIMITS, putsOnRequest = false, isSelf = false } = known;
-  const { byAddress = false, serves } = known;
+  const { byAddress = false, dialled = false, serves } = known;
   return Object.freeze({
     kind,
     name,
@@ -57,6 +59,7 @@ export function createProfile(known: FirstProfile): Profile {
     putsOnRequest,
     isSelf,
     byAddress,
+    dialled,
     serves,
   });
 }

@@ -1,5 +1,5 @@
 import type { UcxError } from "../../base/errors.js";
-import { Operation, watchedRejection } from "../../base/operation.js";
+import { Operation, Watched } from "../../base/operation.js";
 import type { Lane } from "../../transports/lane.js";
 import type { Channel } from "./channels.js";
 import type { Entry, Need } from "./ledger.js";
@@ -57,7 +57,9 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
     const { refused } = this;
     this.submitted = true;
     if (!refused) return this.promise(peer.host, signal);
-    return watchedRejection(refused, scheduler, () => this.onUnheard(refused));
+    return Watched.follow(Promise.reject(refused), scheduler, (heard) =>
+      this.onRefused(refused, heard),
+    );
   }
 
   /** Queues it as data that the peer has asked for. */
@@ -108,9 +110,19 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
     return this.request;
   }
 
+  protected override get isWatched(): true {
+    return true;
+  }
+
+  /** It has nothing more to write, and waits for the peer. */
+  protected rest(need: Need): void {
+    this.leaveOutbox();
+    if (need !== this.need) this.setNeed(need);
+  }
+
   /** Fails it before it has begun. No flush or close would report that, so a warning may have to. */
   protected refuseToSend(reason: UcxError): void {
-    if (this.submitted) this.peer.warnOfRefusal(reason);
+    if (this.submitted && !this.heard) this.peer.warnOfRefusal(reason);
     this.refused = reason;
     this.fail(reason);
   }
@@ -167,7 +179,9 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
     peer.advance();
   }
 
-  private onUnheard(refusal: UcxError): void {
+  private onRefused(refusal: UcxError, heard: boolean): void {
+    if (heard && this.peer.ended) this.peer.loss.noteReported();
+    if (heard) return;
     if (this.hasDataLeft() || this.begun) this.peer.warnOfRefusal(refusal);
   }
 

@@ -225,6 +225,7 @@ export class StreamReader implements Work {
     const { error } = this.peer.lifecycle;
     const { filled, buffer } = read;
     this.giveBack(read, () => {
+      if (error) this.peer.loss.noteReported();
       if (error) read.reject(error);
       else if (filled === 0) read.resolve(null);
       else {

@@ -1,3 +1,4 @@
+import type { UcxError } from "../../base/errors.js";
 import type { ReadyQueue } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
 import { Channel } from "../peer/channels.js";
@@ -6,15 +7,19 @@ import type { Peer } from "../peer/peer.js";
 import { Arrival } from "../transfer/arrival.js";
 import type { Inbox } from "../transfer/inbox.js";
 import { MessageQueue, type Queued } from "../transfer/message-queue.js";
+import type { Receive } from "../transfer/receive.js";
 import { Run } from "../transfer/rows.js";
 import type { TransferTables } from "../transfer/transfer-tables.js";
 import type { Pattern } from "../transfer/waiting.js";
 import { PostedTable, type Posted } from "./posted.js";
+import { Reservations } from "./reservations.js";
 
 interface PeerTags {
   readonly posted: PostedTable;
   /** The inboxes for which the queue has messages of this peer. */
   readonly behind: Set<Inbox>;
+  /** Undefined while there are none. */
+  reservations: Reservations | undefined;
 }
 
 interface Found extends Pattern {
@@ -22,11 +27,14 @@ interface Found extends Pattern {
   readonly run: Run<Arrival>;
 }
 
+const EVERY_TAG: Pattern = { key: 0, mask: 0n };
+
 /**
  * Matches the tag messages of all peers against a worker's receives.
  *
  * A message that a handler has matched but cannot take yet stays in the queue. Nothing marks it:
- * it is the handler's for as long as that is the earliest posted to match it.
+ * it is the handler's for as long as that is the earliest posted to match it. So does the message of
+ * a receive that can be aborted, until it is complete, and for that one there is a reservation.
  */
 export class Matcher {
   readonly queue: MessageQueue;
@@ -36,17 +44,23 @@ export class Matcher {
   private orders = 0;
   #releases = 0;
   private halted = false;
+  private workerEnd: UcxError | undefined = undefined;
   /** The last run that `findFree` gave. A loop asks the same again, and gets it while it lasts. */
   private found: Found | undefined = undefined;
 
   constructor(peers: PeerTable, tables: TransferTables) {
     this.ready = peers.scheduler.ready;
-    this.byPeer = peers.perPeer(() => ({ posted: new PostedTable(), behind: new Set() }));
+    this.byPeer = peers.perPeer(() => ({
+      posted: new PostedTable(),
+      behind: new Set(),
+      reservations: undefined,
+    }));
     this.queue = new MessageQueue(tables, {
       channel: Channel.Tag,
       senderOf: (peer) => peer,
       onChange: (peer, now) => this.wakeHandlers(peer, now),
       onRunEnded: () => (this.found = undefined),
+      onReleased: (arrival) => this.release(arrival),
     });
   }
 
@@ -69,6 +83,18 @@ export class Matcher {
     this.halted = true;
   }
 
+  endWorker(reason: UcxError): void {
+    this.workerEnd = reason;
+  }
+
+  /** Why no further message can come from this peer, or from any, if none can. */
+  endOf(from: Peer | undefined): UcxError | undefined {
+    if (from === undefined) return this.workerEnd;
+    // The end has yet to fail a receive, behind which whole messages may be held.
+    const over = from.ended && !this.byPeer.of(from).reservations?.hasReceives;
+    return over ? from.lifecycle.refusal : undefined;
+  }
+
   nextOrder(): number {
     this.found = undefined;
     return ++this.orders;
@@ -78,8 +104,35 @@ export class Matcher {
     return from === undefined ? this.anyPeer : this.byPeer.of(from).posted;
   }
 
-  match(tag: U64, from: Peer): Posted | undefined {
-    return this.anyPeer.match(tag, this.byPeer.of(from).posted.match(tag, undefined));
+  /** Who is to have a message now, if anyone. */
+  match(tag: U64, from: Peer, order: number): Posted | undefined {
+    const { posted, reservations } = this.byPeer.of(from);
+    const first = this.anyPeer.match(tag, posted.match(tag, undefined));
+    return reservations?.holdsBack(tag, order, first) ? undefined : first;
+  }
+
+  ownerOf({ key, peer, order }: Queued): Posted | undefined {
+    return this.match(key, peer, order);
+  }
+
+  /** Gives a message in the queue to a receive. */
+  give(message: Queued, receive: Receive<unknown>): void {
+    if (!receive.mayAbort || message.ready || !receive.fits(message.length)) {
+      this.queue.extract(message).giveTo(receive);
+      return;
+    }
+    this.reservationsOf(message.peer).add(message.key, message.order);
+    message.giveTo(receive);
+  }
+
+  /** A loop has matched this message, and gives it back if another comes first or it is left. */
+  reserveFor(loop: Posted, { peer, order }: Queued): void {
+    this.reservationsOf(peer).addLoop(loop, order);
+  }
+
+  releaseLoop(loop: Posted, peer: Peer): void {
+    const heldFrom = this.byPeer.of(peer).reservations?.deleteLoop(loop) ?? Infinity;
+    this.offerHeld(peer, heldFrom < Infinity ? EVERY_TAG : undefined, heldFrom);
   }
 
   /** The earliest message in the queue that matches, and that no handler has. */
@@ -87,15 +140,6 @@ export class Matcher {
     const { found } = this;
     const again = found?.key === tag && found.mask === mask && found.from === from;
     return again ? found.run : this.search(tag, mask, from);
-  }
-
-  /** For a receive that goes back to its old place, and so comes before later handlers again. */
-  findFor(receive: Posted, from: Peer | undefined): Queued | undefined {
-    this.found = undefined;
-    for (const message of this.queue.matching(receive, from, 0))
-      if ((this.match(message.key, message.peer)?.order ?? Infinity) > receive.order)
-        return message;
-    return undefined;
   }
 
   wakeHandlers(peer: Peer, now: boolean): void {
@@ -108,20 +152,54 @@ export class Matcher {
   }
 
   /** Passes the messages of a handler that was withdrawn to whatever matches them now. */
-  passOn(pattern: Pattern, from: Peer | undefined, unclaim: boolean): void {
+  passOn(pattern: Pattern, from: Peer | undefined): void {
     for (const message of this.queue.matching(pattern, from, 0)) {
-      const next = this.match(message.key, message.peer);
+      const next = this.ownerOf(message);
       if (next) next.offer(message, false);
-      else if (unclaim && message instanceof Arrival) message.setClaimed(false);
+      else if (message instanceof Arrival) message.setExpected(false);
     }
+  }
+
+  private reservationsOf(peer: Peer): Reservations {
+    this.found = undefined;
+    return (this.byPeer.of(peer).reservations ??= new Reservations());
+  }
+
+  private release({ peer, key, order }: Arrival): void {
+    const heldFrom = this.byPeer.of(peer).reservations?.delete(key) ?? Infinity;
+    const pattern = heldFrom < Infinity ? EVERY_TAG : { key, mask: undefined };
+    this.offerHeld(peer, pattern, Math.min(order, heldFrom));
+  }
+
+  /** Passes on the messages that a reservation has held back, as far as no other does. */
+  private offerHeld(peer: Peer, held: Pattern | undefined, fromOrder: number): void {
+    const state = this.byPeer.of(peer);
+    if (state.reservations?.isEmpty) state.reservations = undefined;
+    if (!held) return;
+    this.noteRelease();
+    for (const message of this.queue.matching(held, peer, fromOrder - 1)) {
+      if (this.anyPeer.size + state.posted.size === 0) return;
+      const next = this.ownerOf(message);
+      if (next) next.offer(message, false);
+      else if (held.mask === undefined || state.reservations?.holdsAllFrom(message.order)) return;
+    }
+  }
+
+  private isFreeFor(taker: Pattern, message: Queued): boolean {
+    const { reservations } = this.byPeer.of(message.peer);
+    return !this.ownerOf(message) && !reservations?.holdsBack(message.key, message.order, taker);
   }
 
   private search(key: U64, mask: bigint | undefined, from: Peer | undefined): Queued | undefined {
     const { queue } = this;
     if (from !== undefined && queue.backlogOf(from).isEmpty) return undefined;
     let message = queue.find(key, mask, from, 0);
-    while (message !== undefined && this.match(message.key, message.peer) !== undefined)
+    while (message !== undefined && !this.isFreeFor({ key, mask }, message)) {
+      const held = from && this.byPeer.of(from).reservations;
+      if (held?.holdsAllFrom(message.order) || (mask === undefined && held?.has(key)))
+        return undefined;
       message = queue.find(key, mask, from, message.order);
+    }
     if (message instanceof Run) this.found = { key, mask, from, run: message };
     return message;
   }

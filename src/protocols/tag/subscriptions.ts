@@ -1,5 +1,5 @@
 import { copyOut, EMPTY } from "../../base/bytes.js";
-import { ignore } from "../../base/errors.js";
+import { ignore, workerClosed, type UcxError } from "../../base/errors.js";
 import { Operation } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
 import { eachOf, runSteps } from "../../base/ready-queue.js";
@@ -67,8 +67,8 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
     inbox.offer(message, now);
   }
 
-  recipientOf({ key, peer }: Queued): this | undefined {
-    return this.matcher.match(key, peer) === this ? this : undefined;
+  recipientOf(message: Queued): this | undefined {
+    return this.matcher.ownerOf(message) === this ? this : undefined;
   }
 
   /** A peer that has taken over a lane has the same sender, whose earlier messages go first. */
@@ -94,7 +94,7 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
     this.withdraw();
     if (!ownsQueued) return;
     for (const inbox of behind.keys()) this.onCaughtUp(inbox);
-    matcher.passOn(this, this.from, true);
+    matcher.passOn(this, this.from);
   }
 
   abstract call(
@@ -122,7 +122,7 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
       if (message === null) return null;
       this.adoptedUpTo = message?.order ?? Infinity;
       if (message) onReached(message.order);
-      else if (this.from?.ended && this.behind.size === 0) this.onEnd();
+      else if (matcher.endOf(this.from) && this.behind.size === 0) this.onEnd();
       return message;
     };
     const offer = (message: Queued): void => {
@@ -222,6 +222,8 @@ export class TagIterator<M> extends Subscription {
   readonly fetchesAhead = false;
   private demand: Demand<M> | undefined = undefined;
   #left = false;
+  /** The peers of which it has been offered a message, since it was last posted. */
+  private readonly reserving = new Set<Peer>();
   /** The queued messages up to here have been offered to it, as of so many releases. */
   private readonly adopted = { order: 0, releases: 0 };
 
@@ -246,12 +248,13 @@ export class TagIterator<M> extends Subscription {
     super.stop();
   }
 
-  /** The next message. Undefined if it is stopped, or its peer or worker has ended and left none. */
+  /** The next message. Undefined if it is stopped, or its peer or worker has closed and left none. */
   take(signal: AbortSignal | undefined): Promise<M | undefined> {
     const { matcher, from } = this;
     const demand = (this.demand = new Demand<M>(this.rest));
     const first = matcher.findFree(this.key, this.mask, from);
-    if (first === undefined && from?.ended) this.satisfy(undefined);
+    if (matcher.stopped) this.finish(first && workerClosed());
+    else if (first === undefined && matcher.endOf(from)) this.finish();
     else if (first === undefined || first instanceof Arrival) this.search();
     else this.call(first.key, EMPTY, matcher.queue.takeRow(first, undefined), first.peer);
     return demand.promise(this.host, signal);
@@ -262,14 +265,28 @@ export class TagIterator<M> extends Subscription {
   }
 
   override onCaughtUp(inbox: Inbox): void {
+    const peer = this.behind.get(inbox);
     super.onCaughtUp(inbox);
-    if (this.from?.ended && !this.ownsQueued) this.satisfy(undefined);
+    if (peer && this.reserving.delete(peer)) this.matcher.releaseLoop(this, peer);
+    if (this.matcher.endOf(this.from) && !this.ownsQueued) this.finish();
+  }
+
+  /** What it was offered before it last rested is still in its inboxes, and is not offered again. */
+  override recipientOf(message: Queued): this | undefined {
+    const recipient = super.recipientOf(message);
+    if (recipient) this.reserve(message);
+    return recipient;
+  }
+
+  override offer(message: Queued, now: boolean): void {
+    this.reserve(message);
+    super.offer(message, now);
   }
 
   onEnd(): void {
-    if (this.from && this.accepting && this.ownsQueued)
-      for (const inbox of this.behind.keys()) inbox.wake(false);
-    else this.satisfy(undefined);
+    if (!this.ownsQueued) this.finish();
+    else if (this.matcher.stopped) this.finish(workerClosed());
+    else for (const inbox of this.behind.keys()) inbox.wake(false);
   }
 
   describe(): PendingOperation {
@@ -291,6 +308,20 @@ export class TagIterator<M> extends Subscription {
     }
   }
 
+  private reserve(message: Queued): void {
+    this.reserving.add(message.peer);
+    this.matcher.reserveFor(this, message);
+  }
+
+  /** Nothing more will come. A close by force is no failure, unless it cuts off what has arrived. */
+  private finish(cut?: UcxError): void {
+    const { from } = this;
+    const failure = from?.lifecycle.forced ? undefined : from?.lifecycle.error;
+    if (this.demand && failure) from?.loss.noteReported();
+    if (cut ?? failure) this.demand?.reject(cut ?? failure);
+    this.satisfy(undefined);
+  }
+
   private satisfy(message: M | undefined): void {
     this.demand?.resolve(message);
     this.rest();
@@ -305,6 +336,9 @@ export class TagIterator<M> extends Subscription {
     const current = adopted.releases === matcher.releases;
     this.withdraw();
     if (current) adopted.releases = matcher.releases;
-    if (contested) matcher.passOn(this, this.from, false);
+    // The reservations still stand, so what it passes on keeps its place among the held messages.
+    if (contested) matcher.passOn(this, this.from);
+    for (const peer of this.reserving)
+      if (this.reserving.delete(peer)) matcher.releaseLoop(this, peer);
   };
 }

@@ -1,5 +1,5 @@
 import { EMPTY, isList, type Buffers } from "../../base/bytes.js";
-import { invalid, type UcxError } from "../../base/errors.js";
+import { invalid, workerClosed, type UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
 import { runSteps, type Steps } from "../../base/ready-queue.js";
 import type { Scheduler } from "../../base/scheduler.js";
@@ -11,17 +11,18 @@ import type { PeerTable } from "../peer/peer-table.js";
 import type { Peer, Protocol } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
 import { acknowledgeMatch } from "../transfer/answers.js";
-import { Arrival, type Envelope } from "../transfer/arrival.js";
-import type { MessageQueue, Queued } from "../transfer/message-queue.js";
+import { Arrival, eagerEnvelope, type Envelope } from "../transfer/arrival.js";
+import type { Queued } from "../transfer/message-queue.js";
+import type { Receive } from "../transfer/receive.js";
 import { Run } from "../transfer/rows.js";
-import type { Announced } from "../transfer/transfer-protocol.js";
+import type { Announced, Announcement } from "../transfer/transfer-protocol.js";
 import type { TransferTables } from "../transfer/transfer-tables.js";
 import type { Pattern } from "../transfer/waiting.js";
 import { FrameId } from "../wire/frame-ids.js";
 import { Matcher } from "./matcher.js";
 import type { TagPresenter } from "./posted.js";
 import { TagHandler, TagIterator } from "./subscriptions.js";
-import { TagReceive, type ReceiveBoard } from "./tag-receive.js";
+import { TagReceive } from "./tag-receive.js";
 import { TagSend } from "./tag-send.js";
 
 /** A message that a probe has found. */
@@ -29,16 +30,14 @@ export interface Probed {
   readonly tag: U64;
   readonly length: number;
   readonly peer: Peer;
-  /** Gives this very message, once. Throws if something else has had it. */
-  take(): Arrival;
+  /** Gives this very message. Throws if something else has had it. */
+  giveTo(receive: Receive<unknown>): void;
   /** Throws it away, unless something else has had it. */
   readonly drop: () => void;
 }
 
 /** Receives tag messages. In each call `from` is the one peer to take from, or undefined for any. */
-export class TagProtocol implements Protocol, Announced, ReceiveBoard {
-  readonly queue: MessageQueue;
-  private workerEnd: UcxError | undefined = undefined;
+export class TagProtocol implements Protocol, Announced {
   private readonly matcher: Matcher;
   private readonly scheduler: Scheduler;
 
@@ -47,7 +46,6 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     private readonly tables: TransferTables,
   ) {
     this.matcher = new Matcher(peers, tables);
-    this.queue = this.matcher.queue;
     this.scheduler = peers.scheduler;
   }
 
@@ -87,6 +85,7 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     presenter: TagPresenter<R>,
   ): Promise<R> {
     const { matcher, scheduler } = this;
+    if (matcher.stopped) throw workerClosed();
     const message = matcher.findFree(tag, mask, from);
     if (!(message instanceof Run) || isList(into) || (into && into.length < message.length))
       return this.startReceive(from, tag, mask, into, signal, presenter, message);
@@ -94,17 +93,6 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     const { key, peer } = message;
     if (!scheduler.overdue(data.length)) return presenter.resolved(key, data, peer);
     return resolveAfter(scheduler.nextTurn(), presenter.present(key, data, peer));
-  }
-
-  place(receive: TagReceive<unknown>): void {
-    const message = this.matcher.findFor(receive, receive.from);
-    this.placeWith(receive, message);
-    // A handler may have been waiting for the rest of that message.
-    if (message) this.matcher.wakeHandlers(message.peer, false);
-  }
-
-  offerAgain(message: Queued): void {
-    this.matcher.match(message.key, message.peer)?.offer(message, false);
   }
 
   /** Gives a function that stops the handler. */
@@ -125,31 +113,38 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
 
   /** With `claim`, the message leaves the queue, so that nothing else can get it. */
   probe(from: Peer | undefined, { key, mask }: Pattern, claim: boolean): Probed | undefined {
-    const { queue } = this.matcher;
-    const message = this.matcher.findFree(key, mask, from);
+    const { matcher } = this;
+    const { queue } = matcher;
+    if (matcher.stopped) throw workerClosed();
+    const message = matcher.findFree(key, mask, from);
     if (!message) return undefined;
     const { order, length, peer } = message;
-    let claimed = claim ? queue.extract(message) : undefined;
-    claimed?.setClaimed(true);
+    const claimed = claim ? queue.extract(message) : undefined;
     claimed?.handOut();
-    const remove = (): Arrival | undefined => {
-      const waits = !claim && queue.has(message) && message.order === order;
-      const arrival = waits ? queue.extract(message) : claimed;
-      claimed = undefined;
-      return arrival;
+    const isFree = (): boolean =>
+      claimed?.isFree ??
+      (queue.has(message) && message.order === order && (message instanceof Run || message.isFree));
+    return {
+      tag: message.key,
+      length,
+      peer,
+      giveTo(receive) {
+        if (!isFree()) {
+          const error = message instanceof Arrival ? message.error : undefined;
+          throw error ?? invalid("the probed message has been received or dropped already");
+        }
+        if (claimed) claimed.giveTo(receive);
+        else matcher.give(message, receive);
+      },
+      drop() {
+        if (isFree()) (claimed ?? queue.extract(message)).drop();
+      },
     };
-    const take = (): Arrival => {
-      const arrival = remove();
-      if (arrival) return arrival;
-      const error = message instanceof Arrival ? message.error : undefined;
-      throw error ?? invalid("the probed message has been received or dropped already");
-    };
-    return { tag: message.key, length, peer, take, drop: () => remove()?.drop() };
   }
 
-  /** The worker is closing: ends the calls that wait for any peer. */
+  /** Every peer has ended with the worker: ends the calls that wait for any peer. */
   endAnyPeer(reason: UcxError): Promise<void> {
-    this.workerEnd = reason;
+    this.matcher.endWorker(reason);
     return runSteps(this.scheduler.ready, this.matcher.anyPeer.endAll(reason));
   }
 
@@ -161,15 +156,8 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     return this.matcher.anyPeer.describe();
   }
 
-  onAnnounced(peer: Peer, frame: Reader, identity: number, length: number, request: U64): void {
-    const key = frame.u64At(identity);
-    this.addArrival(peer, {
-      key,
-      header: EMPTY,
-      length,
-      manner: "rendezvous",
-      senderRequest: request,
-    }).watch();
+  onAnnounced(peer: Peer, frame: Reader, identity: number, announcement: Announcement): void {
+    this.addArrival(peer, { ...announcement, key: frame.u64At(identity), header: EMPTY }).watch();
   }
 
   onEnd(peer: Peer, reason: UcxError): Steps {
@@ -207,17 +195,16 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     message: Queued | undefined,
   ): Promise<R> {
     const { matcher } = this;
-    const receive = new TagReceive(this, from, matcher.nextOrder(), tag, mask, into, presenter);
-    this.placeWith(receive, message);
-    return receive.promise(this.peers, signal);
-  }
-
-  private placeWith(receive: TagReceive<unknown>, message: Queued | undefined): void {
-    const { from } = receive;
-    const end = from ? from.ended && from.lifecycle.refusal : this.workerEnd;
+    const order = matcher.nextOrder();
+    const receive = new TagReceive(matcher, from, order, tag, mask, into, !!signal, presenter);
+    const end = message === undefined ? matcher.endOf(from) : undefined;
     if (message !== undefined) receive.offer(message);
-    else if (end) receive.reject(end);
-    else receive.post(this.matcher.tableFor(from));
+    else if (end === undefined) receive.post(matcher.tableFor(from));
+    else {
+      if (from?.lifecycle.error) from.loss.noteReported();
+      receive.reject(end);
+    }
+    return receive.promise(this.peers, signal);
   }
 
   /**
@@ -234,7 +221,7 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     const { queue } = this.matcher;
     const length = frame.remaining;
     const allowed = length <= peer.host.settings.limits.maxMessageBytes;
-    const posted = allowed ? this.matcher.match(tag, peer) : undefined;
+    const posted = allowed ? this.matcher.match(tag, peer, queue.nextOrder) : undefined;
     if (posted?.takeFrame(tag, frame, peer)) {
       if (senderRequest !== 0) acknowledgeMatch(peer, senderRequest, 0);
       queue.backlogOf(peer).pass(length, 1);
@@ -268,16 +255,15 @@ export class TagProtocol implements Protocol, Announced, ReceiveBoard {
     senderRequest: U64,
     frame: Reader,
   ): void {
-    const manner = senderRequest === 0 ? "eager" : "synchronous";
     // Placed first, so that the data goes straight to the buffer of a receive that waits.
-    const arrival = this.addArrival(peer, { key, header: EMPTY, length, manner, senderRequest });
+    const arrival = this.addArrival(peer, eagerEnvelope(key, EMPTY, length, senderRequest));
     arrival.begin(fragmentId, frame);
     arrival.watch();
   }
 
   private addArrival(peer: Peer, envelope: Envelope): Arrival {
     const arrival = this.matcher.queue.addArrival(peer, envelope);
-    this.matcher.match(arrival.key, peer)?.offer(arrival, true);
+    this.matcher.ownerOf(arrival)?.offer(arrival, true);
     return arrival;
   }
 }

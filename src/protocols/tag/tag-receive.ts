@@ -4,18 +4,10 @@ import type { Reader } from "../../base/reader.js";
 import { toBigInt, type U64 } from "../../base/u64.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
-import type { MessageQueue, Queued } from "../transfer/message-queue.js";
+import type { Queued } from "../transfer/message-queue.js";
 import { Receive } from "../transfer/receive.js";
+import type { Matcher } from "./matcher.js";
 import type { Posted, PostedTable, TagPresenter } from "./posted.js";
-
-/** Where receives are posted. */
-export interface ReceiveBoard {
-  readonly queue: MessageQueue;
-  /** Gives it the earliest message that nothing posted before it has, or else has it wait. */
-  place(receive: TagReceive<unknown>): void;
-  /** The receive that a message was offered to has gone without it. */
-  offerAgain(message: Queued): void;
-}
 
 /** One `tagRecv` that could not be served on the spot. */
 export class TagReceive<R> extends Receive<R> implements Posted {
@@ -25,15 +17,16 @@ export class TagReceive<R> extends Receive<R> implements Posted {
   private matchedTag: U64;
 
   constructor(
-    private readonly board: ReceiveBoard,
+    private readonly matcher: Matcher,
     readonly from: Peer | undefined,
     readonly order: number,
     readonly key: U64,
     readonly mask: bigint | undefined,
     into: Buffers | undefined,
+    mayAbort: boolean,
     private readonly presenter: TagPresenter<R>,
   ) {
-    super(into);
+    super(into, mayAbort);
     this.matchedTag = key;
   }
 
@@ -53,17 +46,12 @@ export class TagReceive<R> extends Receive<R> implements Posted {
   offer(message: Queued): void {
     if (!this.isIntact) {
       this.abort(bufferLost("into"));
-      this.board.offerAgain(message);
+      this.matcher.ownerOf(message)?.offer(message, false);
       return;
     }
     this.withdraw();
     this.matchedTag = message.key;
-    this.board.queue.extract(message).giveTo(this);
-  }
-
-  override onWithdrawn(): void {
-    this.awaitRest(undefined);
-    this.board.place(this);
+    this.matcher.give(message, this);
   }
 
   onEnd(reason: UcxError): void {
@@ -77,7 +65,6 @@ export class TagReceive<R> extends Receive<R> implements Posted {
 
   protected override onAbort(): void {
     this.withdraw();
-    super.onAbort();
   }
 
   protected present(data: Uint8Array, from: Peer): R {

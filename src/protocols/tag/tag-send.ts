@@ -83,7 +83,6 @@ export class TagSender {
 
 export class TagSend extends MessageSend {
   private messageId = 0;
-  private unmatched: boolean;
 
   constructor(
     tables: TransferTables,
@@ -93,22 +92,7 @@ export class TagSend extends MessageSend {
     private readonly synchronous: boolean,
     private readonly preference: Preference,
   ) {
-    super(tables, peer, Channel.Tag, data, EMPTY);
-    this.unmatched = synchronous;
-  }
-
-  /** The match can be acknowledged before the last fragment is written. */
-  onMatched(status: number): void {
-    this.unmatched = false;
-    // The remaining fragments still go, from a copy: the message stays readable at the peer.
-    if (status !== 0) this.abort(this.refusal(status));
-    if (this.payload.remaining === 0) this.finish(undefined);
-  }
-
-  protected override awaitsMatch(): boolean {
-    // Only a rendezvous starts without a message id or all of its data.
-    const eager = this.started && (this.messageId !== 0 || this.payload.remaining === 0);
-    return super.awaitsMatch() || (eager && this.unmatched && this.need === Need.Match);
+    super(tables, peer, Channel.Tag, data, EMPTY, synchronous);
   }
 
   protected manner(): Manner {
@@ -119,7 +103,7 @@ export class TagSend extends MessageSend {
     return this.synchronous;
   }
 
-  protected writeFirst(lane: Lane, manner: Manner): boolean {
+  protected writeFirst(lane: Lane, manner: Manner): void {
     const { peer, payload, synchronous } = this;
     const whole = manner === "one frame";
     const overhead = TAG_BYTES + (synchronous ? SYNC_BYTES : 0) + (whole ? 0 : FIRST_BYTES);
@@ -128,16 +112,16 @@ export class TagSend extends MessageSend {
     const out = lane.begin(whole ? only : first, overhead + length).u64(this.tag);
     if (!whole) out.u64(payload.length).u64((this.messageId = this.tables.nextMessageId()));
     if (synchronous) out.u64(peer.profile.remoteId).u64(this.awaitAnswer(lane, Need.Match));
-    return this.writeRest(lane, length);
+    payload.writeTo(lane, length);
   }
 
-  protected writeFragment(lane: Lane): boolean {
+  protected writeFragment(lane: Lane): void {
     const length = this.fragmentLength(MIDDLE_BYTES);
     lane
       .begin(FrameId.EagerMiddle, MIDDLE_BYTES + length)
       .u64(this.messageId)
       .u64(this.payload.offset);
-    return this.writeRest(lane, length);
+    this.payload.writeTo(lane, length);
   }
 
   protected writeIdentity(out: Writer): Opcode {
@@ -147,10 +131,5 @@ export class TagSend extends MessageSend {
 
   protected identify(): Pick<PendingOperation, "operation" | "tag"> {
     return { operation: "tagSend", tag: toBigInt(this.tag) };
-  }
-
-  private writeRest(lane: Lane, length: number): boolean {
-    this.payload.writeTo(lane, length);
-    return this.unmatched ? this.payload.remaining === 0 : this.finishIfWritten();
   }
 }

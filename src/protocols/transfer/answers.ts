@@ -42,9 +42,3 @@ export function finishRendezvous(
   lane?.begin(FrameId.RendezvousDone, 17).u64(senderRequest).u8(status).u64(length);
   lane?.commitAnswer();
 }
-
-export function sendClaim(peer: Peer, senderRequest: U64, claimed: boolean): void {
-  const lane = peer.answerLane();
-  lane?.begin(FrameId.Claim, 9).u64(senderRequest).u8(Number(claimed));
-  lane?.commitAnswer();
-}

@@ -1,25 +1,88 @@
-import { bufferLost, copy, EMPTY, viewOf, type Buffers } from "../../base/bytes.js";
-import { malformed, statusOf, UcxError, type UcxErrorCode } from "../../base/errors.js";
+import { bufferLost, EMPTY, viewOf } from "../../base/bytes.js";
+import { malformed, statusOf, UcxError } from "../../base/errors.js";
 import { afterwards } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
-import { IDLE, Job } from "../../base/ready-queue.js";
+import { finishSteps, runSteps, type Steps } from "../../base/ready-queue.js";
 import { toBigInt, type U64 } from "../../base/u64.js";
-import { Channel } from "../peer/channels.js";
 import { OBJECT_WEIGHT, ROW_WEIGHT, type Backlog } from "../peer/backlog.js";
+import { Channel } from "../peer/channels.js";
 import { Need, type Entry } from "../peer/ledger.js";
 import type { Peer } from "../peer/peer.js";
 import type { Pending, PendingOperation } from "../peer/pending.js";
 import { TCP_RKEY } from "../wire/rkey.js";
-import { acknowledgeMatch, finishRendezvous, requestData, sendClaim } from "./answers.js";
+import { acknowledgeMatch, finishRendezvous, requestData } from "./answers.js";
 import { Assembly } from "./assembly.js";
 import { COPY_STEP_BYTES } from "./delivery.js";
 import type { Fragmented } from "./fragments.js";
-import { LOAN_STEP_BYTES } from "./loans.js";
 import type { Download } from "./pieces.js";
-import { PlainReceive, type Receive } from "./receive.js";
+import type { Receive } from "./receive.js";
 import type { Run } from "./rows.js";
 import type { TransferTables } from "./transfer-tables.js";
 import type { Waiting } from "./waiting.js";
+
+export const STATES = [
+  "announced", // Its sender waits to be asked for the data.
+  "arriving", // Nothing has matched it, and its data is on the way.
+  "whole", // Nothing has matched it, and all of it is here.
+  "fetching", // The program wants it, but no receive has it: the data comes to our own memory.
+  "fetched", // The same, and all of it is here.
+  "receiving", // A receive has it, and waits for the rest.
+  "taken", // The program has it.
+  "dropped", // The program has thrown it away.
+  "lost", // It can never be delivered.
+] as const;
+export type State = (typeof STATES)[number];
+
+export const EVENTS = [
+  "push", // The sender flushes, and has paid credit for the data.
+  "fetch", // A handler or a loop wants the data.
+  "receive", // A receive has matched it.
+  "giveBack", // That receive is aborted.
+  "complete", // The last byte is here.
+  "take",
+  "drop",
+  "withdraw", // The sender has aborted the send.
+  "refuse", // Our endpoint closes, and asks for no more data.
+  "cut", // The rest of the data will not come.
+] as const;
+export type Event = (typeof EVENTS)[number];
+
+const UNFINISHED = { receive: "receiving", drop: "dropped", cut: "lost" } as const;
+const UNMATCHED = { fetch: "fetching", withdraw: "lost" } as const;
+
+/** An event that a row lacks changes nothing in that state. */
+export const TRANSITIONS: Readonly<Record<State, Readonly<Partial<Record<Event, State>>>>> = {
+  announced: { ...UNFINISHED, ...UNMATCHED, push: "arriving", take: "taken", refuse: "lost" },
+  arriving: { ...UNFINISHED, ...UNMATCHED, complete: "whole" },
+  whole: {
+    fetch: "fetched",
+    receive: "receiving",
+    take: "taken",
+    drop: "dropped",
+    withdraw: "lost",
+  },
+  fetching: { ...UNFINISHED, complete: "fetched" },
+  fetched: { receive: "receiving", take: "taken", drop: "dropped" },
+  receiving: { complete: "taken", giveBack: "fetching", drop: "dropped", cut: "lost" },
+  taken: {},
+  dropped: {},
+  lost: {},
+};
+
+/** Where a message's memory counts: against its peer's backlog, as in use, or no longer at all. */
+type Account = "backlog" | "inUse" | "none";
+
+const ACCOUNTS: Readonly<Record<State, Account>> = {
+  announced: "backlog",
+  arriving: "backlog",
+  whole: "backlog",
+  fetching: "inUse",
+  fetched: "inUse",
+  receiving: "none",
+  taken: "none",
+  dropped: "none",
+  lost: "none",
+};
 
 /** What a message's first frame says of it. */
 export interface Envelope {
@@ -27,10 +90,29 @@ export interface Envelope {
   /** An active message's user header. */
   readonly header: Uint8Array;
   readonly length: number;
-  /** What its sender waits for: nothing, word of the match, or a request for the data. */
-  readonly manner: "eager" | "synchronous" | "rendezvous";
+  /** Its data comes only when it is asked for. */
+  readonly rendezvous: boolean;
+  /** Its sender waits for word that the program has it. */
+  readonly synchronous: boolean;
   /** The id by which a sender that waits is answered. */
   readonly senderRequest: U64;
+}
+
+/** That of an eager message. A `senderRequest` other than 0 waits for its match. */
+export function eagerEnvelope(
+  key: U64,
+  header: Uint8Array,
+  length: number,
+  senderRequest: U64 = 0,
+): Envelope {
+  return {
+    key,
+    header,
+    length,
+    rendezvous: false,
+    synchronous: senderRequest !== 0,
+    senderRequest,
+  };
 }
 
 /** The queue that an arrival belongs to. */
@@ -42,11 +124,13 @@ export interface ArrivalOwner {
   onReady(arrival: Arrival): void;
   /** It will never be complete, and had no receive. */
   onLost(arrival: Arrival): void;
+  /** Its receive has settled, with it or without. */
+  onReleased(arrival: Arrival): void;
 }
 
 /**
  * A message that is more than a few bytes to keep: it has fragments to come, it is only announced,
- * its sender waits for the match, or it is long. Until it is matched it counts against the backlog.
+ * its sender waits for the match, or it is long.
  */
 export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Download, Fragmented {
   readonly previous: Arrival | Run<Arrival> | undefined = undefined;
@@ -61,28 +145,23 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   readonly assembly: Assembly;
   /** Whether it was announced in time for a close to wait for it. */
   readonly timely: boolean;
-  private readonly manner: Envelope["manner"];
   private readonly backlog: Backlog;
-  /** "fetched": it is matched and its data comes, but the program has yet to take it. */
-  private stage: "unmatched" | "fetched" | "taken" = "unmatched";
+  private state: State;
+  private owesAcknowledgement: boolean;
   private failure: UcxError | undefined = undefined;
   private receiver: Receive<unknown> | undefined = undefined;
   private entry: Entry | undefined = undefined;
-  private heldBytes = 0;
-  private overhead = 0;
-  private handedOut = 0;
-  private discarding = false;
-  private answered: boolean;
-  private claimed = false;
-  /** Too much had arrived to move it to the receive's buffer in one go. */
-  private copiesLater = false;
+  /** What it has added to the backlog, and how much of that is handed out. */
+  private readonly counted = { bytes: 0, overhead: 0, handedOut: 0 };
+  /** It has left the queue, and the program holds the only way to it. */
+  private handedOut = false;
   /** A standing handler will have it in its turn, so our own close waits for it too. */
   private expected = false;
   /** Its id in the fragment table, while fragments are due. */
   private fragmentId: number | undefined = undefined;
-  private requestId = 0;
-  /** Where its sender has been asked to put it, if it has. */
-  private putAddress: bigint | undefined = undefined;
+  /** Our request for its data, while that is due, and where a native sender is to put the data. */
+  private request: { readonly id: number; readonly putAddress: bigint | undefined } | undefined =
+    undefined;
 
   constructor(
     private readonly owner: ArrivalOwner,
@@ -95,10 +174,10 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     this.key = envelope.key;
     this.header = envelope.header;
     this.length = envelope.length;
-    this.manner = envelope.manner;
     this.senderRequest = envelope.senderRequest;
     this.timely = peer.takesAnnouncements;
-    this.answered = envelope.manner === "eager";
+    this.state = envelope.rendezvous ? "announced" : envelope.length > 0 ? "arriving" : "whole";
+    this.owesAcknowledgement = envelope.synchronous;
     this.assembly = new Assembly(envelope.length, false);
   }
 
@@ -113,35 +192,45 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   }
 
   get senderWaits(): boolean {
-    return !this.answered && !this.peer.ended;
+    return (this.state === "announced" || this.owesAcknowledgement) && !this.peer.ended;
+  }
+
+  /** Whether the program can still get it, and no receive has it. */
+  get isFree(): boolean {
+    return ACCOUNTS[this.state] !== "none" || this.state === "lost";
   }
 
   /** Call once, before anything else, for a message that is new. */
   open(): void {
     const { peer, length } = this;
     const { maxMessageBytes } = peer.host.settings.limits;
-    this.heldBytes = this.header.length;
-    this.weigh();
-    this.backlog.add(this.heldBytes, 1);
+    this.count(this.header.length, 1);
     if (length <= maxMessageBytes) return;
     const message = `${peer.name}: a message of ${length} bytes is over limits.maxMessageBytes (${maxMessageBytes})`;
     this.failure = new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length });
-    this.discard();
-    this.answerSender("UCS_ERR_EXCEEDS_LIMIT");
+    // It stays in the queue for a receive to report, and counts as a whole message until then.
+    const before = this.state;
+    this.state = "whole";
+    this.answerSender(before, this.failure.status);
+    this.assembly.discard();
   }
 
   /** In place of `open`, for a whole message that is in the backlog already. */
   adopt(data: Uint8Array): void {
-    this.heldBytes = this.header.length + data.length;
+    this.state = "whole";
+    this.counted.bytes = this.header.length + data.length;
     this.assembly.adopt(data);
     this.weigh();
   }
 
-  /** It has left the queue, and the program holds the only way to it. */
   handOut(): void {
-    if (this.stage !== "unmatched") return;
-    this.handedOut = this.heldBytes + this.overhead + ROW_WEIGHT;
-    this.backlog.addHandedOut(this.handedOut);
+    const { counted, account } = this;
+    this.handedOut = true;
+    this.changeAccount(account);
+    if (account !== "backlog") return;
+    const memory = counted.bytes + counted.overhead + ROW_WEIGHT;
+    this.backlog.addHandedOut(memory - counted.handedOut);
+    counted.handedOut = memory;
   }
 
   /** Takes the data of an eager message's first frame, which is the rest of `frame`. */
@@ -157,285 +246,299 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
 
   /** Call once it has been offered to the receives: enters what is still to happen in the ledger. */
   watch(): void {
-    const { refusal, state, draining } = this.peer.lifecycle;
+    const { refusal, state, draining, hasLeft } = this.peer.lifecycle;
     if (refusal && state === "closed") this.fail(refusal);
-    else if (draining || this.peer.lifecycle.hasLeft) this.onClosing();
+    else if (draining || hasLeft) this.onClosing();
     this.updateLedger();
   }
 
   addFragment(offset: number, bytes: Uint8Array, start: number, end: number): void {
     this.assembly.add(offset, bytes, start, end);
-    if (this.stage !== "unmatched" || this.discarding) {
+    if (this.state === "arriving") this.count(end - start, 0);
+    else {
       this.peer.ledger.noteProgress();
       this.backlog.pass(end - start, 0);
-    } else {
-      this.heldBytes += end - start;
-      this.weigh();
-      this.backlog.add(end - start, 0);
     }
     this.onPiece();
   }
 
   onPiece(): void {
-    if (this.assembly.targetIsLost) this.receiver?.abort(bufferLost("into"));
-    if (!this.assembly.complete) return;
-    const { receiver } = this;
-    this.forgetIds();
-    this.receiver = undefined;
-    this.updateLedger();
-    if (receiver) this.completeReceive(receiver);
-    else if (!this.discarding) this.owner.onReady(this);
+    const { assembly, receiver } = this;
+    if (assembly.targetIsLost && receiver) {
+      this.drop();
+      receiver.reject(bufferLost("into"));
+      this.owner.onReleased(this);
+    }
+    if (!assembly.complete) return;
+    this.expectNoMore();
+    if (!this.raise("complete")) this.updateLedger();
+    else if (!receiver) this.owner.onReady(this);
+    else {
+      receiver.completeWith(assembly, this.peer);
+      this.owner.onReleased(this);
+    }
+  }
+
+  /** Gives false if the message has had its answer, and so takes none of the credit. */
+  onPush(): boolean {
+    if (!this.raise("push")) return false;
+    this.count(this.length, 0);
+    if (this.length === 0) this.raise("complete");
+    return true;
   }
 
   /** The sender has written the whole into the buffer that we lent it. */
   onWritten(): void {
+    const { request, assembly } = this;
     // A put is complete when its bytes are there.
-    if (this.putAddress) return;
-    if (!this.owner.tables.loans.of(this.peer).findLent(this.requestId))
+    if (!request || request.putAddress) return;
+    if (!this.owner.tables.loans.of(this.peer).hasLent(request.id))
       throw malformed("a message is said to be written, but has no buffer for that");
-    this.assembly.filled(this.length - this.assembly.received);
+    assembly.filled(this.length - assembly.received);
     this.onPiece();
   }
 
-  /**
-   * Copies the message out of the sender's shared buffer. If the sender takes that back, it sends
-   * the whole message in pieces, so nothing counts as received until the end.
-   */
+  /** The sender has lent us its shared buffer, to copy the message from. */
   onLoan(): void {
-    const { peer, assembly, length } = this;
-    const loan = this.owner.tables.loans.of(peer).findBorrowed(this.senderRequest);
-    let [copied, receiver] = [0, this.receiver];
-    const step = (): number => {
-      const target = this.requestId !== 0 && assembly.received === 0 && assembly.space(length);
-      if (assembly.targetIsLost) this.onPiece();
-      if (!target || !loan?.enter()) return IDLE;
-      // A receive that has taken it over has a buffer of its own.
-      if (receiver !== this.receiver) [copied, receiver] = [0, this.receiver];
-      const start = copied;
-      copied = Math.min(length, start + LOAN_STEP_BYTES);
-      copy(target, start, loan.bytes, start, copied);
-      loan.leave();
-      if (copied === length) {
-        finishRendezvous(peer, this.senderRequest, 0, length);
-        assembly.filled(length);
-        this.onPiece();
-      }
-      return copied - start;
+    const { peer, assembly, senderRequest, length } = this;
+    const loan = this.owner.tables.loans.of(peer).findBorrowed(senderRequest);
+    const onEnd = (copied: boolean): void => {
+      if (copied) finishRendezvous(peer, senderRequest, 0, length);
+      this.onPiece();
     };
-    new Job(peer.host.scheduler.ready, { step, fail: (error) => peer.fail(error) }).run();
+    if (loan) this.inSteps(assembly.copyFrom(loan, onEnd));
   }
 
-  /** Tells a sender that waits whether a handler is sure to ask for it, so that a close waits too. */
-  setClaimed(claimed: boolean, byHandler = false): void {
-    const wasExpected = this.expected;
-    this.expected = byHandler && this.timely;
-    if (wasExpected && !this.expected && this.peer.lifecycle.draining)
-      afterwards(() => this.onClosing());
-    if (claimed === this.claimed || !this.senderWaits || !this.peer.isUcxjs) return;
-    this.claimed = claimed;
-    sendClaim(this.peer, this.senderRequest, claimed);
+  /** Says whether a standing handler is sure to ask for it. */
+  setExpected(expected: boolean): void {
+    const was = this.expected;
+    this.expected = expected && this.timely;
+    if (was && !this.expected && this.peer.lifecycle.draining) afterwards(() => this.onClosing());
   }
 
   /** Gives the message to a receive, now or when it is complete. */
   giveTo(receiver: Receive<unknown>): void {
-    if (this.failure) receiver.reject(this.failure);
-    if (this.failure || !receiver.accepts(this.length, this.peer)) {
+    const { assembly, failure } = this;
+    if (failure || !receiver.accepts(this.length, this.peer)) {
       this.drop();
+      if (failure) receiver.reject(failure);
       return;
     }
     const { target } = receiver;
-    this.copiesLater = target !== undefined && this.assembly.received > COPY_STEP_BYTES;
-    if (target && !this.copiesLater) this.assembly.moveTo(target);
-    if (!this.assembly.complete) (this.receiver = receiver).awaitRest(this);
-    this.reach("taken", target);
-    if (this.assembly.complete) this.completeReceive(receiver);
+    if (target) assembly.moveTo(target);
+    (this.receiver = receiver).awaitRest(this);
+    this.raise("receive");
+    if (assembly.complete) this.onPiece();
   }
 
-  /** As `giveTo`, for a call that gets this very message. */
-  receive<R>(
-    into: Buffers | undefined,
-    signal: AbortSignal | undefined,
-    present: (data: Uint8Array, from: Peer) => R,
-  ): Promise<R> {
-    const receiver = new PlainReceive(into, present);
-    this.giveTo(receiver);
-    return receiver.promise(this.peer.host, signal);
+  /**
+   * Takes the message back from a receive that is aborted, with what has gone to its buffer, and then
+   * calls `done`. If the message ends before that copy does, the receive settles as it would have.
+   */
+  giveBack(done: () => void): void {
+    const steps = this.assembly.moveOut(() => {
+      if (this.assembly.targetIsLost) this.onPiece();
+      else if (this.raise("giveBack")) {
+        done();
+        this.owner.onReleased(this);
+      }
+    });
+    if (this.assembly.received > COPY_STEP_BYTES) this.inSteps(steps);
+    else finishSteps(steps);
   }
 
   /** Brings the message into memory of our own. `onReady` follows, unless it is ready already. */
   fetch(): void {
-    if (this.stage === "unmatched") this.reach("fetched");
+    if (this.raise("fetch") && this.length === 0) this.raise("complete");
   }
 
   /** The bytes of a message that is `ready` and has no error. */
   take(): Uint8Array {
-    this.reach("taken");
+    this.raise("take");
     return this.assembly.handOver();
   }
 
   /** Throws the message away, or what is still to come of it. Its sender finishes as usual. */
   drop(): void {
-    const dataRequested = this.requestId !== 0;
-    this.receiver = undefined;
-    this.discard();
-    // A ucxjs sender can stop early, and one that has lent us its buffer waits for this.
-    if (dataRequested && this.peer.isUcxjs)
-      finishRendezvous(this.peer, this.senderRequest, 0, this.length);
-    this.reach("taken");
+    this.raise("drop");
   }
 
   recallBuffer(): Promise<void> | undefined {
-    const loans = this.owner.tables.loans.of(this.peer);
-    loans.recall(this.requestId);
-    return loans.returned;
+    return this.owner.tables.loans.of(this.peer).returned;
   }
 
   onClosing(): void {
     if (this.expected) this.updateLedger();
+    // A ucxjs sender pushes the data once it hears of the close, so that it stays readable here.
+    else if (this.peer.isUcxjs) this.refuseMatch();
     else this.refuse();
   }
 
   refuse(): void {
-    if (this.answered) return;
-    const rendezvous = this.manner === "rendezvous";
-    // Native takes any acknowledgement of a synchronous send for a match.
-    if (!rendezvous && !this.peer.isUcxjs) return;
-    if (rendezvous) this.discard();
-    this.answerSender("UCS_ERR_CANCELED");
-    if (rendezvous) this.fail(this.peer.lifecycle.closedHere());
-    this.updateLedger();
+    if (this.state === "announced") this.lose("refuse", this.peer.lifecycle.closedHere());
+    else this.refuseMatch();
   }
 
-  /** Its sender has aborted it, and sends no more of it. */
-  onWithdrawn(): void {
-    const { receiver, peer, assembly } = this;
-    // It has paid for all of its fragments.
-    if (this.fragmentId !== undefined) this.backlog.pass(this.length - assembly.received, 0);
-    this.answered = true;
-    this.forgetIds();
-    this.failure ??= new UcxError(
+  /** The sender has aborted the send. With `cut`, it has lost its buffer, and can send no data. */
+  onWithdrawn(cut: boolean): void {
+    const why = cut ? "lost the buffer of" : "aborted";
+    const error = new UcxError(
       "UCS_ERR_CANCELED",
-      `${peer.name}: the sender aborted the message`,
+      `${this.peer.name}: the sender ${why} the message`,
     );
-    this.drop();
-    if (receiver) receiver.onWithdrawn(this.failure);
-    else this.owner.onLost(this);
+    if (cut || !this.handedOut) this.lose(cut ? "cut" : "withdraw", error);
   }
 
   fail(error: UcxError): void {
-    const { receiver } = this;
-    const announcedOnly = this.manner === "rendezvous" && this.stage === "unmatched";
-    this.forgetIds();
-    if (this.assembly.complete && !announcedOnly) {
-      this.updateLedger();
-      return;
-    }
-    this.failure ??= error;
-    this.drop();
-    if (receiver) receiver.reject(error);
-    else this.owner.onLost(this);
+    this.expectNoMore();
+    this.lose("cut", error);
+    this.updateLedger();
   }
 
   describe(): PendingOperation {
-    const waitingFor = this.stage === "unmatched" ? "a matching receive" : "the rest of its data";
+    const unmatched = ACCOUNTS[this.state] === "backlog" || this.state === "fetched";
+    const waitingFor = unmatched ? "a matching receive" : "the rest of its data";
     const described = { operation: "incoming message", waitingFor, bytes: this.length };
     const tagged = this.backlog.channel === Channel.Tag;
     return tagged ? { ...described, tag: toBigInt(this.key) } : described;
   }
 
-  private reach(stage: "fetched" | "taken", target?: Uint8Array): void {
-    const { backlog, length } = this;
-    const before = this.stage;
-    this.stage = stage;
-    if (before === "fetched") backlog.countInUse(length, -1);
-    if (stage === "fetched") backlog.countInUse(length, 1);
-    if (before === "unmatched") {
-      this.assembly.want();
-      this.answerSender(undefined, target);
-    }
-    this.updateLedger();
-    if (before !== "unmatched") return;
-    backlog.addOverhead(-this.overhead);
-    if (this.handedOut > 0) backlog.addHandedOut(-this.handedOut);
-    backlog.remove(this.heldBytes, 1);
+  private get account(): Account {
+    const account = ACCOUNTS[this.state];
+    return this.handedOut && account === "inUse" ? "none" : account;
   }
 
-  private completeReceive(receiver: Receive<unknown>): void {
-    const data = this.assembly.handOver();
-    if (this.copiesLater) receiver.completeByCopy(data, this.peer);
-    else receiver.complete(data, this.peer);
+  /** Moves to the state that the table gives, if it gives one, and does all that follows from that. */
+  private raise(event: Event): boolean {
+    const { state: before, assembly, account } = this;
+    const state = TRANSITIONS[before][event];
+    if (state === undefined) return false;
+    if (state === "dropped" || state === "lost") assembly.discard();
+    else if (event !== "complete") assembly.want();
+    this.state = state;
+    if (state !== "receiving") this.receiver = undefined;
+    this.changeAccount(account);
+    this.answerSender(before, state === "lost" ? statusOf("UCS_ERR_CANCELED") : 0);
+    this.updateLedger();
+    return true;
+  }
+
+  private lose(event: Event, error: UcxError): void {
+    const { receiver } = this;
+    if (TRANSITIONS[this.state][event] === undefined) return;
+    this.failure ??= error;
+    this.raise(event);
+    receiver?.reject(error);
+    if (receiver) this.owner.onReleased(this);
+    else this.owner.onLost(this);
+  }
+
+  /** Tells the sender what it waits to hear, now that the message has left state `before`. */
+  private answerSender(before: State, status: number): void {
+    const { peer, senderRequest, length, request, state } = this;
+    const unwanted = state === "dropped" || status !== 0;
+    if (before === "announced") {
+      if (unwanted || length === 0) finishRendezvous(peer, senderRequest, status, length);
+      else if (!peer.ended) this.askForData();
+    } else if (unwanted && request) {
+      this.forgetRequest();
+      // A ucxjs sender can stop early, and one that has lent us its buffer waits for this.
+      if (peer.isUcxjs) finishRendezvous(peer, senderRequest, status, length);
+    }
+    if (unwanted || state === "taken") this.acknowledge(status);
+  }
+
+  /** Native takes any acknowledgement of a synchronous send for a match, and so gets none. */
+  private refuseMatch(): void {
+    if (this.peer.isUcxjs && this.state !== "receiving")
+      this.acknowledge(statusOf("UCS_ERR_CANCELED"));
+    this.updateLedger();
+  }
+
+  private acknowledge(status: number): void {
+    if (this.owesAcknowledgement) acknowledgeMatch(this.peer, this.senderRequest, status);
+    this.owesAcknowledgement = false;
+  }
+
+  private askForData(): void {
+    const { peer, senderRequest, length, receiver } = this;
+    const { putTargets, loans } = this.owner.tables;
+    const requestId = peer.host.requests.add(this);
+    // Native may still choose frames when it is asked for a put.
+    const putAddress = putTargets.open(this);
+    // Nothing would say how much the sender has written, for a receive that gives the message back.
+    const target = receiver?.mayAbort ? undefined : receiver?.target;
+    const lends = loans.of(peer).suits(target, length);
+    if (lends) loans.of(peer).lend(requestId, viewOf(target, 0, length), false);
+    const address = putAddress ?? (lends ? requestId : 0);
+    this.request = { id: requestId, putAddress };
+    requestData(peer, senderRequest, { requestId, address }, length, putAddress ? TCP_RKEY : EMPTY);
+  }
+
+  private count(bytes: number, messages: number): void {
+    this.counted.bytes += bytes;
+    this.weigh();
+    if (this.handedOut) this.handOut();
+    this.backlog.add(bytes, messages);
   }
 
   private weigh(): void {
     const overhead = OBJECT_WEIGHT + this.assembly.spareBytes;
-    this.backlog.addOverhead(overhead - this.overhead);
-    this.overhead = overhead;
+    this.backlog.addOverhead(overhead - this.counted.overhead);
+    this.counted.overhead = overhead;
   }
 
-  private answerSender(refusal?: UcxErrorCode, target?: Uint8Array): void {
-    const { peer, senderRequest, length } = this;
-    if (!this.senderWaits) return;
-    this.answered = true;
-    const status = refusal ? statusOf(refusal) : 0;
-    if (this.manner === "synchronous") acknowledgeMatch(peer, senderRequest, status);
-    else if (this.discarding || length === 0) finishRendezvous(peer, senderRequest, status, length);
-    else this.askForData(target);
-  }
-
-  private askForData(target: Uint8Array | undefined): void {
-    const { peer, senderRequest, length } = this;
-    const { putTargets, loans } = this.owner.tables;
-    const requestId = (this.requestId = peer.host.requests.add(this));
-    // Native may still choose frames when it is asked for a put.
-    const putAddress = (this.putAddress = putTargets.open(this));
-    const lends = loans.of(peer).suits(target, length);
-    if (lends) loans.of(peer).lend(requestId, viewOf(target, 0, length), false);
-    const address = putAddress ?? (lends ? requestId : 0);
-    requestData(peer, senderRequest, { requestId, address }, length, putAddress ? TCP_RKEY : EMPTY);
+  private changeAccount(from: Account): void {
+    const { backlog, counted, length, account: to } = this;
+    if (from === to) return;
+    if (to === "inUse") backlog.countInUse(length, 1);
+    if (from === "inUse") backlog.countInUse(length, -1);
+    if (from !== "backlog") return;
+    backlog.addOverhead(-counted.overhead);
+    if (counted.handedOut > 0) backlog.addHandedOut(-counted.handedOut);
+    backlog.remove(counted.bytes, 1);
   }
 
   /** It has a line in the ledger while the peer's end would have something to settle or clear. */
   private updateLedger(): void {
-    const { peer, entry } = this;
-    // An end settles many over several turns, and has yet to come to this one.
-    if (peer.ended && !this.ready && !this.discarding) return;
-    const due = this.fragmentId !== undefined || this.requestId !== 0;
-    const awaited = due && this.stage !== "unmatched" && !this.discarding;
-    const inLine = this.expected && this.senderWaits && peer.lifecycle.draining;
-    const other = inLine ? Need.Turn : due || this.senderWaits ? Need.Nothing : undefined;
+    const { peer, entry, state, senderWaits } = this;
+    // A peer's end fails its messages over several turns, and must still find this one.
+    if (peer.ended && TRANSITIONS[state].cut !== undefined) return;
+    const due = this.fragmentId !== undefined || this.request !== undefined;
+    const awaited = due && (state === "fetching" || state === "receiving");
+    const inLine = this.expected && senderWaits && peer.lifecycle.draining;
+    const other = inLine ? Need.Turn : due || senderWaits ? Need.Nothing : undefined;
     const need = awaited ? Need.Input : other;
     if (need === entry?.need) return;
-    if (this.senderRequest !== 0) {
-      const withdrawals = this.owner.tables.withdrawals.of(peer);
-      if (need === undefined) withdrawals.delete(this);
-      else if (!entry) withdrawals.add(this);
-    }
+    const { answerable } = this.owner.tables;
     if (need !== undefined) this.entry = peer.ledger.enter(this, need, entry);
     else if (entry) {
       this.entry = undefined;
       peer.ledger.strike(entry);
+      answerable.delete(this);
     }
+    // A bad id throws, and the peer's end then has to find the message in the ledger.
+    if (!entry) answerable.add(this);
     peer.advance();
   }
 
-  private discard(): void {
-    this.discarding = true;
-    this.assembly.discard();
-    this.forgetRequest();
-  }
-
-  private forgetIds(): void {
+  private expectNoMore(): void {
     if (this.fragmentId !== undefined) this.owner.tables.fragments.close(this.fragmentId);
     this.fragmentId = undefined;
     this.forgetRequest();
   }
 
   private forgetRequest(): void {
-    const { peer, requestId, putAddress } = this;
-    if (requestId === 0) return;
-    this.requestId = 0;
-    peer.host.requests.delete(requestId);
-    this.owner.tables.loans.of(peer).recall(requestId);
-    if (putAddress) this.owner.tables.putTargets.close(putAddress);
+    const { peer, request } = this;
+    if (!request) return;
+    this.request = undefined;
+    peer.host.requests.delete(request.id);
+    this.owner.tables.loans.of(peer).recall(request.id);
+    if (request.putAddress) this.owner.tables.putTargets.close(request.putAddress);
+  }
+
+  private inSteps(steps: Steps): void {
+    const { peer } = this;
+    runSteps(peer.host.scheduler.ready, steps).catch((error: unknown) => peer.fail(error));
   }
 }

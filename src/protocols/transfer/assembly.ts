@@ -1,6 +1,9 @@
 import { allocate, copy, EMPTY, prefixOf, copyOf, viewOf } from "../../base/bytes.js";
 import { malformed } from "../../base/errors.js";
 import { invariant } from "../../base/invariant.js";
+import type { Steps } from "../../base/ready-queue.js";
+import { COPY_STEP_BYTES } from "./delivery.js";
+import { LOAN_STEP_BYTES, type Loan } from "./loans.js";
 
 /** Memory is taken in steps as bytes arrive, so an announced length alone commits little. */
 const FIRST_STEP_BYTES = 4 * 1024 * 1024;
@@ -38,6 +41,8 @@ export class Assembly {
   /** Whether the buffer is the program's, which can transfer it at any time. */
   private borrowed = false;
   private lost = false;
+  /** A receive has given it back. It moves no more, so that a loop of short deadlines gets to its end. */
+  private settledDown = false;
 
   constructor(
     readonly length: number,
@@ -52,6 +57,11 @@ export class Assembly {
 
   get complete(): boolean {
     return this.#received === this.length;
+  }
+
+  /** Whether its bytes go to the buffer that `moveTo` was given. */
+  get isInTarget(): boolean {
+    return this.borrowed;
   }
 
   /** The program's buffer has gone, so bytes are only counted. */
@@ -95,10 +105,46 @@ export class Assembly {
     this.#received = this.length;
   }
 
-  /** Goes on in the caller's buffer, which is long enough. */
+  /** Goes on in the caller's buffer, which is long enough, unless the move would be a long copy. */
   moveTo(target: Uint8Array): void {
+    if (this.settledDown || this.#received > COPY_STEP_BYTES) return;
     this.replaceBuffer(target);
     this.borrowed = true;
+  }
+
+  /** Moves out of the caller's buffer, to which more bytes may go until the copy has caught up. */
+  *moveOut(done: () => void): Steps {
+    this.settledDown = true;
+    const { borrowed, length, received } = this;
+    const own = allocate(!borrowed ? 0 : received > COPY_STEP_BYTES ? length : received);
+    for (let at = 0, source; this.borrowed && !this.complete && (source = this.reserve(0));) {
+      const end = Math.min(this.#received, at + COPY_STEP_BYTES);
+      copy(own, at, source, at, end);
+      if ((at = end) < this.#received) yield COPY_STEP_BYTES;
+      else [this.buffer, this.borrowed, this.owned] = [own, false, true];
+    }
+    done();
+  }
+
+  /**
+   * Copies the whole from the sender's shared buffer. If the sender takes that back, it sends the
+   * message in pieces from the start, so nothing counts as received until the end.
+   */
+  *copyFrom(loan: Loan, done: (copied: boolean) => void): Steps {
+    const { length } = this;
+    let [copied, buffer] = [0, EMPTY.buffer];
+    while (copied < length) {
+      const target = this.#received === 0 ? this.space(length) : undefined;
+      if (!target || !loan.enter()) break;
+      // A receive that has taken the message over has a buffer of its own.
+      const start = target.buffer === buffer ? copied : 0;
+      [copied, buffer] = [Math.min(length, start + LOAN_STEP_BYTES), target.buffer];
+      copy(target, start, loan.bytes, start, copied);
+      loan.leave();
+      if (copied < length) yield LOAN_STEP_BYTES;
+    }
+    if (copied === length) this.filled(length);
+    done(copied === length);
   }
 
   /** From now on bytes are only counted. */

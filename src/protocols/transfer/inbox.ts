@@ -110,8 +110,7 @@ export class Inbox implements Work {
     this.fetchAhead();
     const recipient = this.owner.recipientOf(message);
     if (recipient || !this.queue.has(message))
-      message.setClaimed(
-        true,
+      message.setExpected(
         recipient !== undefined && (recipient.deferred || recipient.fetchesAhead),
       );
   }

@@ -119,9 +119,8 @@ export class Loans {
     return this.possible && bytes !== undefined && length >= MIN_LOAN_BYTES && isShared(bytes);
   }
 
-  /** The flags of a loan of ours. */
-  findLent(key: U64): Int32Array | undefined {
-    return this.lent.get(key);
+  hasLent(key: U64): boolean {
+    return this.lent.has(key);
   }
 
   /** A borrower that is told the key afterwards is sure to find the loan. */

@@ -6,7 +6,7 @@ import type { Lane } from "../../transports/lane.js";
 import type { MeteredChannel } from "../peer/channels.js";
 import type { Backlog } from "../peer/backlog.js";
 import type { Peer } from "../peer/peer.js";
-import { Arrival, type ArrivalOwner, type Envelope } from "./arrival.js";
+import { Arrival, eagerEnvelope, type ArrivalOwner, type Envelope } from "./arrival.js";
 import { QueueIndex } from "./queue-index.js";
 import { Chunk, MAX_ROW_BYTES, Run } from "./rows.js";
 import type { TransferTables } from "./transfer-tables.js";
@@ -32,6 +32,8 @@ export interface QueuePolicy {
   /** One of this peer's messages is ready, or lost. With `now`, the program's code may be called at once. */
   onChange(peer: Peer, now: boolean): void;
   onRunEnded?(): void;
+  /** The receive that had this message while it stayed in the queue has settled. */
+  onReleased?(arrival: Arrival): void;
 }
 
 /** The messages of one protocol that wait for the program, from all peers, in the order they came. */
@@ -50,6 +52,11 @@ export class MessageQueue implements ArrivalOwner {
     readonly tables: TransferTables,
     private readonly policy: QueuePolicy,
   ) {}
+
+  /** The order of the next message to come. */
+  get nextOrder(): number {
+    return this.lastOrder + 1;
+  }
 
   backlogOf(peer: Peer): Backlog {
     return peer.inflow.backlogs[this.policy.channel];
@@ -181,8 +188,7 @@ export class MessageQueue implements ArrivalOwner {
     }
     const { peer, key, order, length } = entry;
     const header = entry.copyHeader();
-    const envelope = { key, header, length, manner: "eager", senderRequest: 0 } as const;
-    const arrival = new Arrival(this, peer, order, envelope);
+    const arrival = new Arrival(this, peer, order, eagerEnvelope(key, header, length));
     arrival.adopt(entry.shift(undefined));
     this.afterShift(entry);
     return arrival;
@@ -207,6 +213,12 @@ export class MessageQueue implements ArrivalOwner {
     if (!this.has(arrival)) return;
     this.remove(arrival);
     this.policy.onChange(arrival.peer, false);
+  }
+
+  onReleased(arrival: Arrival): void {
+    if (!this.has(arrival)) return;
+    if (!arrival.isFree || arrival.error) this.remove(arrival);
+    this.policy.onReleased?.(arrival);
   }
 
   private push(entry: Queued): void {

@@ -21,6 +21,9 @@ import type { TransferTables } from "./transfer-tables.js";
 export const Opcode = { Tag: 0, Am: 1 } as const;
 export type Opcode = (typeof Opcode)[keyof typeof Opcode];
 
+/** Added to an opcode for a ucxjs peer, which then acknowledges the match apart from asking for the data. */
+export const SYNCHRONOUS = 0x80;
+
 const ANNOUNCE_BYTES = 41;
 /** The longest fixed part of a frame that carries a user header. */
 const MAX_FIELD_BYTES = 52;
@@ -64,11 +67,13 @@ export function chooseManner(
  * announced, and its data follows once the receiver has matched it.
  */
 export abstract class MessageSend extends PayloadSend {
-  private announced = false;
+  /** "announced" lasts until the receiver has all of the data, or wants none. */
+  private stage: "queued" | "eager" | "announced" | "delivered" = "queued";
   private target: Target | undefined = undefined;
   private parts: Parts | undefined = undefined;
   private borrowed: Loan | undefined = undefined;
   private lending = false;
+  private lateRefusal: UcxError | undefined = undefined;
 
   constructor(
     protected readonly tables: TransferTables,
@@ -77,6 +82,8 @@ export abstract class MessageSend extends PayloadSend {
     data: Buffers,
     /** A user header, which always travels with the first frame. */
     protected readonly header: Uint8Array,
+    /** Whether it is synchronous, and has yet to hear of its match. */
+    private unmatched = false,
   ) {
     super(peer, channel, data);
   }
@@ -100,7 +107,10 @@ export abstract class MessageSend extends PayloadSend {
     const { peer, payload } = this;
     // Up to 1.15, size 0 stands for the whole.
     const isWhole = offset === 0 && (size === 0 || size === payload.length);
-    if (!this.announced || (isWhole ? this.target : peer.isUcxjs || (this.target && !this.parts)))
+    if (
+      this.stage !== "announced" ||
+      (isWhole ? this.target : peer.isUcxjs || (this.target && !this.parts))
+    )
       throw malformed("a request for data that is not on offer");
     if (!isWhole) {
       this.onPartWanted(target, offset, size);
@@ -117,25 +127,37 @@ export abstract class MessageSend extends PayloadSend {
 
   /** The receiver wants no data: it has refused the message, discarded it or copied it itself. */
   onDone(status: number): void {
-    if (!this.announced) throw malformed("the end of a rendezvous that was not announced");
+    // A pushed message that is synchronous can be dropped or refused after its data is written.
+    if (this.stage !== "announced" && !this.target)
+      throw malformed("the end of a rendezvous that was not announced");
     this.endLoan();
-    if (status === 0) this.finish(undefined);
+    if (status === 0) this.onDelivered();
     else if (codeOf(status) === "UCS_ERR_CANCELED") this.peer.drop(this, this.refusal(status));
     else this.fail(this.refusal(status));
   }
 
-  /** A handler at the receiver has matched the message and will ask for it in its turn, or no longer. */
-  onClaim(claimed: boolean): void {
-    if (this.need === (claimed ? Need.Match : Need.Turn))
-      this.setNeed(claimed ? Need.Turn : Need.Match);
+  /** The receiver's program has the message, or with a status never will. Fragments may still be due. */
+  onMatched(status: number): void {
+    this.unmatched = false;
+    if (status !== 0) this.lateRefusal = this.refusal(status);
+    if (this.stage === "delivered") this.onDelivered();
   }
 
+  /** Pays for the data, so that the receiver asks for it without a match. Gives false without the credit. */
+  push(lane: Lane): boolean {
+    const { channel, peer } = this;
+    const { length } = this.payload;
+    if (!peer.outbox.credits[channel].takeBytes(lane, length)) return false;
+    lane.begin(FrameId.Push, 17).u8(channel).u64(this.requestId).u64(length);
+    this.setNeed(Need.Completion);
+    return true;
+  }
+
+  /** The receiver forgets a message that nothing has matched. For any other, the data still has to go. */
   override abort(reason: unknown): void {
-    if (this.settled || !this.awaitsMatch() || !this.withdraw()) super.abort(reason);
-    else {
-      this.reject(reason);
-      this.retire();
-    }
+    const withdraws = this.unmatched || (this.stage === "announced" && !this.target);
+    if (!this.settled && this.started && withdraws) this.withdraw(false);
+    super.abort(reason);
   }
 
   override fail(error: UcxError): void {
@@ -144,20 +166,23 @@ export abstract class MessageSend extends PayloadSend {
   }
 
   describe(): PendingOperation {
-    const unmatched =
-      this.need === Need.Turn ? "its turn at the peer's handler" : "a matching receive at the peer";
-    const waitingFor = this.target
-      ? "its data to be taken"
-      : this.announced || this.need
-        ? unmatched
-        : "its turn";
+    const { need } = this;
+    const waitingFor =
+      need === Need.Completion
+        ? "its data to be taken"
+        : need === undefined
+          ? "its turn"
+          : "a matching receive at the peer";
     return { ...this.identify(), waitingFor, bytes: this.payload.length };
   }
 
   protected step(lane: Lane): boolean {
     if (this.parts) return this.writePart(lane, this.parts);
     if (this.target) return this.writeData(lane, this.target);
-    if (this.started) return this.writeFragment(lane);
+    if (this.started) {
+      this.writeFragment(lane);
+      return this.afterFragment();
+    }
     const manner = this.manner();
     if (manner === "refused") {
       this.refuseToSend(this.whyRefused());
@@ -165,20 +190,23 @@ export abstract class MessageSend extends PayloadSend {
     }
     const covered = this.peer.outbox.credits[this.channel].take(this.costIn(manner));
     invariant?.(covered, "a message is sent without credit");
-    return manner === "rendezvous" ? this.announce(lane) : this.writeFirst(lane, manner);
-  }
-
-  /** Whether the peer has been told of it, and is not known to have matched it. */
-  protected awaitsMatch(): boolean {
-    return this.announced && !this.target;
+    if (manner === "rendezvous") return this.announce(lane);
+    this.stage = "eager";
+    this.writeFirst(lane, manner);
+    return this.afterFragment();
   }
 
   protected override callOff(): boolean {
-    return super.callOff() || (this.announced && this.withdraw());
+    return super.callOff() || (this.stage === "announced" && this.withdraw(true));
   }
 
   protected override hasDataLeft(): boolean {
-    return this.announced || super.hasDataLeft();
+    return this.stage !== "delivered";
+  }
+
+  /** A ucxjs peer answers a withdrawal and takes data at once, so the wait for it is short. */
+  protected override mayAbandon(): boolean {
+    return !this.peer.isUcxjs;
   }
 
   protected override reclaimBuffer(): Promise<void> | undefined {
@@ -194,36 +222,50 @@ export abstract class MessageSend extends PayloadSend {
     super.onAbort();
     if (wasLending) this.submitTransfer();
     // Nobody waits for its match any more, and neither should a close.
-    else if (this.need === Need.Match || this.need === Need.Turn) this.setNeed(Need.Nothing);
-  }
-
-  protected refusal(status: number): UcxError {
-    const code = codeOf(status);
-    const cause = code === "UCS_ERR_CANCELED" ? "closed before it matched" : "refused";
-    return new UcxError(code, `${this.peer.name}: the peer ${cause} the message`);
+    else if (this.need === Need.Match || this.need === Need.Request) this.setNeed(Need.Nothing);
   }
 
   /** What `chooseManner` says of it. */
   protected abstract manner(): Manner;
   /** Whether its eager frames carry the peer's endpoint id. */
   protected abstract namesEndpoint(manner: Manner): boolean;
-  /** Each writes an eager frame, and gives whether it was the last. */
-  protected abstract writeFirst(lane: Lane, manner: Manner): boolean;
-  protected abstract writeFragment(lane: Lane): boolean;
+  /** Each writes an eager frame. */
+  protected abstract writeFirst(lane: Lane, manner: Manner): void;
+  protected abstract writeFragment(lane: Lane): void;
   /** Writes the eight bytes that say which message this is, and gives the opcode for them. */
   protected abstract writeIdentity(out: Writer): Opcode;
   protected abstract identify(): Pick<PendingOperation, "operation" | "tag">;
 
-  /** Tells the peer to forget the message, if it is one that can. */
-  private withdraw(): boolean {
+  /** Gives whether that was the last fragment. */
+  private afterFragment(): boolean {
+    if (this.payload.remaining === 0) this.onDelivered();
+    return this.payload.remaining === 0;
+  }
+
+  /** No more of the data has to go. */
+  private onDelivered(): void {
+    this.stage = "delivered";
+    if (this.lateRefusal) this.fail(this.lateRefusal);
+    else if (this.unmatched) this.rest(this.settled ? Need.Nothing : Need.Match);
+    else this.finish(undefined);
+  }
+
+  /** Tells a ucxjs peer that the message is not wanted, or with `cut` that its data cannot come. */
+  private withdraw(cut: boolean): boolean {
     const { peer } = this;
     const lane = peer.isUcxjs ? peer.answerLane() : undefined;
     if (!lane) return false;
-    lane.begin(FrameId.Withdraw, 8).u64(this.requestId);
+    lane.begin(FrameId.Withdraw, 9).u64(this.requestId).u8(Number(cut));
     // After a flush the peer is sure to have forgotten it.
     if (!peer.lifecycle.refusal) peer.ledger.noteMessage(lane);
     lane.commit();
     return true;
+  }
+
+  private refusal(status: number): UcxError {
+    const code = codeOf(status);
+    const cause = code === "UCS_ERR_CANCELED" ? "closed before it matched" : "refused";
+    return new UcxError(code, `${this.peer.name}: the peer ${cause} the message`);
   }
 
   private costIn(manner: Manner): number {
@@ -246,10 +288,13 @@ export abstract class MessageSend extends PayloadSend {
   private announce(lane: Lane): true {
     const { header, peer } = this;
     const out = lane.begin(FrameId.RendezvousAnnounce, ANNOUNCE_BYTES + header.length);
-    const opcode = this.writeIdentity(out);
-    out.u64(peer.profile.remoteId).u64(this.awaitAnswer(lane, Need.Match));
+    // To native, the request for the data is the only word of a match.
+    this.unmatched &&= peer.isUcxjs;
+    this.stage = "announced";
+    const opcode = this.writeIdentity(out) + (this.unmatched ? SYNCHRONOUS : 0);
+    out.u64(peer.profile.remoteId).u64(this.awaitAnswer(lane, Need.Request));
     out.u64(0).u64(this.payload.length).u8(opcode).raw(header);
-    return (this.announced = true);
+    return true;
   }
 
   private writeData(lane: Lane, { requestId, address }: Target): boolean {
@@ -281,7 +326,7 @@ export abstract class MessageSend extends PayloadSend {
 
   private finishTransfer(lane: Lane): true {
     this.peer.ledger.noteTransferWritten(lane, this.sequence);
-    this.finish(undefined);
+    this.onDelivered();
     return true;
   }
 

@@ -19,18 +19,22 @@ export abstract class PayloadSend extends Send {
     this.payload = new Payload(data);
   }
 
+  override get unsent(): boolean {
+    return !this.aborting && super.unsent;
+  }
+
   /** The call rejects only when its buffers are free, which for a long one takes some turns. */
   override abort(reason: unknown): void {
     const { peer, payload } = this;
     if (this.settled || this.aborting) return;
     this.aborting = true;
-    if (!this.started || payload.remaining === 0) super.abort(reason);
+    if (!this.started || !this.hasDataLeft() || payload.remaining === 0) super.abort(reason);
     else if (peer.outbox.copies.reserve(payload.remaining)) {
       this.copiedBytes = payload.remaining;
       const steps = this.copyRest(() => super.abort(reason));
       if (payload.remaining <= COPY_STEP_BYTES) finishSteps(steps);
       else void runSteps(peer.host.scheduler.ready, steps);
-    } else {
+    } else if (this.mayAbandon()) {
       const message =
         "the peer needs the rest of an aborted send, and limits.maxAbortedBytes or limits.maxWorkerBytes left no room to keep it";
       payload.abandon(new UcxError("UCS_ERR_EXCEEDS_LIMIT", message));
@@ -42,6 +46,11 @@ export abstract class PayloadSend extends Send {
     if (this.payload.isIntact || !this.callOff()) return super.write(lane);
     this.refuseToSend(bufferLost("a send"));
     return 0;
+  }
+
+  /** Whether an abort that has no room for a copy gives up the data, and does not wait for the send's end. */
+  protected mayAbandon(): boolean {
+    return true;
   }
 
   /** Makes sure that the peer expects none of the data. Gives false if that cannot be done. */

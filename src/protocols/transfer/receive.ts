@@ -2,22 +2,31 @@ import { bufferLost, isList, lengthOf, prefixOf, type Buffers } from "../../base
 import { UcxError } from "../../base/errors.js";
 import { Operation } from "../../base/operation.js";
 import type { Peer } from "../peer/peer.js";
+import type { Assembly } from "./assembly.js";
 import { deliverInto } from "./delivery.js";
 
-/** A message that is still to be completed. */
-interface Awaited {
-  drop(): void;
-  /** Ends the sender's direct access to the receive's buffer, if it has any. */
+/** A message, as its receive needs it. */
+export interface Receivable {
+  readonly peer: Peer;
+  giveTo(receive: Receive<unknown>): void;
+  /** Calls back once the receive's buffer is free, unless the receive has settled by then. */
+  giveBack(done: () => void): void;
+  /** Resolves when the sender no longer writes to the receive's buffer, if it does. */
   recallBuffer(): Promise<void> | undefined;
 }
 
-/** The program's wish for the bytes of one message. */
+/** The program's wish for the bytes of one message. One that is aborted takes nothing. */
 export abstract class Receive<R> extends Operation<R> {
-  /** The message that it has been given, while that is incomplete. */
-  private awaited: Awaited | undefined = undefined;
+  private message: Receivable | undefined = undefined;
+  /** It is giving its message back, or has all of it and lacks only a copy. */
+  private pastAbort = false;
   private readonly room: number;
 
-  constructor(private readonly into: Buffers | undefined) {
+  constructor(
+    private readonly into: Buffers | undefined,
+    /** Whether it has a signal. */
+    readonly mayAbort: boolean,
+  ) {
     super();
     this.room = into === undefined ? Infinity : lengthOf(into);
   }
@@ -32,18 +41,22 @@ export abstract class Receive<R> extends Operation<R> {
     return isList(this.into) ? undefined : this.into;
   }
 
+  fits(length: number): boolean {
+    return length <= this.room;
+  }
+
   /** Rejects, and gives false, if the caller's buffer is too short. */
   accepts(length: number, from: Peer): boolean {
     const { room } = this;
-    if (length <= room) return true;
+    if (this.fits(length)) return true;
     const message = `${from.name}: a message of ${length} bytes does not fit into ${room}`;
     this.reject(new UcxError("UCS_ERR_MESSAGE_TRUNCATED", message, { length }));
     return false;
   }
 
-  /** An abort from now on drops this message. */
-  awaitRest(message: Awaited | undefined): void {
-    this.awaited = message;
+  /** It has been given this message, which may be incomplete. */
+  awaitRest(message: Receivable): void {
+    this.message = message;
   }
 
   /** `data` is in `target`, if there is one. */
@@ -52,37 +65,47 @@ export abstract class Receive<R> extends Operation<R> {
     else this.resolve(this.present(data, from));
   }
 
+  completeWith(assembly: Assembly, from: Peer): void {
+    if (this.target && !assembly.isInTarget) this.completeByCopy(assembly.handOver(), from);
+    else this.complete(assembly.handOver(), from);
+  }
+
+  override abort(reason: unknown): void {
+    if (this.settled || this.pastAbort) return;
+    this.pastAbort = true;
+    if (this.message) this.message.giveBack(() => super.abort(reason));
+    else super.abort(reason);
+  }
+
+  protected override reclaimBuffer(): Promise<void> | undefined {
+    return this.message?.recallBuffer();
+  }
+
+  protected abstract present(data: Uint8Array, from: Peer): R;
+
   /** `data` is memory of our own, and has yet to be copied to the caller's. */
-  completeByCopy(data: Uint8Array, from: Peer): void {
+  private completeByCopy(data: Uint8Array, from: Peer): void {
     const { into = [] } = this;
+    this.pastAbort = true;
     const result = isList(into) ? data : prefixOf(into, data.length);
     deliverInto(isList(into) ? into : [into], data, from.host.scheduler.ready, this, () =>
       this.isIntact ? this.resolve(this.present(result, from)) : this.reject(bufferLost("into")),
     );
   }
-
-  /** Its message will never come, because the sender has aborted it. */
-  onWithdrawn(reason: UcxError): void {
-    this.reject(reason);
-  }
-
-  protected override reclaimBuffer(): Promise<void> | undefined {
-    return this.awaited?.recallBuffer();
-  }
-
-  protected override onAbort(): void {
-    this.awaited?.drop();
-  }
-
-  protected abstract present(data: Uint8Array, from: Peer): R;
 }
 
 /** A receive whose result is made by a function. */
 export class PlainReceive<R> extends Receive<R> {
   constructor(
     into: Buffers | undefined,
+    private readonly abortSignal: AbortSignal | undefined,
     protected readonly present: (data: Uint8Array, from: Peer) => R,
   ) {
-    super(into);
+    super(into, abortSignal !== undefined);
+  }
+
+  start(message: Pick<Receivable, "peer" | "giveTo">): Promise<R> {
+    message.giveTo(this);
+    return this.promise(message.peer.host, this.abortSignal);
   }
 }

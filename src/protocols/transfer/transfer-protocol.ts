@@ -1,20 +1,22 @@
 import { UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
 import type { Steps } from "../../base/ready-queue.js";
-import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
+import { readChannel } from "../peer/control.js";
 import type { Peer, Protocol } from "../peer/peer.js";
 import { FrameId } from "../wire/frame-ids.js";
 import { isToHostMemory } from "../wire/rkey.js";
-import { Arrival } from "./arrival.js";
-import { MessageSend, type Opcode } from "./message-send.js";
+import { Arrival, type Envelope } from "./arrival.js";
+import { MessageSend, SYNCHRONOUS, type Opcode } from "./message-send.js";
 import { downloadFrames } from "./pieces.js";
 import type { TransferTables } from "./transfer-tables.js";
+
+export type Announcement = Omit<Envelope, "key" | "header">;
 
 /** A protocol whose messages can go by rendezvous. */
 export interface Announced {
   /** The eight bytes at `identity` in `frame` say which message it is. A header ends the frame. */
-  onAnnounced(peer: Peer, frame: Reader, identity: number, length: number, request: U64): void;
+  onAnnounced(peer: Peer, frame: Reader, identity: number, announcement: Announcement): void;
 }
 
 /** Rendezvous, and the data that follows a request: what tags, active messages and gets share. */
@@ -33,11 +35,13 @@ export class TransferProtocol implements Protocol {
       const senderRequest = frame.u64();
       frame.skip(8); // The sender's address, which tcp cannot read from.
       const length = frame.size();
-      const opcode = frame.u8();
+      const kind = frame.u8();
+      const synchronous = source.isUcxjs && kind >= SYNCHRONOUS;
+      const opcode = synchronous ? kind - SYNCHRONOUS : kind;
       if (!(opcode in this.byOpcode))
         throw new UcxError("UCS_ERR_UNSUPPORTED", `a rendezvous of unknown kind ${opcode}`);
-      if (peer)
-        this.byOpcode[opcode as Opcode].onAnnounced(peer, frame, identity, length, senderRequest);
+      const announcement = { length, rendezvous: true, synchronous, senderRequest };
+      if (peer) this.byOpcode[opcode as Opcode].onAnnounced(peer, frame, identity, announcement);
     },
 
     [FrameId.RendezvousReady](source, frame) {
@@ -57,13 +61,18 @@ export class TransferProtocol implements Protocol {
       send?.onDone(status);
     },
 
-    [FrameId.Claim](source, frame) {
-      const send = source.host.requests.find(frame.u64(), source, MessageSend);
-      const claimed = frame.u8() !== 0;
-      send?.onClaim(claimed);
+    [FrameId.Push]: (source, frame) => {
+      const backlog = source.inflow.backlogs[readChannel(frame)];
+      const message = this.tables.answerable.find(source, frame.u64());
+      const length = frame.size();
+      if (!message?.onPush()) backlog.pass(length, 0);
     },
 
-    [FrameId.Withdraw]: (source, frame) => this.tables.withdrawals.of(source).withdraw(frame.u64()),
+    [FrameId.Withdraw]: (source, frame) => {
+      const message = this.tables.answerable.find(source, frame.u64());
+      const cut = frame.u8() !== 0;
+      message?.onWithdrawn(cut);
+    },
 
     [FrameId.RendezvousWritten](source, frame) {
       source.host.requests.find(frame.u64(), source, Arrival)?.onWritten();

@@ -1,21 +1,21 @@
 import { randomId, type RandomSource } from "../../base/scheduler.js";
 import type { PeerTable, PerPeer } from "../peer/peer-table.js";
+import { Answerable } from "./answerable.js";
 import { Fragments } from "./fragments.js";
 import { Loans } from "./loans.js";
 import { PutTargets } from "./put-targets.js";
-import { Withdrawals } from "./withdrawals.js";
 
 /** Where the parts of a worker's unfinished messages find each other. */
 export class TransferTables {
   readonly fragments = new Fragments();
   readonly putTargets = new PutTargets();
   readonly loans: PerPeer<Loans>;
-  readonly withdrawals: PerPeer<Withdrawals>;
+  readonly answerable: Answerable;
   private lastMessageId: number;
 
   constructor(peers: PeerTable, random: RandomSource) {
     this.loans = peers.perPeer(() => new Loans());
-    this.withdrawals = peers.perPeer((peer) => new Withdrawals(peer.ledger));
+    this.answerable = new Answerable(peers);
     // Native reassembles by this id alone, across all of its peers.
     this.lastMessageId = randomId(random);
   }

@@ -1,5 +1,5 @@
 import type { Linked } from "../../base/list.js";
-import { toU64, TWO_POW_32, type U64 } from "../../base/u64.js";
+import { toU64, TWO_POW_32, U64_MAX, type U64 } from "../../base/u64.js";
 import type { Peer } from "../peer/peer.js";
 
 /** Which keys a receive takes. A key is a tag, or an active message's id. */
@@ -12,6 +12,11 @@ export interface Pattern {
 /** Two keys agree under a mask if this makes them equal. */
 export function masked(key: U64, mask: bigint | undefined): U64 {
   return mask === undefined ? key : applyMask(key, mask);
+}
+
+/** Whether some key matches both. */
+export function overlaps(a: Pattern, b: Pattern): boolean {
+  return ((BigInt(a.key) ^ BigInt(b.key)) & (a.mask ?? U64_MAX) & (b.mask ?? U64_MAX)) === 0n;
 }
 
 /** The halves of the last mask. A search applies one to many keys, and bigints allocate. */

@@ -42,7 +42,7 @@ export const FrameId = {
   Body: 73,
   RendezvousLoan: 74,
   RegionWritten: 75,
-  Claim: 76,
+  Push: 76,
   Receipt: 77,
   Recall: 78,
   CreditReturn: 79,

@@ -136,8 +136,9 @@ const EXTENDED: Uint8Array[][] = [
   [frame(FrameId.RegionWritten, [REGION]), frame(FrameId.Goodbye, []), announce(TAGS.posted, 0)],
   [frame(FrameId.Fault, [], bytes(failurePayload(-3, "a reason")))],
   [
-    frame(FrameId.Claim, [ANNOUNCED], (out) => out.u8(1)),
-    frame(FrameId.Claim, [ANNOUNCED], status),
+    announce(TAGS.unexpected, 0),
+    encodeFrame(FrameId.Push, (out) => out.u8(0).u64(THEIR_REQUEST).u64(MESSAGE_BYTES)),
+    frame(FrameId.Withdraw, [THEIR_REQUEST], (out) => out.u8(1)),
   ],
   [frame(FrameId.Receipt, [PROBE_FRAME]), frame(FrameId.Goodbye, [])],
 ];

@@ -1,4 +1,5 @@
 import type { AmMessage, DeferredAmMessage, Endpoint } from "../../../src/public.js";
+import { ABORTED } from "./aborts.js";
 import { same, someContent, type CallerBuffer } from "./contents.js";
 import { ship, whyOwed, type Shipment, type Span } from "./shipments.js";
 import type { Party, Side, Traffic, World } from "./world.js";
@@ -148,14 +149,18 @@ export class AmTraffic implements Traffic {
     world.ledger.call({
       name,
       buffer,
-      start: (signal) => received.receive({ into: buffer?.data, signal }),
+      start: (signal) =>
+        received.receive({ into: buffer?.data, signal }).catch((error) => {
+          // An aborted receive takes nothing, so the message can be asked for again.
+          if (error === ABORTED) world.soon(() => this.fetch(handler, received, message));
+          throw error;
+        }),
       onValue: ({ data }) => this.onData(name, message, data, buffer),
       mayFail(error) {
         if (error.code === "UCS_ERR_MESSAGE_TRUNCATED")
           return error.length === length && room! < length;
         message.cut = true;
-        const { call, from } = message.shipment;
-        return from.mayFail() || (error.code === "UCS_ERR_CANCELED" && call.state === "aborted");
+        return message.shipment.from.mayFail();
       },
     });
   }

@@ -10,9 +10,10 @@ function confirm(shipments: readonly Shipment[]): void {
   }
 }
 
-/** What a flush that starts now speaks for. Of an unmatched rendezvous it promises only the announcement. */
+/** What a flush that starts now speaks for. To native, of an unmatched rendezvous only the announcement. */
 function flushable(side: Side): Shipment[] {
-  return side.shipments.filter(({ eager, call }) => eager || call.state === "resolved");
+  const { native } = side.connection;
+  return side.shipments.filter(({ eager, call }) => !native || eager || call.state === "resolved");
 }
 
 /** An endpoint that has ended vouches for nothing, and `Side.open` hears of that a microtask late. */
@@ -47,10 +48,12 @@ export function flushWorker(world: World, party: Party): void {
 
 function cutShort(side: Side): void {
   side.broken ||= !side.ended;
+  side.forced = true;
 }
 
 export function closeEndpoint(world: World, side: Side, endpoint: Endpoint, force: boolean): void {
-  const covered = force ? [] : ifOpen(side, [...side.shipments]);
+  // Only the first close speaks of a loss, and none after the program has given up by force.
+  const covered = force || side.closedHere || side.party.closed ? [] : [...side.shipments];
   side.connection.harms++;
   side.closedHere = true;
   if (force) cutShort(side);
@@ -59,14 +62,16 @@ export function closeEndpoint(world: World, side: Side, endpoint: Endpoint, forc
     start: (signal) => endpoint.close({ force, signal }),
     mayFail: () => !force,
     onAbort: () => cutShort(side),
-    onValue: () => confirm(covered),
+    onValue: () => side.forced || confirm(covered),
   });
 }
 
-/** A worker's close reports no failure, so it vouches only for endpoints that nothing else disturbed. */
+/** It speaks for the endpoints that it closes: the model has heard of every earlier end, from `closed`. */
 export function closeWorker(world: World, party: Party, force: boolean): void {
-  const covered = party.sides.map((side) => [side, force ? [] : flushable(side)] as const);
-  const since = world.moment();
+  const closes = ({ state, closedHere }: Side) =>
+    !force && !party.closed && !closedHere && (state === "open" || state === "connecting");
+  const covered = party.sides.filter(closes).flatMap(({ shipments }) => shipments);
+  const wasUndisturbed = party.undisturbed;
   const onForce = (): void => {
     party.forced = true;
     party.sides.forEach(cutShort);
@@ -77,14 +82,8 @@ export function closeWorker(world: World, party: Party, force: boolean): void {
   world.ledger.call({
     name: `${party.name} close${force ? " by force" : ""}`,
     start: (signal) => party.worker.close({ force, signal }),
-    mayFail: () => false,
+    mayFail: () => !force && !(world.calm && wasUndisturbed && world.isSettled),
     onAbort: onForce,
-    onValue() {
-      for (const [side, shipments] of covered) {
-        if (side.connection.harms !== 1) continue;
-        if (!party.forced) side.departure = { since, until: world.moment() };
-        void side.endpoint?.closed.then(({ error }) => error ?? confirm(shipments));
-      }
-    },
+    onValue: () => confirm(covered),
   });
 }

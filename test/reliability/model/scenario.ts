@@ -84,6 +84,7 @@ class Scenario {
     this.connector.verify();
     for (const party of parties) if (party.undisturbed) this.verifyIdle(party);
 
+    world.isSettled = true;
     for (const party of parties) closeWorker(world, party, false);
     await this.settle();
     for (const { name } of ledger.overdue(true)) ledger.check(false, `${name} outlived its worker`);

@@ -14,15 +14,13 @@ interface Cargo {
 export interface Shipment extends Cargo {
   readonly from: Side;
   readonly call: Call;
-  /** Whether the endpoint was open when the call was made. */
-  readonly accepted: boolean;
   /** A flush or a close has vouched for it. */
   confirmed: boolean;
   /** The receiver's program is known to have all of it. */
   arrived: boolean;
 }
 
-/** The moments, by `World.moment`, between which a handler stood or a close went on. */
+/** The moments, by `World.moment`, between which a handler stood. */
 export interface Span {
   readonly since: number;
   until: number;
@@ -35,8 +33,6 @@ export function ship<T>(
   cargo: Cargo,
   plan: Omit<CallPlan<T>, "mayFail">,
 ): Shipment {
-  const { state } = from;
-  const accepted = state === "connecting" || state === "open";
   const call = world.ledger.call({
     ...plan,
     mayFail: from.mayFailSending(cargo.length ?? 0),
@@ -45,7 +41,6 @@ export function ship<T>(
     ...cargo,
     from,
     call,
-    accepted,
     confirmed: false,
     arrived: false,
   };
@@ -55,11 +50,6 @@ export function ship<T>(
 
 function fits({ from, length = 0 }: Shipment): boolean {
   return length <= from.other.party.settings.limits.maxMessageBytes;
-}
-
-/** How its promise ended makes no difference: a program need not await a send. */
-function wasSent(shipment: Shipment): boolean {
-  return shipment.accepted && !shipment.call.signalled && fits(shipment);
 }
 
 /** Whether its send resolved, and was either confirmed or never at risk. */
@@ -73,22 +63,11 @@ export function isOwed(shipment: Shipment): boolean {
   );
 }
 
-/** Two clean ends without a warning say that everything sent has arrived. */
+/** Two clean ends without a warning say that every send that resolved has arrived. */
 export function isOwedByCleanEnds(shipment: Shipment): boolean {
   const { from } = shipment;
-  return from.endedQuietly && from.other.endedQuietly && wasSent(shipment);
-}
-
-/** A worker's close waits for what a handler has matched. A message that lacks credit is not matched. */
-function isOwedByWaiting(shipment: Shipment, handlers: readonly Span[]): boolean {
-  const { departure, connection, other } = shipment.from;
-  return (
-    departure !== undefined &&
-    !connection.native &&
-    other.party.roomy &&
-    wasSent(shipment) &&
-    handlers.some(({ since, until }) => since < departure.since && until > departure.until)
-  );
+  const sent = shipment.call.state === "resolved" && fits(shipment);
+  return sent && from.endedQuietly && from.other.endedQuietly;
 }
 
 /** Says why a tag or active message had to arrive, if it did. `handlers` are those that match it. */
@@ -99,6 +78,6 @@ export function whyOwed(shipment: Shipment, handlers: readonly Span[]): string |
   // After its close, a worker's program hears only through the handlers that still stand.
   if (closed && (forced || handlers.every(({ until }) => until < Infinity))) return undefined;
   const lost = `${call.state} and was lost${closed ? " to a closed worker's handler" : ""}`;
-  if (isOwedByWaiting(shipment, handlers)) return `${lost}, though a handler had matched it`;
+  if (shipment.confirmed && call.state === "resolved" && fits(shipment)) return lost;
   return isOwedByCleanEnds(shipment) ? `${lost}, though both ends were clean` : undefined;
 }

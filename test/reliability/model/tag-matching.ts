@@ -163,7 +163,7 @@ export class TagMatching {
     // A `next()` may have been busy with a message that was cut, so only its end places it.
     const taken = first.loop ? first.until : first.since;
     if (taken >= turn || !surelyMatches(first, early)) return false;
-    // A handler that was posted first had its claim on the message until it was stopped.
+    // A handler that was posted first had matched the message, in order, until it was stopped.
     const heldByHandler = this.handlers.some(
       (holder) =>
         holder !== first.handler &&
@@ -171,20 +171,7 @@ export class TagMatching {
         matches(holder, early) &&
         !matches(holder, late),
     );
-    // A pending `next()` has a claim too, which it gives up if it yields another peer's message.
-    const heldByLoop = this.takers.some(
-      (next) =>
-        next.loop !== undefined &&
-        next.loop !== first.loop &&
-        next.since <= second.since &&
-        next.until > first.since &&
-        matches(next, early),
-    );
-    // A receive whose message is withdrawn waits again, and has missed what went by meanwhile.
-    const wasBusy = this.messages.some(
-      (each) => each.shipment.call.state === "aborted" && !each.taker && matches(first, each),
-    );
-    return !heldByHandler && !heldByLoop && !(wasBusy && first.call);
+    return !heldByHandler;
   }
 }
 
@@ -193,7 +180,6 @@ function mayHaveTaken(taker: Taker, message: Message): boolean {
   const { call, loop, party } = taker;
   const { shipment } = message;
   if (!matches(taker, message)) return false;
-  if (call?.state === "aborted") return true;
   if (isOwed(shipment)) return false;
   // What is due to a handler is not so if a receive, which a close then cut short, was ahead of it.
   const onlyDueToHandler = party.closed || !shipment.from.endedQuietly;

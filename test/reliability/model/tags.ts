@@ -1,4 +1,5 @@
 import type { Endpoint, ObjectMessage, TagMessage } from "../../../src/public.js";
+import { ABORTED } from "./aborts.js";
 import { someContent, type CallerBuffer } from "./contents.js";
 import { MAX_OBJECT_OVERHEAD, OBJECT_KINDS, type ObjectKind } from "./objects.js";
 import { ship } from "./shipments.js";
@@ -146,7 +147,13 @@ export class TagTraffic implements Traffic {
     const found = (side?.endpoint ?? party.worker).tagProbe(tag, { mask, claim });
     if (!found) return;
     const taker = this.matching.taker(pattern);
-    const receive = (): void => this.receive("tagProbe", taker, this.someRoom(), found.receive);
+    // A claimed message stays the program's when its receive is aborted.
+    const again: Receive = (options) =>
+      found.receive(options).catch((error) => {
+        if (claim && error === ABORTED) this.world.soon(receive);
+        throw error;
+      });
+    const receive = (): void => this.receive("tagProbe", taker, this.someRoom(), again);
     if (claim) this.world.soon(receive);
     else receive();
   }
@@ -186,10 +193,8 @@ export class TagTraffic implements Traffic {
         matching.onMessage(name, taker, message, buffer);
         then?.();
       },
-      mayFail: ({ length, message }) => {
+      mayFail: ({ length }) => {
         then?.();
-        // A probed message is that very one, and its sender can withdraw it.
-        if (by === "tagProbe" && message.endsWith("the sender aborted the message")) return true;
         if (length === undefined) return side ? side.mayFail() : !party.undisturbed;
         matching.take(name, taker, length);
         return length > Math.min(room ?? Infinity, party.settings.limits.maxMessageBytes);

@@ -3,7 +3,7 @@ import type { Random } from "../../support/simulation/random.js";
 import type { Simulation } from "../../support/simulation/simulation.js";
 import { CallerBuffer, same } from "./contents.js";
 import type { Ledger } from "./ledger.js";
-import type { Shipment, Span } from "./shipments.js";
+import type { Shipment } from "./shipments.js";
 
 /** A worker, and what the model knows of it. */
 export class Party {
@@ -88,8 +88,7 @@ export class Side {
   /** It ended with an error, or by a close that was forced or aborted. */
   broken = false;
   closedHere = false;
-  /** Its worker's default close, if the connection met no other harm until that was done. */
-  departure: Span | undefined = undefined;
+  forced = false;
   /** What its worker was warned of since the connection was first harmed. */
   readonly warnings: UcxError[] = [];
   readonly shipments: Shipment[] = [];
@@ -119,7 +118,7 @@ export class Side {
     return !this.ended && !this.closedHere && !this.party.closed;
   }
 
-  /** Its program has had no sign that anything was lost. */
+  /** Its program has had no sign that anything was lost, but for a send's own promise. */
   get endedQuietly(): boolean {
     const warned = this.warnings.some((warning) => this.isSubjectOf(warning));
     return this.ended && !this.broken && !warned && !this.connection.replaced;
@@ -179,6 +178,8 @@ export class World {
   interject = (): void => undefined;
   /** The faults have stopped, and so have the calls that make new work. */
   calm = false;
+  /** All that was sent has been flushed and consumed. */
+  isSettled = false;
   private moments = 0;
   private readonly finalChecks: (() => void)[] = [];
 
