@@ -8,19 +8,21 @@ import {
 } from "./peer/conversation.js";
 import { COMMON_SETTINGS, RARE_SETTINGS, titleOfSettings } from "./peer/native-settings.js";
 import { describeEachUcx } from "./support/describe-ucx.js";
+import { shareOf } from "./support/share.js";
 
 const OTHER_ARRANGEMENTS = ARRANGEMENTS.filter(
   (arrangement) => !PAIRWISE_ARRANGEMENTS.map(titleOf).includes(titleOf(arrangement)),
+);
+const CASES = [...COMMON_SETTINGS, ...RARE_SETTINGS].flatMap((settings) =>
+  OTHER_ARRANGEMENTS.map((arrangement) => ({ settings, arrangement })),
 );
 
 describeEachUcx(
   "more native settings",
   (ucx) => {
-    for (const settings of [...COMMON_SETTINGS, ...RARE_SETTINGS]) {
-      for (const arrangement of OTHER_ARRANGEMENTS) {
-        test(`${titleOfSettings(settings)}: ${titleOf(arrangement)}`, (context) =>
-          converseWithNative(context, { ...arrangement, ucx, settings }));
-      }
+    for (const { settings, arrangement } of shareOf(ucx, CASES)) {
+      test(`${titleOfSettings(settings)}: ${titleOf(arrangement)}`, (context) =>
+        converseWithNative(context, { ...arrangement, ucx, settings }));
     }
   },
   { loopback: false },

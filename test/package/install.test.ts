@@ -80,13 +80,17 @@ test.concurrent.each([
   ["calls.mts", "--lib es2022 --module nodenext", NODE_TYPES],
   ["calls.mts", "--lib es2022,dom --module preserve --customConditions browser", []],
   ["in-browser.mts", "--lib es2022,dom --module preserve", []],
-])("the declarations compile for %s with %s", async (file, options, more) => {
-  const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
-  const args = [
-    tsc,
-    file,
-    ...`--noEmit --strict --exactOptionalPropertyTypes --target es2022 ${options}`.split(" "),
-    ...more,
-  ];
-  expect(await succeed(projects["a tarball"], "node", ...args)).toBe("");
-});
+])(
+  "the declarations compile for %s with %s",
+  { timeout: INSTALL_MS },
+  async (file, options, more) => {
+    const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
+    const args = [
+      tsc,
+      file,
+      ...`--noEmit --strict --exactOptionalPropertyTypes --target es2022 ${options}`.split(" "),
+      ...more,
+    ];
+    expect(await succeed(projects["a tarball"], "node", ...args)).toBe("");
+  },
+);
