@@ -9,11 +9,10 @@ import { eachIn, IDLE, Job, type Steps, type Work } from "../base/ready-queue.js
 import type { Scheduler } from "../base/scheduler.js";
 import { unwatchSignal, watchSignal, type Abortable } from "../base/signals.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
-import { RemoteError } from "../protocols/objects/remote-error.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { PendingOperation } from "../protocols/peer/pending.js";
 import { CallKind } from "../protocols/wire/frame-ids.js";
-import { asRemoteError, isEchoOf, reportError } from "./failures.js";
+import { asRemoteError, isEchoOf, isHandlersOwn, reportError } from "./failures.js";
 import { sendMessage, sendNotice, type Shipment } from "./framing.js";
 import { decodeFrom, ItemWriter, type ItemReader } from "./items.js";
 import type { Outbound } from "./outbound.js";
@@ -211,11 +210,6 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     flight?.shipment?.withdraw();
     flight?.caller.forget(flight.id);
   }
-}
-
-/** Whether a handler has failed, and was not just cut short. */
-function isHandlersOwn(error: unknown): boolean {
-  return error instanceof RemoteError && error.code !== "UCS_ERR_CANCELED";
 }
 
 function notServing({ name }: Peer): UcxError {

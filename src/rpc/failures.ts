@@ -13,6 +13,13 @@ import { Outbound } from "./outbound.js";
 /** How far a chain of causes is followed. It may be a circle. */
 const MAX_CAUSES = 8;
 
+export const CLOSED_BY_FORCE = "the server was closed by force";
+
+/** Whether it tells of a handler that has failed, and was not just cut short. */
+export function isHandlersOwn(error: unknown): boolean {
+  return error instanceof RemoteError && error.message !== CLOSED_BY_FORCE;
+}
+
 /** Gives it to the worker's `onError`. */
 export function reportError({ host }: Peer, error: unknown): void {
   const fail = (): never => {

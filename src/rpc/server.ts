@@ -14,6 +14,7 @@ import { Listener } from "../worker/listener.js";
 import { Worker } from "../worker/worker.js";
 import type { Callee, Service } from "./callee.js";
 import { whyUnsupported } from "./caller.js";
+import { CLOSED_BY_FORCE } from "./failures.js";
 import { Gate } from "./gate.js";
 import type { Handler } from "./incoming-call.js";
 import { CallProtocol } from "./protocol.js";
@@ -316,7 +317,7 @@ export class Server implements AsyncDisposable {
         if ((error as UcxError).code !== "UCS_ERR_CANCELED") peer.warn(error as UcxError);
       });
     if (!(await Promise.race([delivered.then(() => true), this.forced.promise]))) {
-      const reason = new UcxError("UCS_ERR_CANCELED", "the server was closed by force");
+      const reason = new UcxError("UCS_ERR_CANCELED", CLOSED_BY_FORCE);
       if (this.listener) peer.lifecycle.raise("force");
       else await runSteps(this.peers.scheduler.ready, callee.cutShort(reason));
     }

@@ -129,7 +129,10 @@ describeCalls("onError", (lane) => {
         await aborted(signal);
         throw new UcxError("UCS_ERR_CANCELED", "rollback failed");
       },
-      crossing: () => (controller.abort("enough"), raise(new Error("crossed"))),
+      crossing: () => (
+        controller.abort("enough"),
+        raise(new UcxError("UCS_ERR_CANCELED", "crossed"))
+      ),
     });
     await abortOnce(client, "late", running);
     await expect(client.call("crossing", 0, { signal: controller.signal })).rejects.toBe("enough");

@@ -7,6 +7,7 @@ import { Inspection, notADocument, unknownExtension, type Edit } from "./inspect
 import { createPackr, RICH_MARKER, type Packr, type Parcel } from "./msgpackr.js";
 
 const MAX_KEPT_BYTES = 64 * 1024;
+const MAX_SHORT_BYTES = 256;
 const MAX_TEXT_SHOWN = 200;
 /** What the regular expressions of any document may take, beside a microsecond for each of its bytes. */
 const PATTERN_US = 100_000;
@@ -45,7 +46,7 @@ function decode(
   const marked = bytes[0] === RICH_MARKER;
   const start = marked ? 1 : 0;
   const inspection = new Inspection(bytes, start, maxBytes);
-  const { hasTags, hasOddKeys, richType, entries } = inspection;
+  const { hasTags, hasOddKeys, richType, entries, edits } = inspection;
   const rich =
     marked || hasTags || maps === "maps" || (maps === "either" && richType !== undefined);
   if (!rich && richType !== undefined)
@@ -55,7 +56,9 @@ function decode(
   const decoder = rich ? decoders.rich : hasOddKeys ? decoders.plainMaps : decoders.plain;
   try {
     if (rich) beginReading(bytes, inspection, arrays);
-    const value = decoder.unpack(edited(bytes, start, inspection.edits));
+    const value = decoder.unpack(
+      edits.length > 0 ? edited(bytes, start, edits) : inputOf(bytes, start),
+    );
     // Only ucxjs writes a marker or a tag, and it writes no key twice.
     if (entries > 1 && !marked && !hasTags && countEntries(value) < entries) throw keyTwice();
     if (rich || !hasOddKeys || (maps === "either" && needsMaps(value))) return { value, weight };
@@ -77,11 +80,22 @@ function beginReading(bytes: Uint8Array, inspection: Inspection, arrays?: Parcel
   current.reading = { apart: arrays?.values(), rowKeys, patternUs, patterns: undefined };
 }
 
-/** Always a new `Uint8Array`: msgpackr adds a field to it, and copies bytes with its class. */
+/** By their length. Copying a short document costs less than the views that msgpackr needs of it. */
+const shortBuffers = new Array<Uint8Array | undefined>(MAX_SHORT_BYTES + 1);
+
+/** Exactly the document, in a plain array of ours: msgpackr adds a field to it, and copies bytes with its class. */
+function inputOf(bytes: Uint8Array, start: number): Uint8Array {
+  const length = bytes.length - start;
+  if (length > MAX_SHORT_BYTES)
+    return new Uint8Array(bytes.buffer, bytes.byteOffset + start, length);
+  const input = (shortBuffers[length] ??= allocate(length));
+  if (start === 0) input.set(bytes);
+  else for (let at = 0; at < length; at++) input[at] = bytes[start + at] ?? 0;
+  return input;
+}
+
 function edited(bytes: Uint8Array, from: number, edits: readonly Edit[]): Uint8Array {
   const { length } = bytes;
-  if (edits.length === 0)
-    return new Uint8Array(bytes.buffer, bytes.byteOffset + from, length - from);
   const growth = edits.reduce((sum, edit) => sum + edit.bytes.length - (edit.end - edit.start), 0);
   const result = allocate(length - from + growth);
   let to = 0;

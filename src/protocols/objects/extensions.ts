@@ -86,7 +86,7 @@ function readArray([items, holes, fields]: unknown[]): unknown[] {
     throw new Error("an array lacks its items, holes or fields");
   for (const index of holes) if (typeof index === "number") Reflect.deleteProperty(items, index);
   for (const key of Object.keys(fields)) {
-    if (key === "length" || (/^\d+$/.test(key) && String(+key) === key && +key < 2 ** 32 - 1))
+    if (key === "length" || (/^\d{1,10}$/.test(key) && String(+key) === key && +key < 2 ** 32 - 1))
       throw new Error("an array's field would change its length");
     define(items, key, fields[key], true);
   }

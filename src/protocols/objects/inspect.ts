@@ -13,10 +13,18 @@ const OBJECT = 64;
 const MAP = 208;
 const ENTRY = 48;
 const EDIT = 128;
+const DATE = 112;
 /** A typed array and its buffer. The bytes themselves are not on the heap. */
 const VIEW = 200;
 const EXTENSION = 256;
 const ERROR = 1024;
+const EXTENSION_WEIGHTS = new Map<number, number>([
+  [Type.Undefined, SLOT],
+  [Type.Timestamp, DATE],
+  [Type.Bytes, VIEW],
+  [Tag.Error, ERROR],
+  [Tag.StoredError, ERROR],
+]);
 
 /** V8 keeps the fields of a wider object in a table. */
 const MAX_NARROW_FIELDS = 16;
@@ -199,7 +207,7 @@ export class Inspection {
     const type = this.bytes[at];
     if (type === undefined || end > this.bytes.length) throw cutShort();
     const short = length === 1 && depth !== undefined;
-    this.#weight += type === Type.Bytes ? VIEW : EXTENSION + length;
+    this.#weight += EXTENSION_WEIGHTS.get(type) ?? EXTENSION + length;
     if (short && TAGS.includes(type) && isArrayToken(this.bytes[end]))
       return this.tagged(type, end, depth);
     if (RICH_TYPES.includes(type) || (short && type === Type.Undefined)) this.#richType = type;
@@ -211,9 +219,8 @@ export class Inspection {
     this.#hasTags = true;
     if (tag === Tag.Record) return this.definition(at, depth);
     const end = this.values(at, 1, depth);
-    if (tag === Tag.Error || tag === Tag.StoredError) this.#weight += ERROR;
     // A set or an object has an entry for each item of its list.
-    else if (tag === Tag.Set || tag === Tag.Fields) this.#weight += this.countAt(at) * ENTRY;
+    if (tag === Tag.Set || tag === Tag.Fields) this.#weight += this.countAt(at) * ENTRY;
     return end;
   }
 

@@ -65,10 +65,13 @@ const RESERVED_KEY = "__keys__";
 const HALF_A_PAIR = /\p{Surrogate}/gu;
 
 /** UTF-8 has no form for half of a surrogate pair. */
-const isWellFormed: (text: string) => boolean =
-  "isWellFormed" in String.prototype
-    ? (text) => (text as unknown as { isWellFormed(): boolean }).isWellFormed()
-    : (text) => text.search(HALF_A_PAIR) < 0;
+function isWellFormed(text: string & { isWellFormed?(): boolean }): boolean {
+  return text.isWellFormed?.() ?? text.search(HALF_A_PAIR) < 0;
+}
+
+const [KEYS_PER_LEVEL, MAX_USUAL_KEY_LENGTH] = [16, 64];
+/** The keys that were last found to be ordinary, by their place. The next row has the same ones. */
+const usualKeys = new Array<string>(8 * KEYS_PER_LEVEL).fill("");
 
 /** Makes the copies for one document, and finds out which format that needs. */
 export class Preparation {
@@ -159,10 +162,16 @@ export class Preparation {
     const copy = copyFields(value);
     if (isLiteral) refuseSymbolKeys(copy);
     let hasOddKey = false;
+    let place = this.depth * KEYS_PER_LEVEL;
     for (const key in copy) {
-      hasOddKey ||= key === RESERVED_KEY || !isWellFormed(key);
+      place = (place + 1) & (usualKeys.length - 1);
+      if (usualKeys[place] !== key) {
+        if (key === RESERVED_KEY || !isWellFormed(key)) hasOddKey = true;
+        else if (key.length <= MAX_USUAL_KEY_LENGTH) usualKeys[place] = key;
+      }
       const field = copy[key];
-      if (!isSimple(field) && Object.hasOwn(copy, key)) copy[key] = this.inside(key, field);
+      if (isSimple(field) || !Object.prototype.hasOwnProperty.call(copy, key)) continue;
+      copy[key] = this.inside(key, field);
     }
     return hasOddKey ? this.withOddKeys(copy) : copy;
   }
