@@ -106,13 +106,9 @@ describe.each(PROTOCOLS)("in $name", ({ extensions }) => {
       const simulation = simulate();
       const worker = await simulation.createWorker({ ...both, keepalive: { intervalMs: 100 } });
       const endpoint = await worker.connect({
-<<<<<<< Updated upstream
         address: await (
           await simulation.createWorker({ limits: NO_ROOM })
         ).getAddress({ native: true }),
-=======
-        address: await (await simulation.createWorker()).getAddress({ native: true }),
->>>>>>> Stashed changes
       });
       void endpoint.tagSend(1, pattern(MIB));
       await failure(endpoint.close(), "UCS_ERR_TIMED_OUT");
