@@ -144,7 +144,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   }
 
   /** The next `begin` writes to the pipe, which over ws can run the program's code. */
-  get batchIsFull(): boolean {
+  private get batchIsFull(): boolean {
     return this.output.length >= this.batchBytes;
   }
 
