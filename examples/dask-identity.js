@@ -27,7 +27,7 @@ try {
 // A message is its number of frames, their GPU flags and lengths, and then the frames. The first
 // frame is MessagePack, and is the only one unless the message holds arrays or pickles.
 async function write(peer, message) {
-  const frame = encodeObject(message);
+  const frame = encodeObject(message, { richTypes: false });
   await peer.send(BigUint64Array.of(0n, 1n));
   await peer.send(BigUint64Array.of(0n, BigInt(frame.length)));
   await peer.send(frame);
