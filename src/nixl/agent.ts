@@ -1,9 +1,10 @@
 import { toBytes } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
-import { abortable } from "../base/operation.js";
+import { abortable, DONE } from "../base/operation.js";
 import { optionCheck } from "../base/options.js";
 import { backlogDelivered, handleAmId } from "../bridge/am-id.js";
 import { Mailbox } from "../bridge/mailbox.js";
+import { endOf, hasUnreportedLoss } from "../bridge/outcomes.js";
 import { onAbort, withDeadline } from "../bridge/waiting.js";
 import {
   UcxError,
@@ -60,6 +61,8 @@ export class NixlAgent implements AsyncDisposable {
   readonly #notifications = new Mailbox<NixlNotification>();
   readonly #removeHandler: () => void;
   readonly #forced = new AbortController();
+  /** A remote that has ended with a loss, of which our close may have to tell. */
+  #lossy: NixlRemote | undefined = undefined;
   #received = 0;
   #closing: Promise<void> | undefined = undefined;
 
@@ -129,7 +132,7 @@ export class NixlAgent implements AsyncDisposable {
 
   /**
    * Closes its remotes, has the metadata sockets that know it forget it, and unmaps its regions. The
-   * worker stays open.
+   * worker stays open. Rejects if a remote's close does, or for an earlier loss that nothing has reported.
    */
   async close(options?: Omit<CloseOptions, "discard">): Promise<void> {
     check.close(options);
@@ -146,6 +149,10 @@ export class NixlAgent implements AsyncDisposable {
   /** The same as `close()`. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  private get unreported(): NixlRemote | undefined {
+    return this.#lossy && hasUnreportedLoss(this.#lossy.endpoint) ? this.#lossy : undefined;
   }
 
   private async fetchMetadata(
@@ -173,7 +180,10 @@ export class NixlAgent implements AsyncDisposable {
         this.#worker.info().settings.timeouts.closeMs,
       );
       this.#remotes.add(remote);
-      void endpoint.closed.then(() => this.#remotes.delete(remote));
+      void endOf(endpoint).then(() => {
+        this.#remotes.delete(remote);
+        if (!this.unreported && hasUnreportedLoss(endpoint)) this.#lossy = remote;
+      });
       return remote;
     } catch (error) {
       await endpoint.close({ force: true });
@@ -182,7 +192,8 @@ export class NixlAgent implements AsyncDisposable {
   }
 
   private async shutDown(forced: AbortSignal): Promise<void> {
-    const closes = [...this.#remotes].map((remote) => remote.close({ signal: forced }));
+    const remotes = [this.unreported ?? [], ...this.#remotes].flat();
+    const closes = remotes.map((remote) => remote.close({ signal: forced }));
     await Promise.allSettled(closes);
     // NIXL refuses new metadata under a name that it knows. One that has left needs no telling.
     const command = encodeCommand("INVL", Buffer.from(this.name));
@@ -194,6 +205,7 @@ export class NixlAgent implements AsyncDisposable {
     this.#removeHandler();
     this.#notifications.end();
     await Promise.all([...this.#regions].map((region) => region.unmap()));
+    this.#closing = DONE; // Closing again is harmless.
     if (!forced.aborted) await Promise.all(closes);
   }
 

@@ -1,10 +1,11 @@
 import { lengthOf, toBytes } from "../base/bytes.js";
 import { ignore } from "../base/errors.js";
-import { abortable, quiet } from "../base/operation.js";
+import { abortable } from "../base/operation.js";
 import { optionCheck } from "../base/options.js";
 import { AM_ID } from "../bridge/am-id.js";
 import { dataArgument, listArgument, signedArgument } from "../bridge/arguments.js";
-import { isReset, withDeadline } from "../bridge/waiting.js";
+import { reported } from "../bridge/outcomes.js";
+import { withDeadline } from "../bridge/waiting.js";
 import {
   UcxError,
   type AbortOptions,
@@ -89,9 +90,7 @@ export class NixlRemote implements AsyncDisposable {
       const puts = this.locate(ranges, "data").map(({ memory, offset, buffers }) =>
         memory.put(offset, buffers, { signal }),
       );
-      return this.track(
-        this.finish([...puts, this.endpoint.flush({ signal })], notification, signal),
-      );
+      return this.track([...puts, this.endpoint.flush({ signal })], notification, signal);
     });
   }
 
@@ -104,7 +103,7 @@ export class NixlRemote implements AsyncDisposable {
         // A list of several is filled through a buffer of the worker's.
         memory.get(offset, buffers.length === 1 && buffers[0] ? buffers[0] : buffers, { signal }),
       );
-      return this.track(this.finish(gets, notification, signal));
+      return this.track(gets, notification, signal);
     });
   }
 
@@ -116,15 +115,15 @@ export class NixlRemote implements AsyncDisposable {
     });
   }
 
-  /** Finishes its transfers, flushes and closes. NIXL has no goodbye, so it is no error if the agent leaves meanwhile. */
-  async close(options?: CloseOptions): Promise<void> {
-    check.close(options);
-    try {
-      if (!options?.force && this.#transfers.size > 0) await this.finishTransfers(options?.signal);
-      await this.endpoint.close(options);
-    } catch (error) {
-      if (!isReset(error)) throw error;
-    }
+  /** Finishes its transfers, flushes and closes. Rejects if something that was sent may not have arrived. */
+  close(options?: CloseOptions): Promise<void> {
+    return promised(() => {
+      check.close(options);
+      const close = (): Promise<void> => this.endpoint.close(options);
+      if (options?.force || this.#transfers.size === 0) return close();
+      const signal = options?.signal;
+      return reported(this.endpoint, this.finishTransfers(signal).then(close), signal);
+    });
   }
 
   /** The same as `close()`. */
@@ -132,11 +131,16 @@ export class NixlRemote implements AsyncDisposable {
     return this.close();
   }
 
-  private track(transfer: Promise<void>): Promise<void> {
+  private track(
+    steps: readonly Promise<unknown>[],
+    notification: Uint8Array | undefined,
+    signal: AbortSignal | undefined,
+  ): Promise<void> {
+    const transfer = this.finish(steps, notification, signal);
     const settled = (): boolean => this.#transfers.delete(transfer);
     this.#transfers.add(transfer);
     transfer.then(settled, settled);
-    return quiet(transfer);
+    return reported(this.endpoint, transfer, signal);
   }
 
   /** The endpoint's close would refuse their notifications. Like that, this waits while bytes move. */

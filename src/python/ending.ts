@@ -1,5 +1,5 @@
 import { ignore, malformed } from "../base/errors.js";
-import { quiet } from "../base/operation.js";
+import { endOf } from "../bridge/outcomes.js";
 import { isReset } from "../bridge/waiting.js";
 import type { CloseNotice, CloseOptions, Endpoint, UcxError } from "../index.js";
 import { encodeGoodbye, isGoodbye } from "./framing.js";
@@ -11,8 +11,10 @@ export class Ending {
   private readonly endpoint: Endpoint;
   private readonly theirControlTag: bigint | undefined;
   private readonly underWay = new Set<Promise<unknown>>();
-  /** UCXX always closes by force. ucx-py may, once either side has said goodbye. */
+  /** UCXX always closes by force. ucx-py may, once it has said goodbye. */
   private resetIsOrdinary: boolean;
+  /** ucx-py has everything but perhaps our goodbye, which lets it close by force too. */
+  private onlyGoodbyeIsLeft = false;
   private loss: UcxError | undefined = undefined;
 
   constructor(endpoint: Endpoint, { ours, theirs }: Agreement) {
@@ -23,10 +25,10 @@ export class Ending {
       ours.control === undefined
         ? ignore
         : endpoint.onTag(ours.control, ({ data }) => this.onControl(data));
-    this.closed = endpoint.closed.then(async ({ error }) => {
+    this.closed = endOf(endpoint).then(async ({ error }) => {
       while (this.underWay.size > 0) await Promise.allSettled(this.underWay);
       stop();
-      const failure = this.loss ?? (this.resetIsOrdinary && isReset(error) ? undefined : error);
+      const failure = this.loss ?? this.failureIn(error);
       return failure ? { error: failure } : {};
     });
   }
@@ -47,14 +49,14 @@ export class Ending {
   /** For when it is no longer known where one message ends and the next begins. */
   abandon(error: UcxError): void {
     this.reportLoss(error);
-    void quiet(this.endpoint.close({ force: true }));
+    this.endpoint.peer.fail(error);
   }
 
   async close(messagesSent: number, options: CloseOptions | undefined): Promise<void> {
     const { endpoint, theirControlTag } = this;
     if (theirControlTag !== undefined && !options?.force && endpoint.state === "open") {
       // The goodbye makes ucx-py hang up, so it is asked first to confirm what came before.
-      void this.include(endpoint.flush().then(() => (this.resetIsOrdinary = true)));
+      void this.include(endpoint.flush().then(() => (this.onlyGoodbyeIsLeft = true)));
       void endpoint.tagSend(theirControlTag, encodeGoodbye(messagesSent));
     }
     try {
@@ -62,6 +64,14 @@ export class Ending {
     } catch (error) {
       if (!isReset(error) || (await this.closed).error) throw error;
     }
+  }
+
+  /** A reset is no ordinary end if something that was sent may not have arrived. */
+  private failureIn(error: UcxError | undefined): UcxError | undefined {
+    const { loss } = this.endpoint.peer;
+    if (error?.code !== "UCS_ERR_CONNECTION_RESET") return error ?? loss.error;
+    if (this.onlyGoodbyeIsLeft) return undefined;
+    return this.resetIsOrdinary ? loss.error : error;
   }
 
   private onControl(data: Uint8Array): void {

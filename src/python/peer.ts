@@ -4,6 +4,7 @@ import { quiet } from "../base/operation.js";
 import { optionCheck, type OptionCheck } from "../base/options.js";
 import { dataArgument, listArgument } from "../bridge/arguments.js";
 import type { Mailbox } from "../bridge/mailbox.js";
+import { reported } from "../bridge/outcomes.js";
 import { packWords } from "../bridge/words.js";
 import {
   UcxError,
@@ -49,8 +50,6 @@ export class PythonPeer implements AsyncDisposable {
   readonly endpoint: Endpoint;
   /** Whose handshake the peer used. */
   readonly library: PythonLibrary;
-  /** Resolves at the end, with no error after the library's ordinary close. Never rejects. */
-  readonly closed: Promise<CloseNotice>;
   readonly #tags: Agreement;
   readonly #ending: Ending;
   readonly #sender: Sender;
@@ -68,10 +67,15 @@ export class PythonPeer implements AsyncDisposable {
     this.library = libraryOf(tags.theirs);
     this.#tags = tags;
     this.#ending = new Ending(endpoint, tags);
-    this.closed = this.#ending.closed;
     this.#sender = new Sender(endpoint, this.library, this.#ending, settings);
     this.#receiver = new Receiver(endpoint, this.#ending, settings.limits);
     this.#activeMessages = activeMessages;
+  }
+
+  /** Resolves at the end, with no error after the library's ordinary close. Never rejects. */
+  get closed(): Promise<CloseNotice> {
+    this.endpoint.peer.loss.noteReported();
+    return this.#ending.closed;
   }
 
   /** For Python's `recv`, whose buffer should have exactly this length. */
@@ -151,12 +155,13 @@ export class PythonPeer implements AsyncDisposable {
     });
   }
 
-  /** Flushes and closes. It is no error if the peer closes in its ordinary way meanwhile. */
+  /** Flushes and closes. Rejects if something that was sent may not have arrived, but not for the peer's ordinary close. */
   close(options?: CloseOptions): Promise<void> {
     return promised(() => {
       check.close(options);
       if (options?.discard) this.#activeMessages.discard();
-      return quiet(this.#ending.close(this.#sender.messagesSent, options));
+      const closing = this.#ending.close(this.#sender.messagesSent, options);
+      return reported(this.endpoint, closing, options?.signal);
     });
   }
 

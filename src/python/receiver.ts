@@ -42,7 +42,7 @@ export class Receiver {
   /** An aborted call consumes nothing. */
   receiveFramed<T>(tag: bigint, framing: Framing<T>, signal: AbortSignal | undefined): Promise<T> {
     const received = this.inTurn(tag, signal, async ({ held }) => {
-      if (!held[0]) held.push(Promise.resolve(await this.firstPart(tag, signal)));
+      if (!held[0]) held.push(Promise.resolve(await this.part(tag, signal)));
       let used = 0;
       const next = (): Promise<Uint8Array> =>
         abortable((held[used++] ??= quiet(this.part(tag))), signal);
@@ -81,16 +81,8 @@ export class Receiver {
     return error;
   }
 
-  private async part(tag: bigint): Promise<Uint8Array> {
-    return (await this.endpoint.tagRecv(tag)).data;
-  }
-
-  /** An aborted `tagRecv` discards a message that it has matched. An aborted loop leaves it. */
-  private async firstPart(tag: bigint, signal: AbortSignal | undefined): Promise<Uint8Array> {
-    if (signal)
-      for await (const { data } of this.endpoint.tagMessages(tag, { signal })) return data;
-    // After the end, this rejects with the cause.
-    return this.part(tag);
+  private async part(tag: bigint, signal?: AbortSignal): Promise<Uint8Array> {
+    return (await this.endpoint.tagRecv(tag, { signal })).data;
   }
 
   private inTurn<T>(

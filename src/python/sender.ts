@@ -1,7 +1,8 @@
 import { lengthOf } from "../base/bytes.js";
 import { ignore } from "../base/errors.js";
-import { abortable, quiet } from "../base/operation.js";
+import { abortable } from "../base/operation.js";
 import { AM_ID } from "../bridge/am-id.js";
+import { reported } from "../bridge/outcomes.js";
 import { isReset, onAbort } from "../bridge/waiting.js";
 import { UcxError, type Data, type Endpoint, type WorkerSettings } from "../index.js";
 import type { Ending } from "./ending.js";
@@ -28,19 +29,21 @@ export class Sender {
   }
 
   send(tag: bigint, data: Data, signal: AbortSignal | undefined): Promise<void> {
-    return this.count(this.endpoint.tagSend(tag, data, { signal }));
+    const { endpoint } = this;
+    return reported(endpoint, this.count(endpoint.tagSend(tag, data, { signal })), signal);
   }
 
   sendAm(data: Data, signal: AbortSignal | undefined): Promise<void> {
     // ucx-py delivers each message when it is complete, so a rendezvous would be overtaken.
     const protocol = this.library === "ucx-py" ? "eager" : undefined;
-    return this.count(this.endpoint.amSend(AM_ID, data, { header: AM_HEADER, protocol, signal }));
+    const send = this.endpoint.amSend(AM_ID, data, { header: AM_HEADER, protocol, signal });
+    return reported(this.endpoint, this.count(send), signal);
   }
 
   /**
    * Starts all parts at once, so that no other caller's come between them. None can be taken back
-   * without leaving the others behind, so after an abort they go on, from copies. Those are eager:
-   * nobody would wait for a rendezvous, and a close would drop it and leave its header. To hold the
+   * without leaving the others behind, so after an abort they go on, from copies. Those are eager,
+   * so that no close has to wait for the match of a message that was given up. To hold the
    * caller back all the same, the header of a long message is synchronous.
    */
   sendParts(
@@ -49,7 +52,10 @@ export class Sender {
     signal: AbortSignal | undefined,
   ): Promise<void> {
     const { endpoint } = this;
-    if (!signal) return this.join(parts.map((part) => endpoint.tagSend(tag, part)));
+    if (!signal) {
+      const sends = parts.map((part) => endpoint.tagSend(tag, part));
+      return reported(endpoint, this.join(sends), signal);
+    }
     const { rendezvousThreshold, limits } = this.settings;
     if (this.abortedBytes > limits.maxAbortedBytes) {
       throw new UcxError(
@@ -73,7 +79,7 @@ export class Sender {
     );
     // On the sends themselves, so that the room is free before the program sees the peer's answer.
     for (const send of sends) send.then(onSettled, onSettled);
-    return quiet(abortable(this.join(sends), signal));
+    return reported(endpoint, abortable(this.join(sends), signal), signal);
   }
 
   /** The sends of one message's parts, as one. */
@@ -85,21 +91,18 @@ export class Sender {
       }),
     );
     // No buffer may be in use once the call has settled.
-    return quiet(
-      Promise.allSettled(sends)
-        .then(() => Promise.all(sends))
-        .then(ignore),
-    );
+    return Promise.allSettled(sends)
+      .then(() => Promise.all(sends))
+      .then(ignore);
   }
 
   private count(send: Promise<void>): Promise<void> {
-    // The worker warns of a refused send only if nothing has been chained to it.
     if (["closing", "closed"].includes(this.endpoint.state)) return send;
     this.messages++;
-    const reported = send.catch((error: unknown) => {
+    const noted = send.catch((error: unknown) => {
       if (isReset(error)) this.ending.reportLoss(error);
       throw error;
     });
-    return this.ending.include(reported);
+    return this.ending.include(noted);
   }
 }

@@ -71,6 +71,37 @@ describe.each([
     },
   );
 
+  test.each(["remote", "agent", "near"])(
+    "the close of %s tells of an earlier loss, once",
+    async (closer) => {
+      const parts = await meet(options);
+      const { far, remote } = parts;
+      await Promise.all([remote.notify("read"), parts.notified(), remote.endpoint.flush()]);
+      // The notification is still on its way when the other side goes.
+      await Promise.all([remote.notify("unread"), far.close({ force: true })]);
+      await expect.poll(() => remote.endpoint.state).toBe("closed");
+      await failure(parts[closer].close());
+      await parts[closer].close();
+    },
+  );
+
+  test("an agent that leaves with everything fails no close", async () => {
+    const { far, agent, address, remote, notified } = await meet(options);
+    await remote.write([{ address, data: text("x") }], { notify: "read" });
+    await Promise.all([notified(), remote.endpoint.flush()]);
+    await Promise.all([far.close({ force: true }), agent.close()]);
+    expect(remote.endpoint.state).toBe("closed");
+  });
+
+  test("a transfer that fails, and that nothing awaits, is a warning", async () => {
+    const warnings = [];
+    const onWarning = ({ message }) => warnings.push(message);
+    const { address, region, remote } = await meet({ ...options, onWarning });
+    await region.unmap();
+    void remote.write([{ address, data: text("x") }]);
+    await expect.poll(() => warnings.join()).toContain("a call that nothing awaits has failed");
+  });
+
   test("unread notifications hold their sender back, and none is lost", async () => {
     const { far, remote, notifications } = await meet({
       ...options,

@@ -92,6 +92,25 @@ describe.each(LANES)("%s", (_, options) => {
     expect(far.stats()).toMatchObject({ unexpectedMessages: 0, pending: [] });
   });
 
+  test.each([
+    ["send", "recv"],
+    ["sendObj", "recvObj"],
+    ["sendMulti", "recvMulti"],
+    ["amSend", "amRecv"],
+  ])("no %s is lost to receives that keep timing out", async (send, recv) => {
+    const { client, server } = await joinPeers("ucxx", options);
+    const sends = [0, 1, 2].map((seed) => client[send]([pattern(4 * MIB, seed)]));
+    for (let seed = 0, turns = 1; seed < sends.length; turns++) {
+      const aborted = new AbortController();
+      const receive = server[recv](aborted).catch((reason) => void expect(reason).toBe("stop"));
+      for (let turn = 0; turn < turns; turn++) await nextTurn();
+      aborted.abort("stop");
+      const data = await receive;
+      if (data) expectBytes(Buffer.concat([data].flat()), pattern(4 * MIB, seed++));
+    }
+    await Promise.all(sends);
+  });
+
   test("unread active messages are bounded, and all stay readable after the end", async () => {
     const limits = { maxAmBacklogBytes: 256 * KIB };
     const { client, server, far } = await joinPeers("ucxx", { ...options, limits });

@@ -56,6 +56,7 @@ test("calls that are not awaited do not end the process when the peer goes", asy
   const program = startProgram(
     "unawaited",
     `const peer = await connectPython(worker, { port: ${listener.port} });
+    process.removeAllListeners("warning").on("warning", ({ message }) => console.log(message));
     const [big, { signal }] = [new Uint8Array(2 ** 20), new AbortController()];
     peer.send(big), peer.sendObj(big), peer.sendMulti([big], { signal }), peer.amRecv();
     peer.recv(), peer.recv({ signal }), peer.recvObj(), peer.recvMulti({ signal });
@@ -65,6 +66,9 @@ test("calls that are not awaited do not end the process when the peer goes", asy
   const peer = await listener.accept();
   await program.waitForOutput(/started/);
   await peer.close({ force: true });
-  const output = "started\nUCS_ERR_CONNECTION_RESET\n";
-  expect(await program.exited).toMatchObject({ code: 0, output });
+  const { code, output } = await program.exited;
+  expect([code, output.trim().split("\n").sort()]).toEqual([
+    0,
+    ["UCS_ERR_CONNECTION_RESET", expect.stringMatching(/^a call that nothing awaits/), "started"],
+  ]);
 });

@@ -78,6 +78,12 @@ describe("a reset", () => {
     expect(await peer.closed).toEqual({});
   });
 
+  test("fails no close that it crosses", async () => {
+    const { peer, bare } = await joinBare();
+    await Promise.all([bare.close({ force: true }), peer.close()]);
+    expect(await peer.closed).toEqual({});
+  });
+
   test.each([true, false])("is ucx-py's only after its goodbye: %s", async (saysGoodbye) => {
     const { peer, bare, answer } = await joinBare(UCX_PY.record);
     if (saysGoodbye) await bare.tagSend(answer.readBigUInt64LE(8), GOODBYE);
@@ -96,6 +102,40 @@ describe("a reset", () => {
     expect(error.message).toContain("left in the middle of a send_multi");
     expect(await peer.closed).toEqual({ error });
   });
+
+  test.each(["peer", "worker"])(
+    "fails the %s's later close, if a send may not have arrived",
+    async (closer) => {
+      const { worker, peer, bare } = await joinBare();
+      // The send is still in the socket when the other side goes.
+      const sent = peer.send(text("unread"));
+      await Promise.all([bare.close({ force: true }), sent]);
+      await expect.poll(() => peer.endpoint.state).toBe("closed");
+      await failure({ peer, worker }[closer].close(), "UCS_ERR_CONNECTION_RESET");
+      expect((await peer.closed).error?.code).toBe("UCS_ERR_CONNECTION_RESET");
+    },
+  );
+
+  test("is ordinary straight after UCXX has read our last message", async () => {
+    const { peer, bare } = await joinBare();
+    const leaving = bare.tagRecv(UCXX.message).then(() => bare.close({ force: true }));
+    await Promise.all([peer.send(text("last")), leaving]);
+    await peer.close();
+    expect(await peer.closed).toEqual({});
+  });
+
+  test.each(["send", "sendObj", "sendMulti", "amSend"])(
+    "that fails a %s which nothing awaits is a warning",
+    async (call) => {
+      let onWarning;
+      const warnings = collect(1, (handler) => (onWarning = handler));
+      const { peer, bare } = await joinBare(UCXX.record, { onWarning });
+      await bare.close({ force: true });
+      await peer.closed;
+      void peer[call]([text("lost")]);
+      expect((await warnings)[0].code).toBe("UCS_ERR_CONNECTION_RESET");
+    },
+  );
 
   test("fails a close that had a send left", async () => {
     const { peer, bare } = await joinBare();
