@@ -33,8 +33,8 @@ type Refused =
   | PromiseLike<unknown>
   | AsyncIterable<unknown>
   | SharedArrayBuffer
-  | WeakMap<never, unknown>
-  | WeakSet<never>;
+  // A `Map` or a `Set` has every member of the weak kind, and a size too.
+  | ((WeakMap<never, unknown> | WeakSet<never>) & { readonly size?: never });
 
 /** The fields of an object or an instance, without its methods. */
 type FieldsOf<T, Brief> = {

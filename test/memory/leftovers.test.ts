@@ -70,6 +70,8 @@ test.each([
       const before = await retained();
       for (let count = 0; count < 60; count++)
         await near.tagSend(1, data, { signal: AbortSignal.timeout(1) }).catch(() => {});
+      // The last one's copy lasts until the peer has answered its withdrawal.
+      await near.flush();
       tell({ grown: (await retained()) - before, state: near.state });
     },
     { extensions },
