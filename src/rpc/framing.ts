@@ -44,7 +44,7 @@ export function sendMessage(
   if (!clear || !fitsOneFrame(peer, parcel)) return new Shipment(peer, kind, id, parcel);
   writeWhole(lane, kind, id, parcel);
   peer.ledger.noteMessage(lane);
-  lane.commitReply();
+  lane.commit();
   return undefined;
 }
 

@@ -55,10 +55,7 @@ export class CallProtocol implements Protocol {
       this.sessions.of(source).caller.notify();
     },
 
-    [FrameId.Call]: (source, frame, lane) => {
-      lane.expectReply();
-      this.sessions.of(source).unloader.onWhole(frame);
-    },
+    [FrameId.Call]: (source, frame) => this.sessions.of(source).unloader.onWhole(frame),
     [FrameId.CallLong]: (source, frame) => this.sessions.of(source).unloader.onLong(frame),
     [FrameId.CallPiece]: (source, frame, lane) =>
       this.sessions.of(source).unloader.onPiece(frame, lane),

@@ -56,17 +56,6 @@ export class FrameParser {
     return this.bodyRemaining > 0 || this.carry.length > 0;
   }
 
-  /** Called from the handler of a frame without a body: whether so many with its id follow it at once. */
-  isFollowedBy(count: number): boolean {
-    const { view } = this.frame;
-    const id = view.getUint8(this.frameStart);
-    for (let at = this.nextStart; count > 0; count--) {
-      if (at + FRAME_HEADER_BYTES > this.inputEnd || view.getUint8(at) !== id) return false;
-      at += FRAME_HEADER_BYTES + view.getUint32(at + 1, true);
-    }
-    return true;
-  }
-
   /** Called from a handler: the next `length` bytes are a body. */
   expectBody(length: number, sink: BodySink): void {
     this.body = sink;
@@ -87,16 +76,6 @@ export class FrameParser {
     frame.position = this.nextStart;
     frame.end = this.nextStart = at;
     return count;
-  }
-
-  /** As `takeRepeats`, but for one frame, if there is one. The reader then spans its payload. */
-  nextRepeat(maxPayloadBytes: number): boolean {
-    const { frame, nextStart } = this;
-    const next = this.halted ? 0 : this.endOfRepeat(nextStart, this.inputEnd, maxPayloadBytes);
-    if (next === 0) return false;
-    frame.position = nextStart + FRAME_HEADER_BYTES + KEY_BYTES;
-    frame.end = this.nextStart = next;
-    return true;
   }
 
   feed(bytes: Uint8Array, view: DataView, start: number, end: number): void {

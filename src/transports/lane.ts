@@ -56,7 +56,6 @@ const NEVER_FRAMES = 2 ** 20;
  * batch to a turn, two sides that answer each other would take turns and leave a core idle.
  */
 const [EARLY_BATCHES, EARLY_BATCH_FRAMES] = [4, 16];
-const MANY_FRAMES = 8;
 
 /**
  * Frames over a pipe. To send, `begin` each frame and write its fields, then `commit` the message.
@@ -79,8 +78,6 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   private turnEndDue = false;
   private flushAtFrame = 0;
   private earlyFlushes = 0;
-  /** Whether many frames that expect a reply came together in this turn. */
-  private inBurst = false;
   private receiving = false;
   private answersDue = false;
   /** The pipe's end, while input from before it still waits for time. */
@@ -212,22 +209,6 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     if (this.framesOut >= this.flushAtFrame) this.flushEarly();
   }
 
-  /** Called while handling a frame that is likely to lead to a `commitReply`. */
-  expectReply(): void {
-    if (this.inBurst || this.flushAtFrame !== 0 || !this.parser.isFollowedBy(MANY_FRAMES)) return;
-    this.inBurst = true;
-    this.requestTurnEnd();
-  }
-
-  /**
-   * As `commit`, but in a burst the turn's first message waits for the others: alone, it would come
-   * back alone, and cost a write each time.
-   */
-  commitReply(): void {
-    if (this.inBurst) this.flushAtFrame ||= this.framesOut + EARLY_BATCH_FRAMES - 1;
-    this.commit();
-  }
-
   /** Commits an acknowledgement. All that one read calls for share a write. */
   commitAnswer(): void {
     if (this.receiving) this.answersDue = true;
@@ -264,14 +245,6 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     return count;
   }
 
-  /** See `FrameParser.nextRepeat`. Gives false where `onFrame` would stop. */
-  nextRepeat(maxPayloadBytes: number): boolean {
-    if (this.pauses !== 0 || this.scheduler.exhausted || this.owner.tracesFrames) return false;
-    const found = this.parser.nextRepeat(maxPayloadBytes);
-    if (found) this.framesIn++;
-    return found;
-  }
-
   setPaused(reason: Pause, paused: boolean): void {
     const before = this.pauses;
     this.pauses = paused ? before | reason : before & ~reason;
@@ -295,7 +268,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   }
 
   endTurn(): void {
-    this.turnEndDue = this.inBurst = false;
+    this.turnEndDue = false;
     this.flushAtFrame = this.earlyFlushes = 0;
     this.owner.beforeWrite(this);
     if (this.output.position > 0) this.flush();

@@ -3,7 +3,6 @@ import { List, type Linked } from "../../base/list.js";
 import type { Reader } from "../../base/reader.js";
 import { eachIn, type Steps } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
-import type { Lane } from "../../transports/lane.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
 import type { Queued } from "../transfer/message-queue.js";
@@ -22,8 +21,6 @@ export interface Posted extends Pattern, Linked<Posted> {
   readonly order: number;
   /** Takes a whole message, the rest of `frame`. Gives false if that must wait its turn instead. */
   takeFrame(tag: U64, frame: Reader, from: Peer): boolean;
-  /** After `takeFrame`: takes the like frames right behind that one, as far as it can at once. */
-  takeRepeats?(tag: U64, frame: Reader, from: Peer, lane: Lane): void;
   /** A message in the queue is for it. With `now`, the program's code may be called at once. */
   offer(message: Queued, now: boolean): void;
   /** Its peer or worker has ended, so nothing more will come. */

@@ -5,7 +5,6 @@ import type { Reader } from "../../base/reader.js";
 import { eachOf, runSteps } from "../../base/ready-queue.js";
 import type { OperationHost } from "../../base/refs.js";
 import { toBigInt, type U64 } from "../../base/u64.js";
-import type { Lane } from "../../transports/lane.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
 import { Arrival } from "../transfer/arrival.js";
@@ -170,25 +169,6 @@ export class TagHandler<M> extends Subscription {
   start(): void {
     this.post();
     this.adopt(0, ignore);
-  }
-
-  takeRepeats(tag: U64, frame: Reader, from: Peer, lane: Lane): void {
-    // For a peer that has taken over a lane, `inboxAhead` is asked before each message.
-    if (from.lineage !== from) return;
-    const inbox = this.inboxOf(from);
-    const { maxMessageBytes } = from.host.settings.limits;
-    const { bytes, view } = frame;
-    let [count, total] = [0, 0];
-    for (
-      ;
-      this.accepting && inbox.isClear && !from.ended && lane.nextRepeat(maxMessageBytes);
-      count++
-    ) {
-      const { position, end } = frame;
-      inbox.deliver(this, tag, EMPTY, copyOut(bytes, view, position, end, undefined), from);
-      total += end - position;
-    }
-    this.matcher.queue.backlogOf(from).pass(total, count);
   }
 
   call(tag: U64, _header: Uint8Array, data: Uint8Array, from: Peer): Promise<unknown> | undefined {

@@ -225,7 +225,6 @@ export class TagProtocol implements Protocol, Announced {
     if (posted?.takeFrame(tag, frame, peer)) {
       if (senderRequest !== 0) acknowledgeMatch(peer, senderRequest, 0);
       queue.backlogOf(peer).pass(length, 1);
-      if (lane) posted.takeRepeats?.(tag, frame, peer, lane);
     } else if (senderRequest === 0 && queue.fitsRow(peer, EMPTY, frame)) {
       const run = queue.addRow(peer, tag, EMPTY, frame);
       if (lane) queue.addRepeats(run, frame, lane);
