@@ -29,7 +29,7 @@ test("an id finds its request until it is deleted, and is never given again", ()
   fc.assert(property, { seed: 1, numRuns: 50 });
 });
 
-test("an id that only shares a slot finds nothing", () => {
+test("an id that is even, or differs only in its high bits, finds nothing", () => {
   const requests = new Requests();
   const id = requests.add({ peer });
   for (const other of [id - 1, id + 2 ** 32, BigInt(id) + 2n ** 60n])
