@@ -21,7 +21,7 @@ describe("tag messages from before and after our close of their endpoint", () =>
       ]);
     await send(ALL.slice(0, EACH));
     await toA.close();
-    return { b, sleep: simulation.sleep, sendRest: () => send(ALL.slice(EACH)) };
+    return { b, toA, sleep: simulation.sleep, sendRest: () => send(ALL.slice(EACH)) };
   }
 
   it("reach a handler in order", async () => {
@@ -40,6 +40,18 @@ describe("tag messages from before and after our close of their endpoint", () =>
     b.onTag(1, ({ data }) => handled.push(numberOf(data)));
     await b.close();
     expect(handled).toEqual(ALL);
+  });
+
+  it("are the closed endpoint's only if they came before the close", async () => {
+    const { b, toA, sleep, sendRest } = await closedHalfway();
+    await sendRest();
+    const [own, others]: number[][] = [[], []];
+    toA.onTag(1, ({ data }) => own.push(numberOf(data)));
+    await sleep(100);
+    expect(toA.tagProbe(1)).toBeUndefined();
+    b.onTag(1, ({ data }) => others.push(numberOf(data)));
+    await sleep(100);
+    expect([own, others]).toEqual([ALL.slice(0, EACH), ALL.slice(EACH)]);
   });
 
   it("reach a loop in order", async () => {

@@ -47,18 +47,13 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
     private readonly peers: PeerTable,
     private readonly tables: TransferTables,
   ) {
-    // What comes on a lane that was handed on must not overtake what came on it before.
-    const byLineage = new WeakMap<object, Inbox>();
     this.queue = new MessageQueue(tables, {
       channel: Channel.Am,
-      senderOf: (peer) => peer.lineage,
       onChange: (peer, now) => this.inboxes.of(peer).wake(now),
     });
-    this.inboxes = peers.perPeer((peer) => {
-      const inbox = byLineage.get(peer.lineage) ?? new Inbox(this, this.queue, peer);
-      byLineage.set(peer.lineage, inbox);
-      return inbox;
-    });
+    this.inboxes = peers.perPeer((peer): Inbox =>
+      peer.sender === peer ? new Inbox(this, this.queue, peer) : this.inboxes.of(peer.sender),
+    );
   }
 
   readonly frames: Protocol["frames"] = {
@@ -124,7 +119,7 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
   }
 
   isDelivering(peer: Peer): boolean {
-    return this.inboxes.of(peer).isDelivering;
+    return this.inboxes.of(peer).isDelivering(peer);
   }
 
   /** Gives false if there are so many that some are left for later turns. */

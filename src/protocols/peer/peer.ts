@@ -105,9 +105,11 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   readonly ledger: Ledger;
   readonly inflow: Inflow;
   readonly loss = new Loss();
-  /** The first of the peers that have handed a lane on to this one, or else itself. */
-  readonly lineage: object;
-  private succeeded = false;
+  /**
+   * Whose order its messages keep. A native peer may go on sending after our endpoint has closed, and
+   * its lane then passes to a new `Peer`. All of those have the first as their sender.
+   */
+  readonly sender: Peer;
   readonly link: Link;
   private known: Profile;
   private sendLane: Lane | undefined = undefined;
@@ -141,8 +143,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     const { scheduler, settings, memory } = host;
     this.known = createProfile(profile);
     this.#maxFrameBytes = settings.maxSendFrameBytes;
-    this.lineage = predecessor?.lineage ?? this;
-    if (predecessor) predecessor.succeeded = true;
+    this.sender = predecessor?.sender ?? this;
     this.ledger = new Ledger(this.isUcxjs, () => this.advance());
     this.outbox = new Outbox(new Copies(memory, settings.limits.maxAbortedBytes));
     this.lifecycle = new Lifecycle(this.asLifecycleHost(), scheduler, settings.timeouts.closeMs);
@@ -157,15 +158,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
 
   get name(): string {
     return this.known.name;
-  }
-
-  get hasSuccessor(): boolean {
-    return this.succeeded;
-  }
-
-  /** Whether it came after `other` on the same lane. */
-  succeeds(other: Peer): boolean {
-    return this.lineage === other.lineage && this.id > other.id;
   }
 
   get refs(): Refs {

@@ -16,7 +16,7 @@ import { Reservations } from "./reservations.js";
 
 interface PeerTags {
   readonly posted: PostedTable;
-  /** The inboxes for which the queue has messages of this peer. */
+  /** The inboxes for which the queue has messages of this peer's sender. */
   readonly behind: Set<Inbox>;
   /** Undefined while there are none. */
   reservations: Reservations | undefined;
@@ -50,14 +50,13 @@ export class Matcher {
 
   constructor(peers: PeerTable, tables: TransferTables) {
     this.ready = peers.scheduler.ready;
-    this.byPeer = peers.perPeer(() => ({
+    this.byPeer = peers.perPeer((peer): PeerTags => ({
       posted: new PostedTable(),
-      behind: new Set(),
+      behind: peer.sender === peer ? new Set() : this.byPeer.of(peer.sender).behind,
       reservations: undefined,
     }));
     this.queue = new MessageQueue(tables, {
       channel: Channel.Tag,
-      senderOf: (peer) => peer,
       onChange: (peer, now) => this.wakeHandlers(peer, now),
       onRunEnded: () => (this.found = undefined),
       onReleased: (arrival) => this.release(arrival),

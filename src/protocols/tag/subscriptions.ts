@@ -14,7 +14,7 @@ import type { Pattern } from "../transfer/waiting.js";
 import type { Matcher } from "./matcher.js";
 import type { Posted, TagPresenter } from "./posted.js";
 
-/** A receive for many messages. It has an inbox for each peer, so that none holds up another. */
+/** A receive for many messages. It has an inbox for each sender, so that none holds up another. */
 abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
   readonly previous: Posted | undefined = undefined;
   readonly next: Posted | undefined = undefined;
@@ -23,7 +23,7 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
   readonly deferred = false;
   abstract readonly fetchesAhead: boolean;
   /** The inboxes for which the queue has messages. */
-  protected readonly behind = new Map<Inbox, Peer>();
+  protected readonly behind = new Set<Inbox>();
   private readonly inboxes = new WeakMap<Peer, Inbox>();
   private recent: { readonly peer: Peer; readonly inbox: Inbox } | undefined = undefined;
   /** 0 while it is not posted. */
@@ -50,7 +50,7 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
 
   takeFrame(tag: U64, { bytes, view, position, end }: Reader, from: Peer): boolean {
     const inbox = this.inboxOf(from);
-    if (!inbox.isClear || this.adoptedUpTo !== Infinity || this.inboxAhead(from)) return false;
+    if (!inbox.isClear || this.adoptedUpTo !== Infinity) return false;
     inbox.deliver(this, tag, EMPTY, copyOut(bytes, view, position, end, undefined), from);
     return true;
   }
@@ -60,7 +60,7 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
     const { peer } = message;
     const inbox = this.inboxOf(peer);
     if (!this.behind.has(inbox)) {
-      this.behind.set(inbox, peer);
+      this.behind.add(inbox);
       this.matcher.byPeer.of(peer).behind.add(inbox);
     }
     inbox.offer(message, now);
@@ -70,21 +70,8 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
     return this.matcher.ownerOf(message) === this ? this : undefined;
   }
 
-  /** A peer that has taken over a lane has the same sender, whose earlier messages go first. */
-  inboxAhead(peer: Peer): Inbox | undefined {
-    if (peer.lineage === peer) return undefined;
-    for (const [inbox, other] of this.behind) if (peer.succeeds(other)) return inbox;
-    return undefined;
-  }
-
   onCaughtUp(inbox: Inbox): void {
-    const { behind } = this;
-    const peer = behind.get(inbox);
-    if (!peer) return;
-    this.matcher.byPeer.of(peer).behind.delete(inbox);
-    behind.delete(inbox);
-    if (!peer.hasSuccessor) return;
-    for (const [held, other] of behind) if (other.succeeds(peer)) held.wake(false);
+    if (this.behind.delete(inbox)) this.matcher.byPeer.of(inbox.sender).behind.delete(inbox);
   }
 
   /** Ends it for good. What it had matched goes to the next receive, so nothing is lost. */
@@ -92,7 +79,7 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
     const { behind, matcher, ownsQueued } = this;
     this.withdraw();
     if (!ownsQueued) return;
-    for (const inbox of behind.keys()) this.onCaughtUp(inbox);
+    for (const inbox of behind) this.onCaughtUp(inbox);
     matcher.passOn(this, this.from);
   }
 
@@ -145,8 +132,9 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
 
   protected inboxOf(peer: Peer): Inbox {
     if (this.recent?.peer === peer) return this.recent.inbox;
-    const inbox = this.inboxes.get(peer) ?? new Inbox(this, this.matcher.queue, peer);
-    this.inboxes.set(peer, inbox);
+    const { sender } = peer;
+    const inbox = this.inboxes.get(sender) ?? new Inbox(this, this.matcher.queue, sender);
+    this.inboxes.set(sender, inbox);
     this.recent = { peer, inbox };
     return inbox;
   }
@@ -202,8 +190,8 @@ export class TagIterator<M> extends Subscription {
   readonly fetchesAhead = false;
   private demand: Demand<M> | undefined = undefined;
   #left = false;
-  /** The peers of which it has been offered a message, since it was last posted. */
-  private readonly reserving = new Set<Peer>();
+  /** By sender, the peers of which it has been offered a message since it was last posted. */
+  private readonly reserving = new Map<Peer, Set<Peer>>();
   /** The queued messages up to here have been offered to it, as of so many releases. */
   private readonly adopted = { order: 0, releases: 0 };
 
@@ -245,9 +233,8 @@ export class TagIterator<M> extends Subscription {
   }
 
   override onCaughtUp(inbox: Inbox): void {
-    const peer = this.behind.get(inbox);
     super.onCaughtUp(inbox);
-    if (peer && this.reserving.delete(peer)) this.matcher.releaseLoop(this, peer);
+    this.release(inbox.sender);
     if (this.matcher.endOf(this.from) && !this.ownsQueued) this.finish();
   }
 
@@ -266,7 +253,7 @@ export class TagIterator<M> extends Subscription {
   onEnd(): void {
     if (!this.ownsQueued) this.finish();
     else if (this.matcher.stopped) this.finish(workerClosed());
-    else for (const inbox of this.behind.keys()) inbox.wake(false);
+    else for (const inbox of this.behind) inbox.wake(false);
   }
 
   describe(): PendingOperation {
@@ -279,18 +266,25 @@ export class TagIterator<M> extends Subscription {
     if (adopted.releases !== matcher.releases) adopted.order = 0;
     adopted.releases = matcher.releases;
     this.adopt(adopted.order, (order) => (adopted.order = order));
-    for (const [inbox, peer] of behind) {
+    for (const inbox of behind) {
       inbox.wake(true);
       if (this.accepting) continue;
-      // The peers take turns.
-      if (behind.delete(inbox)) behind.set(inbox, peer);
+      // Round robin: the sender that was served goes last.
+      if (behind.delete(inbox)) behind.add(inbox);
       return;
     }
   }
 
   private reserve(message: Queued): void {
-    this.reserving.add(message.peer);
+    const { peer } = message;
+    this.reserving.set(peer.sender, (this.reserving.get(peer.sender) ?? new Set<Peer>()).add(peer));
     this.matcher.reserveFor(this, message);
+  }
+
+  private release(sender: Peer): void {
+    const peers = this.reserving.get(sender);
+    this.reserving.delete(sender);
+    for (const peer of peers ?? []) this.matcher.releaseLoop(this, peer);
   }
 
   /** Nothing more will come. A close by force is no failure, unless it cuts off what has arrived. */
@@ -318,7 +312,6 @@ export class TagIterator<M> extends Subscription {
     if (current) adopted.releases = matcher.releases;
     // The reservations still stand, so what it passes on keeps its place among the held messages.
     if (contested) matcher.passOn(this, this.from);
-    for (const peer of this.reserving)
-      if (this.reserving.delete(peer)) matcher.releaseLoop(this, peer);
+    for (const sender of this.reserving.keys()) this.release(sender);
   };
 }

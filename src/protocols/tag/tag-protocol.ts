@@ -182,7 +182,7 @@ export class TagProtocol implements Protocol, Announced {
   }
 
   isDelivering(peer: Peer): boolean {
-    return [...this.matcher.byPeer.of(peer).behind].some((inbox) => inbox.isDelivering);
+    return [...this.matcher.byPeer.of(peer).behind].some((inbox) => inbox.isDelivering(peer));
   }
 
   private startReceive<R>(

@@ -119,7 +119,6 @@ export function eagerEnvelope(
 export interface ArrivalOwner {
   readonly tables: TransferTables;
   backlogOf(peer: Peer): Backlog;
-  senderOf(peer: Peer): object;
   /** It has become complete without a receive. */
   onReady(arrival: Arrival): void;
   /** It will never be complete, and had no receive. */
@@ -137,7 +136,6 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   readonly next: Arrival | Run<Arrival> | undefined = undefined;
   readonly sequence = 0;
   readonly unsent = false;
-  readonly sender: object;
   readonly key: U64;
   readonly header: Uint8Array;
   readonly length: number;
@@ -169,7 +167,6 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     readonly order: number,
     envelope: Envelope,
   ) {
-    this.sender = owner.senderOf(peer);
     this.backlog = owner.backlogOf(peer);
     this.key = envelope.key;
     this.header = envelope.header;

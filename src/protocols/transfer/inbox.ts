@@ -2,7 +2,7 @@ import { afterwards, DONE } from "../../base/operation.js";
 import { Queue } from "../../base/queue.js";
 import { IDLE, Job, type Work } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
-import { HANDLER_WEIGHT, type Backlog } from "../peer/backlog.js";
+import { HANDLER_WEIGHT } from "../peer/backlog.js";
 import type { Peer } from "../peer/peer.js";
 import { Arrival } from "./arrival.js";
 import type { MessageQueue, Queued } from "./message-queue.js";
@@ -33,8 +33,6 @@ export interface InboxOwner {
   readonly accepting: boolean;
   /** Undefined for a message that is not its own. */
   recipientOf(message: Queued): Recipient | undefined;
-  /** The inbox for which this peer's messages have to wait. The owner wakes them afterwards. */
-  inboxAhead?(peer: Peer): Inbox | undefined;
   onCaughtUp?(inbox: Inbox): void;
 }
 
@@ -52,8 +50,8 @@ const SEARCH_WEIGHT = 32 * 1024;
  */
 export class Inbox implements Work {
   private readonly job: Job;
-  private readonly sender: object;
-  private readonly backlog: Backlog;
+  /** Of the sender's peers, the one whose message was last taken up. */
+  private peer: Peer;
   /** The queue has nothing for us up to here. Infinity while it has nothing at all. */
   private cursor = Infinity;
   /** Messages for a handler whose senders wait to be asked for the data. */
@@ -65,11 +63,10 @@ export class Inbox implements Work {
   constructor(
     private readonly owner: InboxOwner,
     private readonly queue: MessageQueue,
-    private readonly peer: Peer,
+    readonly sender: Peer,
   ) {
-    this.job = new Job(peer.host.scheduler.ready, this);
-    this.sender = queue.senderOf(peer);
-    this.backlog = queue.backlogOf(peer);
+    this.job = new Job(sender.host.scheduler.ready, this);
+    this.peer = sender;
   }
 
   /** Whether a new message may go straight to `deliver`. */
@@ -80,12 +77,15 @@ export class Inbox implements Work {
   /** Whether its handlers work on so much that they are given no more. */
   get saturated(): boolean {
     const { workingMessages } = this;
-    return workingMessages > 0 && this.backlog.saturates(this.workingBytes, workingMessages);
+    return (
+      workingMessages > 0 &&
+      this.queue.backlogOf(this.sender).saturates(this.workingBytes, workingMessages)
+    );
   }
 
-  /** Whether it has messages that lack only time. */
-  get isDelivering(): boolean {
-    return this.runDue || this.job.waiting || !!this.owner.inboxAhead?.(this.peer)?.isDelivering;
+  /** Whether it has messages of this peer that lack only time. */
+  isDelivering(peer: Peer): boolean {
+    return (this.runDue || this.job.waiting) && !this.queue.backlogOf(peer).isEmpty;
   }
 
   deliver(
@@ -97,8 +97,8 @@ export class Inbox implements Work {
   ): void {
     const bytes = header.length + data.length;
     const working = recipient.call(key, header, data, from);
-    if (working !== undefined) this.awaitHandler(working, bytes);
-    this.peer.host.scheduler.overdue(CALL_WEIGHT);
+    if (working !== undefined) this.awaitHandler(working, bytes, from);
+    from.host.scheduler.overdue(CALL_WEIGHT);
   }
 
   /** A message in the queue is for us. With `now`, the program's code may be called at once. */
@@ -136,7 +136,7 @@ export class Inbox implements Work {
 
   step(): number {
     const { owner, queue, cursor } = this;
-    if (cursor === Infinity || !owner.accepting || owner.inboxAhead?.(this.peer)) return IDLE;
+    if (cursor === Infinity || !owner.accepting) return IDLE;
     const message = queue.seek(owner.pattern.key, owner.pattern.mask, this.sender, cursor);
     if (message === null) return SEARCH_WEIGHT;
     if (message === undefined) {
@@ -144,6 +144,7 @@ export class Inbox implements Work {
       owner.onCaughtUp?.(this);
       return IDLE;
     }
+    this.peer = message.peer;
     const recipient = owner.recipientOf(message);
     if (recipient !== undefined && this.saturated) return IDLE;
     if (recipient?.deferred === false && !message.ready) {
@@ -185,34 +186,35 @@ export class Inbox implements Work {
   }
 
   private callDeferred(recipient: DeferredRecipient, arrival: Arrival): void {
+    const { peer } = arrival;
     let bytes = arrival.header.length;
     let finished = false;
-    this.countWorking(bytes, 1);
+    this.countWorking(peer, bytes, 1);
     const working = recipient.call(arrival, () => {
       if (finished) return;
-      this.countWorking(bytes, -1);
-      this.countWorking((bytes += arrival.length), 1);
+      this.countWorking(peer, bytes, -1);
+      this.countWorking(peer, (bytes += arrival.length), 1);
     });
     void (working ?? DONE).then(() => {
       finished = true;
-      this.finishHandler(bytes);
+      this.finishHandler(peer, bytes);
     });
   }
 
-  private awaitHandler(working: Promise<unknown>, bytes: number): void {
-    this.countWorking(bytes, 1);
-    void working.then(() => this.finishHandler(bytes));
+  private awaitHandler(working: Promise<unknown>, bytes: number, peer: Peer): void {
+    this.countWorking(peer, bytes, 1);
+    void working.then(() => this.finishHandler(peer, bytes));
   }
 
-  private finishHandler(bytes: number): void {
-    this.countWorking(bytes, -1);
+  private finishHandler(peer: Peer, bytes: number): void {
+    this.countWorking(peer, bytes, -1);
     this.wake(true);
   }
 
-  private countWorking(bytes: number, count: 1 | -1): void {
+  private countWorking(peer: Peer, bytes: number, count: 1 | -1): void {
     this.workingBytes += count * bytes;
     this.workingMessages += count;
-    this.backlog.countInUse(bytes + HANDLER_WEIGHT, count);
+    this.queue.backlogOf(peer).countInUse(bytes + HANDLER_WEIGHT, count);
   }
 
   private fetchesAhead(message: Arrival): boolean {

@@ -27,8 +27,6 @@ const RUN_WEIGHT = 320;
 /** What a protocol decides for its queue. */
 export interface QueuePolicy {
   readonly channel: MeteredChannel;
-  /** Whose order a peer's messages keep. */
-  senderOf(peer: Peer): object;
   /** One of this peer's messages is ready, or lost. With `now`, the program's code may be called at once. */
   onChange(peer: Peer, now: boolean): void;
   onRunEnded?(): void;
@@ -60,10 +58,6 @@ export class MessageQueue implements ArrivalOwner {
 
   backlogOf(peer: Peer): Backlog {
     return peer.inflow.backlogs[this.policy.channel];
-  }
-
-  senderOf(peer: Peer): object {
-    return this.policy.senderOf(peer);
   }
 
   has(entry: Queued): boolean {
@@ -108,24 +102,29 @@ export class MessageQueue implements ArrivalOwner {
     return arrival;
   }
 
-  /** The earliest entry with such a key that came after `after`, from `sender` if there is one. */
+  /** The earliest entry with such a key that came after `after`, from the peer `from` if there is one. */
   find(
     key: U64,
     mask: bigint | undefined,
-    sender: object | undefined,
+    from: Peer | undefined,
     after: number,
   ): Queued | undefined {
     for (;;) {
-      const found = this.seek(key, mask, sender, after);
-      if (found !== null) return found;
+      const found = this.seek(key, mask, from?.sender, after);
+      if (found === null) continue;
+      if (found === undefined || isFrom(found, from)) return found;
+      after = found.order;
     }
   }
 
-  /** `find` for a job. Gives null after a stretch without a match, and goes on when asked again. */
+  /**
+   * `find` for a job, and among all the peers of `sender`. Gives null after a stretch without a match,
+   * and goes on when asked again.
+   */
   seek(
     key: U64,
     mask: bigint | undefined,
-    sender: object | undefined,
+    sender: Peer | undefined,
     after: number,
   ): Queued | null | undefined {
     const { first } = this.entries;
@@ -133,7 +132,7 @@ export class MessageQueue implements ArrivalOwner {
     const wanted = masked(key, mask);
     if (
       masked(first.key, mask) === wanted &&
-      (sender === undefined || first.sender === sender) &&
+      (sender === undefined || first.peer.sender === sender) &&
       first.order > after
     )
       return first;
@@ -149,25 +148,21 @@ export class MessageQueue implements ArrivalOwner {
   }
 
   /** Each entry that `find` would give, in order. The queue may change between two. */
-  *matching(pattern: Pattern, sender: object | undefined, after: number): Iterable<Queued> {
-    for (const entry of this.seeking(pattern, sender, after)) if (entry) yield entry;
+  *matching(pattern: Pattern, from: Peer | undefined, after: number): Iterable<Queued> {
+    for (const entry of this.seeking(pattern, from, after)) if (entry) yield entry;
   }
 
   /** `matching` for a job, with the nulls of `seek`. */
-  *seeking(
-    { key, mask }: Pattern,
-    sender: object | undefined,
-    after: number,
-  ): Iterable<Queued | null> {
+  *seeking({ key, mask }: Pattern, from: Peer | undefined, after: number): Iterable<Queued | null> {
+    const sender = from?.sender;
     const wanted = masked(key, mask);
     for (let entry = this.seek(key, mask, sender, after); entry !== undefined;) {
       after = entry?.order ?? after;
-      yield entry;
+      yield entry && isFrom(entry, from) ? entry : null;
       // A run may have more to give, and neighbours that match need no index.
       const next: Queued | undefined =
         entry && entry.order > after && this.has(entry) ? entry : entry?.next;
-      const follows =
-        next && masked(next.key, mask) === wanted && (!sender || next.sender === sender);
+      const follows = next && masked(next.key, mask) === wanted && isFrom(next, from);
       entry = follows ? next : this.seek(key, mask, sender, after);
     }
   }
@@ -196,10 +191,10 @@ export class MessageQueue implements ArrivalOwner {
 
   /** Throws away every message of one peer. */
   *discard(peer: Peer): Steps {
-    const [backlog, sender] = [this.backlogOf(peer), this.senderOf(peer)];
-    for (let after = 0, entry; !backlog.isEmpty && (entry = this.find(0, 0n, sender, after));) {
+    const backlog = this.backlogOf(peer);
+    for (let after = 0, entry; !backlog.isEmpty && (entry = this.find(0, 0n, peer, after));) {
       after = entry.order;
-      if (entry.peer === peer) this.extract(entry).drop();
+      this.extract(entry).drop();
       yield 0;
     }
     this.policy.onChange(peer, false);
@@ -263,8 +258,8 @@ export class MessageQueue implements ArrivalOwner {
     order: number,
     chunk: Chunk,
   ): Run<Arrival> {
-    const [sender, backlog] = [this.senderOf(peer), this.backlogOf(peer)];
-    const run = new Run<Arrival>(peer, sender, backlog, key, headerLength, order, chunk);
+    const backlog = this.backlogOf(peer);
+    const run = new Run<Arrival>(peer, backlog, key, headerLength, order, chunk);
     backlog.addOverhead(RUN_WEIGHT);
     if (chunk.liveBytes === 0) this.firstRuns.set(chunk, run);
     this.push(run);
@@ -314,6 +309,10 @@ export class MessageQueue implements ArrivalOwner {
     if (chunk === this.reading) this.reading = undefined;
     chunk.recycle();
   }
+}
+
+function isFrom(entry: Queued, from: Peer | undefined): boolean {
+  return from === undefined || entry.peer === from;
 }
 
 function maxRowData(peer: Peer): number {

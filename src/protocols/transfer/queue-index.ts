@@ -71,7 +71,7 @@ export class QueueIndex<T extends Waiting<T>> {
   }
 
   private groupOf(entry: T): object | undefined {
-    return this.bySender ? entry.sender : undefined;
+    return this.bySender ? entry.peer.sender : undefined;
   }
 
   private firstAfter(bucket: Bucket<T>, after: number): T | undefined {

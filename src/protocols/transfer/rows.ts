@@ -102,7 +102,6 @@ export class Run<Other> implements Waiting<Run<Other> | Other> {
 
   constructor(
     readonly peer: Peer,
-    readonly sender: object,
     readonly backlog: Backlog,
     readonly key: U64,
     readonly headerLength: number,

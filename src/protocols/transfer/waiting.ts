@@ -35,8 +35,6 @@ function applyMask(key: U64, mask: bigint): U64 {
 /** An entry of a `MessageQueue`: one message, or several small ones with the same sender and key. */
 export interface Waiting<Self> extends Linked<Self> {
   readonly peer: Peer;
-  /** Whose order it keeps: its peer, or its peer's lineage. */
-  readonly sender: object;
   readonly key: U64;
   /** The place of its first message in the order of arrival. */
   readonly order: number;

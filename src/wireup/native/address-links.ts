@@ -19,8 +19,6 @@ import { DialledWorker } from "./dialled-worker.js";
 import { WireupType, type WireupMessage } from "./wireup-message.js";
 
 const ADMIT_NATIVE = "getAddress({ native: true })";
-/** The most by which a successor's id is above its predecessor's. */
-const ID_STEP = 2 ** 24;
 
 /**
  * All of a worker's native peers by address. A lane that native dials says only which data port it
@@ -187,7 +185,7 @@ export class AddressLinks implements AddressLinkHost {
     const link = this.here.peers.add(
       { kind: "anonymous", name: `native peer ${sender}`, errorMode: "none" },
       (peer) => new AddressLink(peer, this),
-      { id: this.newId(predecessor), predecessor },
+      { id: this.newId(), predecessor },
     );
     this.dialled.set(link, relative && this.dialled.get(relative));
     return link;
@@ -195,13 +193,11 @@ export class AddressLinks implements AddressLinkHost {
 
   /**
    * A frame on any native lane may name any of these endpoints, so their ids cannot be guessed. They
-   * are odd, as native wants, and rise along one lane.
+   * are odd, as native wants.
    */
-  private newId(predecessor: Peer | undefined): number {
+  private newId(): number {
     const random = randomId(this.here.random);
-    let id = predecessor
-      ? predecessor.id + 2 * (1 + (random % ID_STEP))
-      : random - (random % 2) + 1;
+    let id = random - (random % 2) + 1;
     while (this.here.peers.find(id)) id += 2;
     return id;
   }
