@@ -1,11 +1,7 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { UcxError, type AmMessage, type Worker } from "../index.js";
+import { UcxError, type AmMessage, type Endpoint, type Worker } from "../index.js";
 
 /** UCXX, ucx-py and NIXL all send their active messages to this id. */
 export const AM_ID = 0;
-
-/** A backlog that has not moved for so many turns is for other ids, or for a handler that has gone. */
-const IDLE_TURNS = 64;
 
 /** Gives a function that removes the handler. */
 export function handleAmId(worker: Worker, handler: (message: AmMessage) => unknown): () => void {
@@ -21,12 +17,7 @@ export function handleAmId(worker: Worker, handler: (message: AmMessage) => unkn
   }
 }
 
-/** Waits while the messages behind a full mailbox come, once that has released its sender. */
-export async function backlogDelivered(bytesLeft: () => number): Promise<void> {
-  for (let idle = 0, backlog = bytesLeft(); backlog > 0 && idle < IDLE_TURNS;) {
-    await nextTurn();
-    const before = backlog;
-    backlog = bytesLeft();
-    idle = backlog < before ? 0 : idle + 1;
-  }
+/** Waits for the messages that a full mailbox had held back in the worker. Gives whether any are left there. */
+export function backlogDelivered(worker: Worker, from?: Endpoint): Promise<boolean> {
+  return worker.parts.protocols.ams.whenDelivered(AM_ID, from?.peer);
 }

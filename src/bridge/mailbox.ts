@@ -1,23 +1,30 @@
 import { ignore } from "../base/errors.js";
-import { leavable } from "../base/operation.js";
+import { leavable, Waiter } from "../base/operation.js";
 import { Queue } from "../base/queue.js";
+import type { Worker } from "../index.js";
 import { signalArgument, type AbortOptions } from "../worker/arguments.js";
-import { LONGEST_DELAY_MS, onAbort } from "./waiting.js";
 
 interface Letter<T> {
   readonly value: T;
   readonly onTaken: () => void;
 }
 
+interface Loop<T> {
+  left: boolean;
+  taker?: Waiter<T | undefined>;
+}
+
 /** A queue between a handler and the calls that wait for what it is given. */
 export class Mailbox<T> {
   private readonly letters = new Queue<Letter<T>>();
-  private readonly takers = new Set<(value: T | undefined) => void>();
+  private readonly takers = new Set<Waiter<T | undefined>>();
   private holdsSender = true;
   private ended = false;
   private failure: Error | undefined = undefined;
   private loops = 0;
   private onNoLoop = ignore;
+
+  constructor(private readonly worker: Worker) {}
 
   get size(): number {
     return this.letters.length;
@@ -30,23 +37,28 @@ export class Mailbox<T> {
   put(value: T): Promise<void> | undefined {
     if (this.ended) return undefined;
     const [taker] = this.takers;
-    if (taker) taker(value);
+    if (taker) this.give(taker, value);
     else if (!this.holdsSender) this.letters.push({ value, onTaken: ignore });
     else return new Promise((onTaken) => this.letters.push({ value, onTaken }));
     return undefined;
   }
 
-  /** The next value, or undefined after the last. An aborted call takes nothing, nor one that has `left`. */
-  take(signal: AbortSignal | undefined, left?: AbortSignal): Promise<T | undefined> {
+  /** The next value, or undefined after the last. An aborted call takes nothing. */
+  take(signal: AbortSignal | undefined, taker = new Waiter(this.takers)): Promise<T | undefined> {
     const letter = this.letters.shift();
     letter?.onTaken();
-    return letter || this.ended ? Promise.resolve(letter?.value) : this.wait(signal, left);
+    if (letter || this.ended) return Promise.resolve(letter?.value);
+    this.takers.add(taker);
+    return taker.promise(this.worker.parts.protocols.peers, signal);
   }
 
   /** Yields every value, and then throws the failure that it has ended with, if any. */
   values(options: AbortOptions | undefined): AsyncGenerator<T, void, undefined> {
-    const leaving = new AbortController();
-    return leavable(this.generate(options, leaving.signal), () => leaving.abort());
+    const loop: Loop<T> = { left: false };
+    return leavable(this.generate(options, loop), () => {
+      loop.left = true;
+      if (loop.taker) this.give(loop.taker, undefined);
+    });
   }
 
   /** For when no more can come than the worker has already. */
@@ -61,7 +73,7 @@ export class Mailbox<T> {
     this.ended = true;
     this.failure = failure;
     this.releaseSender();
-    for (const taker of this.takers) taker(undefined);
+    for (const taker of this.takers) this.give(taker, undefined);
   }
 
   /** Ends it, and gives up what it holds. */
@@ -80,37 +92,26 @@ export class Mailbox<T> {
 
   private async *generate(
     options: AbortOptions | undefined,
-    left: AbortSignal,
+    loop: Loop<T>,
   ): AsyncGenerator<T, void, undefined> {
     this.loops++;
     try {
-      for (let value; !left.aborted && (value = await this.take(signalArgument(options), left));)
+      while (!loop.left) {
+        const value = await this.take(
+          signalArgument(options),
+          (loop.taker = new Waiter(this.takers)),
+        );
+        if (value === undefined) break;
         yield value;
-      if (this.failure && !left.aborted) throw this.failure;
+      }
+      if (this.failure && !loop.left) throw this.failure;
     } finally {
       if (--this.loops === 0) this.onNoLoop();
     }
   }
 
-  private wait(signal: AbortSignal | undefined, left?: AbortSignal): Promise<T | undefined> {
-    return new Promise((resolve, reject) => {
-      // Like any unsettled operation, this keeps the thread of an unreferenced worker alive.
-      const alive = setInterval(ignore, LONGEST_DELAY_MS);
-      const watches: (() => void)[] = [];
-      const taker = (value: T | undefined): void => {
-        this.takers.delete(taker);
-        clearInterval(alive);
-        for (const stop of watches) stop();
-        resolve(value);
-      };
-      this.takers.add(taker);
-      watches.push(
-        onAbort(left, () => taker(undefined)),
-        onAbort(signal, (reason) => {
-          reject(reason);
-          taker(undefined);
-        }),
-      );
-    });
+  private give(taker: Waiter<T | undefined>, value: T | undefined): void {
+    this.takers.delete(taker);
+    taker.resolve(value);
   }
 }

@@ -2,7 +2,7 @@ import { ignore, UcxError } from "../base/errors.js";
 import { reasonOf, unwatchSignal, watchSignal } from "../base/signals.js";
 
 /** Node takes a longer delay for 1 ms. */
-export const LONGEST_DELAY_MS = 2 ** 31 - 1;
+const LONGEST_DELAY_MS = 2 ** 31 - 1;
 
 export function isReset(error: unknown): error is UcxError {
   return error instanceof UcxError && error.code === "UCS_ERR_CONNECTION_RESET";

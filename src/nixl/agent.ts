@@ -58,22 +58,21 @@ export class NixlAgent implements AsyncDisposable {
   readonly #remotes = new Set<NixlRemote>();
   /** The metadata sockets that have been told of this agent. */
   readonly #told = new Map<string, SocketAddress>();
-  readonly #notifications = new Mailbox<NixlNotification>();
+  readonly #notifications: Mailbox<NixlNotification>;
   readonly #removeHandler: () => void;
   readonly #forced = new AbortController();
   /** A remote that has ended with a loss, of which our close may have to tell. */
   #lossy: NixlRemote | undefined = undefined;
-  #received = 0;
   #closing: Promise<void> | undefined = undefined;
 
   /** @internal */
   constructor(worker: Worker, name: string) {
     this.name = name;
     this.#worker = worker;
-    this.#removeHandler = handleAmId(worker, ({ data, endpoint }) => {
-      this.#received++;
-      return this.#notifications.put(decodeNotification(data, endpoint?.name ?? "a native peer"));
-    });
+    this.#notifications = new Mailbox(worker);
+    this.#removeHandler = handleAmId(worker, ({ data, endpoint }) =>
+      this.#notifications.put(decodeNotification(data, endpoint?.name ?? "a native peer")),
+    );
     void worker.closed.then(() => this.endWithWorker());
   }
 
@@ -82,15 +81,9 @@ export class NixlAgent implements AsyncDisposable {
     check.register(options);
     this.assertOpen();
     const region = this.#worker.mapMemory(bytes, options);
-    const unmap = region.unmap.bind(region);
     this.#regions.add(region);
-    // Not enumerable, so that the region still survives `structuredClone`.
-    return Object.defineProperty(region, "unmap", {
-      value: () => {
-        this.#regions.delete(region);
-        return unmap();
-      },
-    });
+    region.onUnmap(() => this.#regions.delete(region));
+    return region;
   }
 
   /** The bytes for another agent's `add_remote_agent`, with the regions that are registered now. */
@@ -210,17 +203,14 @@ export class NixlAgent implements AsyncDisposable {
   }
 
   /** The notifications that wait in the worker have arrived too, though their sender may have left. */
-  private takeBacklog(): Promise<void> {
+  private takeBacklog(): Promise<boolean> {
     this.#notifications.releaseSender();
-    return backlogDelivered(() => this.#worker.stats().retainedBytes);
+    return backlogDelivered(this.#worker);
   }
 
   /** A close by force calls no more handlers, so what was behind the unread ones stays in the worker. */
   private async endWithWorker(): Promise<void> {
-    const retained = (): number => this.#worker.stats().retainedBytes;
-    const [unread, received] = [this.#notifications.size, this.#received];
-    await this.takeBacklog();
-    const isCut = unread > 0 && this.#received === received && retained() > 0;
+    const isCut = await this.takeBacklog();
     const message = "the worker's close may have dropped later notifications";
     this.#notifications.end(isCut ? new UcxError("UCS_ERR_CANCELED", message) : undefined);
   }

@@ -147,7 +147,7 @@ export class NixlRemote implements AsyncDisposable {
   private async finishTransfers(signal: AbortSignal | undefined): Promise<void> {
     const done = Promise.allSettled(this.#transfers).then(() => true);
     const moved = (): number => {
-      const { bytesSent, bytesReceived } = this.endpoint.stats();
+      const { bytesSent, bytesReceived } = this.endpoint.peer.traffic;
       return bytesSent + bytesReceived;
     };
     const deadline = { ms: this.#closeMs, late: "no progress", signal };

@@ -19,7 +19,7 @@ export class AmRouter {
     return router;
   }
 
-  private constructor(private readonly worker: Worker) {
+  private constructor(readonly worker: Worker) {
     this.removeHandler = handleAmId(worker, ({ endpoint, data }) => {
       const mailbox = endpoint && this.mailboxes.get(endpoint);
       if (mailbox) return mailbox.put(data);
@@ -39,12 +39,12 @@ export class AmRouter {
 
   /** The mailbox ends after the last message that the endpoint has left. */
   open(endpoint: Endpoint): Mailbox<Uint8Array> {
-    const mailbox = new Mailbox<Uint8Array>();
+    const mailbox = new Mailbox<Uint8Array>(this.worker);
     this.mailboxes.set(endpoint, mailbox);
     this.users++;
     void endOf(endpoint).then(async () => {
       mailbox.releaseSender();
-      await backlogDelivered(() => endpoint.stats().amBacklogBytes);
+      await backlogDelivered(this.worker, endpoint);
       mailbox.end();
       this.release();
     });

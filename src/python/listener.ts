@@ -36,7 +36,7 @@ export class PythonListener implements AsyncIterable<PythonPeer>, AsyncDisposabl
   readonly #library: PythonLibrary;
   readonly #onWarning: (warning: UcxError) => void;
   readonly #handshakes = new Set<AbortController>();
-  readonly #greeted = new Mailbox<PythonPeer>();
+  readonly #greeted: Mailbox<PythonPeer>;
   readonly #served: Promise<void>;
   #open = true;
 
@@ -49,6 +49,7 @@ export class PythonListener implements AsyncIterable<PythonPeer>, AsyncDisposabl
   ) {
     this.#listener = listener;
     this.#router = router;
+    this.#greeted = new Mailbox(router.worker);
     this.#settings = settings;
     this.#library = library;
     this.#onWarning = onWarning;

@@ -1,5 +1,5 @@
 import { lengthOf, toBuffers, toBytes, type Bytes, type Data } from "../base/bytes.js";
-import { invalid, UcxError, withContext } from "../base/errors.js";
+import { ignore, invalid, UcxError, withContext } from "../base/errors.js";
 import { optionCheck } from "../base/options.js";
 import { show } from "../base/text.js";
 import { U64_MAX } from "../base/u64.js";
@@ -59,6 +59,7 @@ export class MemoryRegion implements RegionDescriptor, AsyncDisposable {
   readonly rkey: Uint8Array = packRkey();
   readonly #region: Region;
   readonly #protocols: Protocols;
+  #onUnmap: () => void = ignore;
 
   /** @internal */
   constructor(protocols: Protocols, region: Region) {
@@ -78,7 +79,13 @@ export class MemoryRegion implements RegionDescriptor, AsyncDisposable {
 
   /** Closes the region: no peer reads or writes it once this has resolved. */
   unmap(): Promise<void> {
+    this.#onUnmap();
     return this.#protocols.rma.unmap(this.#region);
+  }
+
+  /** Has the one callback told when the program unmaps the region. @internal */
+  onUnmap(callback: () => void): void {
+    this.#onUnmap = callback;
   }
 
   /** The same as `unmap()`. */

@@ -94,6 +94,19 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
     this.handlers.clear();
   }
 
+  /**
+   * Resolves when the messages for `id` that lack only time have reached their handler, and gives
+   * whether the queue has others left.
+   */
+  async whenDelivered(id: number, from: Peer | undefined): Promise<boolean> {
+    for (;;) {
+      // A handler whose promise has just resolved wakes its inbox within this turn.
+      await this.peers.scheduler.nextTurn();
+      const left = this.queue.matching({ key: id, mask: undefined }, from, 0);
+      if (!this.deliversAny(left)) return this.queue.find(id, undefined, from, 0) !== undefined;
+    }
+  }
+
   recipientOf({ key }: Queued): Recipient | undefined {
     return this.handlers.get(key);
   }
@@ -120,6 +133,11 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
 
   isDelivering(peer: Peer): boolean {
     return this.inboxes.of(peer).isDelivering(peer);
+  }
+
+  private deliversAny(messages: Iterable<Queued>): boolean {
+    for (const { peer } of messages) if (this.isDelivering(peer)) return true;
+    return false;
   }
 
   /** Gives false if there are so many that some are left for later turns. */
