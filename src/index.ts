@@ -7,6 +7,7 @@
 import { defaultWorkerBytes, setMemoryHooks } from "./base/bytes.js";
 import { ignore } from "./base/errors.js";
 import { noDeviceWarning, readEnvironment } from "./platform/environment.js";
+import { deliverAtExit } from "./platform/exit.js";
 import { setLogLevel, shows } from "./platform/log.js";
 import { nodeMemory } from "./platform/node-memory.js";
 import { nodeServices, threadLoop } from "./platform/node-platform.js";
@@ -45,6 +46,7 @@ export function createWorker(options: WorkerOptions = {}): Promise<Worker> {
     const openTransports = transportsFor<PollingLoop>(TRANSPORTS, settings, threadLoop());
     const platform = { ...nodeServices(), openTransports };
     const worker = new Worker(platform, settings, { onError, onWarning });
+    deliverAtExit(worker.parts.protocols.peers);
     setLogLevel(logLevel);
     for (const warning of [...warnings, ...noDeviceWarning(worker)])
       worker.parts.protocols.peers.reporter.warn(warning);

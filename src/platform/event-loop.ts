@@ -101,11 +101,6 @@ export abstract class EventLoop implements Scheduler {
     // A loop that cannot poll just sleeps.
   }
 
-  /** The tasks that wait for the end of this turn. */
-  protected dueTasks(): readonly TurnTask[] {
-    return this.tasks;
-  }
-
   private readClock(): void {
     this.work = 0;
     this.isLateAt(this.now());

@@ -5,7 +5,6 @@ import { ignore } from "../base/errors.js";
 import { clearTimeout, nextTick, now, setTimeout } from "../base/node/unmocked.js";
 import type { Refs } from "../base/refs.js";
 import type { Cancel } from "../base/scheduler.js";
-import { Lane } from "../transports/lane.js";
 import type { Pollable, Poller } from "../transports/polling.js";
 import { EventLoop, MAX_TIMER_MS } from "./event-loop.js";
 import { SpinPolicy } from "./spin-policy.js";
@@ -51,14 +50,6 @@ export class PollingLoop extends EventLoop implements Poller {
   );
   private anchors = 0;
   private anchorTimer: NodeJS.Timeout | undefined = undefined;
-
-  constructor() {
-    super();
-    // A resolved send may still be in a batch when the program calls process.exit().
-    process.on("exit", () => {
-      for (const task of this.dueTasks()) if (task instanceof Lane) task.flush();
-    });
-  }
 
   get pollsSockets(): boolean {
     return this.spinMs > 0 && this.costlySources <= MAX_COSTLY_SOURCES && !this.policy.rests;

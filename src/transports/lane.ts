@@ -227,6 +227,15 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     output.consume(taken);
   }
 
+  /** Gives what the pipe has not taken, for the caller to write. It is on loan until the next frame. */
+  takeOutput(): Uint8Array {
+    const { output } = this;
+    const bytes = viewOf(output.bytes, output.start, output.position);
+    this.bytesOut += bytes.length;
+    output.consume(bytes.length);
+    return bytes;
+  }
+
   /** Writes nothing more, not even on close. */
   abandonOutput(): void {
     this.full = true;

@@ -52,6 +52,23 @@ export interface PipeTuning {
   readonly inPlaceBytes: number;
 }
 
+/** A pipe while its thread exits, when there is no event loop. Nothing here waits, or raises an event. */
+export interface Outlet {
+  /** Where written bytes get to. With "none", only an event loop could write or read. */
+  readonly reach: "peer" | "kernel" | "none";
+  /** Whether input is under a WebSocket's masks. */
+  readonly masked: boolean;
+  /** Bytes that the pipe has taken, and that are still in this thread. */
+  readonly unwritten: number;
+  /** Takes the last bytes, all of them. Call it once, before `write`. */
+  add(bytes: Uint8Array): void;
+  /** Writes what there is room for. */
+  write(): void;
+  /** What has arrived, on loan and with the transport's own framing. Undefined at the end. */
+  read(): Uint8Array | undefined;
+  release?(): void;
+}
+
 /**
  * A reliable, ordered byte stream: all that a transport has to provide. A pipe never keeps a buffer
  * that it is given, which is why an operation can let go of its caller's memory at any moment.
@@ -77,6 +94,8 @@ export interface Pipe {
   setPaused(paused: boolean): void;
   /** Closes both directions. No event follows. */
   close(): void;
+  /** For the thread's exit. Gives undefined if the peer has gone, or goes with this thread. */
+  openOutlet?(): Outlet | undefined;
 }
 
 /** `writeBoth` for a transport that gains nothing from seeing both at once. */

@@ -453,6 +453,11 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     lane.commitAnswer();
   }
 
+  /** Adds a receipt to the batch, if a ucxjs peer is due one. */
+  addReceipt(lane: Lane): void {
+    if (this.isUcxjs && lane.framesHandled > this.framesAtReceipt) this.writeReceipt(lane);
+  }
+
   /**
    * A peer may end at any moment after it has read or answered a message, and that must not look like
    * a loss. So a write to a ucxjs peer carries a receipt, and one to a native peer a probe.
@@ -460,7 +465,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   beforeWrite(lane: Lane): void {
     if (lane !== this.sendLane || lane.framesSent === this.framesAtWrite) return;
     if (!this.isUcxjs) this.ledger.probeSends(lane);
-    else if (lane.framesHandled > this.framesAtReceipt) this.writeReceipt(lane);
+    else this.addReceipt(lane);
     this.framesAtWrite = lane.framesSent;
     if (!this.confirmationDue && !this.ledger.isConfirmed && !this.ended) this.confirmSoon();
   }

@@ -1,8 +1,11 @@
+import { isMainThread } from "node:worker_threads";
+import { EMPTY } from "../../base/bytes.js";
 import { afterwards } from "../../base/operation.js";
 import type { Refs } from "../../base/refs.js";
 import type { Scheduler } from "../../base/scheduler.js";
-import { writeInTurn, type Pipe, type PipeReceiver } from "../pipe.js";
+import { writeInTurn, type Outlet, type Pipe, type PipeReceiver } from "../pipe.js";
 import type { Pollable, Poller } from "../polling.js";
+import { descriptorAtExit, readAtExit } from "../socket/outlet.js";
 import type { Doorbell } from "./doorbell.js";
 import { RingReader, RingWriter } from "./ring.js";
 import { ShmSideChannel } from "./side-channel.js";
@@ -114,6 +117,22 @@ export class ShmPipe implements Pipe, Pollable {
     this.sideChannel.close();
   }
 
+  openOutlet(): Outlet | undefined {
+    // The main thread takes all the others with it.
+    if (isMainThread || this.peerGone) return undefined;
+    let rest: Uint8Array = EMPTY;
+    return {
+      reach: "peer",
+      masked: false,
+      get unwritten() {
+        return rest.length;
+      },
+      add: (bytes) => void (rest = bytes),
+      write: () => void (rest = rest.subarray(this.write(rest, 0, rest.length))),
+      read: () => this.readAtExit(),
+    };
+  }
+
   poll(): boolean {
     const { input, receiver } = this;
     if (!receiver) return false;
@@ -145,6 +164,15 @@ export class ShmPipe implements Pipe, Pollable {
 
   private get reading(): boolean {
     return !this.paused || this.peerGone;
+  }
+
+  private readAtExit(): Uint8Array | undefined {
+    const { input, doorbell } = this;
+    const fd = descriptorAtExit(doorbell.socket);
+    if (fd !== undefined && !readAtExit(fd)) return undefined;
+    const bytes = input.bytes.slice(input.position, input.position + input.available());
+    if (input.consume(bytes.length)) doorbell.ring();
+    return bytes;
   }
 
   private nextReadBytes(receiver: PipeReceiver): number {

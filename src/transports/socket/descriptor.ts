@@ -1,5 +1,6 @@
 import { readSync, writeSync, writevSync } from "node:fs";
 import { Socket, type OnReadOpts } from "node:net";
+import type { Duplex } from "node:stream";
 
 /**
  * Non-blocking reads and writes on a socket's descriptor. They say exactly how much the kernel
@@ -14,7 +15,7 @@ interface HasHandle {
   _handle?: { fd?: number } | null;
 }
 
-export function descriptorOf(socket: Socket): number | undefined {
+export function descriptorOf(socket: Duplex): number | undefined {
   const fd = (socket as HasHandle)._handle?.fd;
   return fd !== undefined && fd >= 0 ? fd : undefined;
 }

@@ -6,7 +6,7 @@ import type { SocketAddress } from "../../base/ip.js";
 import { afterwards } from "../../base/operation.js";
 import type { Refs } from "../../base/refs.js";
 import type { Scheduler } from "../../base/scheduler.js";
-import { writeInTurn, type Pipe, type PipeReceiver } from "../pipe.js";
+import { writeInTurn, type Outlet, type Pipe, type PipeReceiver } from "../pipe.js";
 import type { Pollable, Poller } from "../polling.js";
 import type { SocketPipe } from "../transport.js";
 import {
@@ -17,6 +17,7 @@ import {
   writeBothNow,
   writeNow,
 } from "./descriptor.js";
+import { SocketOutlet, StreamQueue } from "./outlet.js";
 import { ReadTiming } from "./read-timing.js";
 
 export interface SocketEnvironment {
@@ -57,6 +58,8 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
   readonly spinUs: number;
   private readonly loop: Scheduler & Poller;
   private readonly timing = new ReadTiming();
+  /** Made for the first write that goes through the stream. */
+  private queue: StreamQueue | undefined = undefined;
   private fd: number | undefined;
   private receiver: PipeReceiver | undefined = undefined;
   private paused = false;
@@ -206,6 +209,14 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     this.socket.destroy();
   }
 
+  openOutlet(): Outlet | undefined {
+    if (this.failure || !this.socket.writable) return undefined;
+    return new SocketOutlet((this.queue ??= new StreamQueue(this.socket)), (bytes) => {
+      this.receiver = undefined;
+      this.giveToStream(bytes);
+    });
+  }
+
   poll(): boolean {
     return this.pollInput() || (this.pollsForRoom && this.writeAgain());
   }
@@ -256,12 +267,17 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
   private writeThroughStream(bytes: Uint8Array, start: number, end: number): number {
     while (start < end && !this.streamBusy && !this.failure && this.socket.writable) {
       const stop = Math.min(end, start + STREAM_WRITE_BYTES);
-      this.socket.write(Buffer.from(bytes.subarray(start, stop)), this.onStreamWritten);
-      this.streamBusy = this.socket.writableLength > 0;
+      this.giveToStream(bytes.subarray(start, stop));
       start = stop;
     }
     if (start < end) this.awaitsRoom = true;
     return start;
+  }
+
+  private giveToStream(bytes: Uint8Array): void {
+    this.queue ??= new StreamQueue(this.socket);
+    this.socket.write(Buffer.from(bytes), this.onStreamWritten);
+    this.streamBusy = this.socket.writableLength > 0;
   }
 
   private readonly onStreamWritten = (): void => {

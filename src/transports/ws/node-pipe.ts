@@ -4,7 +4,8 @@ import type { WebSocket } from "ws";
 import { copy } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import type { Refs } from "../../base/refs.js";
-import type { PipeReceiver } from "../pipe.js";
+import type { Outlet, PipeReceiver } from "../pipe.js";
+import { SocketOutlet, StreamQueue } from "../socket/outlet.js";
 import { MAX_MESSAGE_BYTES, MessagePipe, NORMAL_CLOSURE } from "./message-pipe.js";
 
 /** What `ws` is told on both sides. */
@@ -28,6 +29,7 @@ export function loadWs(): Promise<typeof import("ws")> {
 }
 
 export class NodePipe extends MessagePipe {
+  private readonly queue: StreamQueue | undefined;
   private paused = false;
 
   /** `socket` has just opened, on `stream`. Bun shows none for a client. */
@@ -38,6 +40,7 @@ export class NodePipe extends MessagePipe {
     refs: Refs,
   ) {
     super(grantsMemory);
+    this.queue = stream && new StreamQueue(stream);
     // An HTTP server can be given any stream for a connection.
     if (stream && "unref" in stream) stream.on("close", refs.track(stream as Socket));
     socket.pause();
@@ -59,6 +62,17 @@ export class NodePipe extends MessagePipe {
     this.paused = paused;
     if (paused) this.socket.pause();
     else this.socket.resume();
+  }
+
+  openOutlet(): Outlet | undefined {
+    const { socket, queue } = this;
+    if (!queue || socket.readyState !== socket.OPEN) return undefined;
+    const add = (bytes: Uint8Array): void => {
+      for (let at = 0; at < bytes.length; at += MAX_MESSAGE_BYTES)
+        this.sendCopy(bytes.subarray(at, at + MAX_MESSAGE_BYTES));
+    };
+    // Only a client has a URL, and only a client masks what it sends.
+    return new SocketOutlet(queue, add, !socket.url);
   }
 
   protected hasRoom(): boolean {
