@@ -34,7 +34,7 @@ function idAt(frame: Reader, prefix: number): number {
 
 /**
  * Receives active messages. One inbox for each sender keeps their order across ids. A message
- * whose id has no handler stays in the queue for one, and holds up nothing.
+ * whose id has no handler waits in the queue for a handler, and holds up no other message.
  */
 export class AmProtocol implements Protocol, Announced, InboxOwner {
   readonly pattern = { key: 0, mask: 0n };
@@ -78,7 +78,7 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
     const offered = this.forEachQueued(id, (message) => {
       if (this.handlers.has(id)) this.inboxes.of(message.peer).offer(message, false);
     });
-    // New messages must not overtake those that are yet to be offered.
+    // New messages must not overtake the queued ones that are yet to be offered.
     if (!offered) for (const peer of this.peers.all()) this.inboxes.of(peer).rewind();
     return () => {
       if (this.handlers.get(id) !== handler) return;
@@ -123,7 +123,7 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
     const inbox = this.inboxes.of(peer);
     if (inbox.isClear || (inbox.saturated && this.handlers.size > 1))
       return stranded("the handlers for other active message ids");
-    // It may be slow, or waiting for a reply that has its own id.
+    // The handler may be slow, or may wait for a reply that comes to its own id.
     return inbox.saturated ? stranded("a handler that does not finish", 30_000) : undefined;
   }
 
@@ -140,7 +140,7 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
     return false;
   }
 
-  /** Gives false if there are so many that some are left for later turns. */
+  /** Visits the queued messages for `id`. Gives false if some are left for later turns. */
   private forEachQueued(id: number, visit: (message: Queued) => void): boolean {
     const messages = this.queue.matching({ key: id, mask: undefined }, undefined, 0);
     let done = false;

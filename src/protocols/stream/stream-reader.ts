@@ -64,7 +64,7 @@ class StreamRead extends Operation<Uint8Array | null> implements Linked<StreamRe
     return this.into === undefined || lengthOf(this.into) >= (this.length ?? 0);
   }
 
-  /** Takes what it has room for, and gives the count. `available` is all that waits. */
+  /** Copies as many bytes as the read has room for, and gives their count. `available` bytes wait in all. */
   fill(bytes: Uint8Array, start: number, end: number, available: number): number {
     const buffer = (this.#buffer ??= allocate(Math.min(available, MAX_LOOSE_READ_BYTES)));
     const taken = Math.max(0, Math.min(end - start, buffer.length - this.#filled));
@@ -79,10 +79,10 @@ class StreamRead extends Operation<Uint8Array | null> implements Linked<StreamRe
   }
 }
 
-/** A read that fails, while the bytes that it had been given go back to the front. */
+/** A failed read whose bytes are being put back at the front of the stream. */
 interface Returning {
   readonly read: StreamRead;
-  /** Its first bytes, up to here, are still to go back. */
+  /** The read's bytes before this offset are still to be put back. */
   end: number;
   readonly settle: () => void;
 }
@@ -153,13 +153,13 @@ export class StreamReader implements Work {
     while (this.blocks.shift());
   }
 
-  /** Takes a read out of the queue. What it had been given goes to the next one. */
+  /** Takes a read out of the queue. The bytes that it had been given go to the next read. */
   abandon(read: StreamRead, settle: () => void): void {
     if (this.returning?.read !== read) this.giveBack(read, settle);
     this.serve();
   }
 
-  /** Gives buffered bytes to the waiting reads; once the peer has ended, settles the rest. */
+  /** Gives buffered bytes to the waiting reads; once the peer has ended, settles the other reads. */
   step(): number {
     if (this.returning) return this.returnSome(this.returning);
     const [read, block] = [this.reads.first, this.blocks.peek()];

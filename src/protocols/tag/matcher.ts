@@ -18,7 +18,7 @@ interface PeerTags {
   readonly posted: PostedTable;
   /** The inboxes for which the queue has messages of this peer's sender. */
   readonly behind: Set<Inbox>;
-  /** Undefined while there are none. */
+  /** Undefined while none of this peer's messages is reserved. */
   reservations: Reservations | undefined;
 }
 
@@ -32,9 +32,9 @@ const EVERY_TAG: Pattern = { key: 0, mask: 0n };
 /**
  * Matches the tag messages of all peers against a worker's receives.
  *
- * A message that a handler has matched but cannot take yet stays in the queue. Nothing marks it:
- * it is the handler's for as long as that is the earliest posted to match it. So does the message of
- * a receive that can be aborted, until it is complete, and for that one there is a reservation.
+ * A message that a handler has matched but cannot take yet stays in the queue, unmarked: its owner is
+ * always the earliest posted receive that matches it. The message of a receive that can be aborted
+ * also stays in the queue until its data is complete, under a reservation.
  */
 export class Matcher {
   readonly queue: MessageQueue;
@@ -45,7 +45,7 @@ export class Matcher {
   #releases = 0;
   private halted = false;
   private workerEnd: UcxError | undefined = undefined;
-  /** The last run that `findFree` gave. A loop asks the same again, and gets it while it lasts. */
+  /** The last run that `findFree` gave. A loop of receives gets that run again without a search. */
   private found: Found | undefined = undefined;
 
   constructor(peers: PeerTable, tables: TransferTables) {
@@ -63,7 +63,7 @@ export class Matcher {
     });
   }
 
-  /** The order of what was posted last. */
+  /** The order of the receive that was posted last. */
   get lastOrder(): number {
     return this.orders;
   }
@@ -89,7 +89,7 @@ export class Matcher {
   /** Why no further message can come from this peer, or from any, if none can. */
   endOf(from: Peer | undefined): UcxError | undefined {
     if (from === undefined) return this.workerEnd;
-    // The end has yet to fail a receive, behind which whole messages may be held.
+    // A reserved receive may hold back whole messages until the peer's teardown has failed it.
     const over = from.ended && !this.byPeer.of(from).reservations?.hasReceives;
     return over ? from.lifecycle.refusal : undefined;
   }
@@ -103,7 +103,7 @@ export class Matcher {
     return from === undefined ? this.anyPeer : this.byPeer.of(from).posted;
   }
 
-  /** Who is to have a message now, if anyone. */
+  /** The posted receive that is to get this message now, if any. */
   match(tag: U64, from: Peer, order: number): Posted | undefined {
     const { posted, reservations } = this.byPeer.of(from);
     const first = this.anyPeer.match(tag, posted.match(tag, undefined));
@@ -124,7 +124,7 @@ export class Matcher {
     message.giveTo(receive);
   }
 
-  /** A loop has matched this message, and gives it back if another comes first or it is left. */
+  /** A loop has matched this message, but may yield another first, or be left without it. */
   reserveFor(loop: Posted, { peer, order }: Queued): void {
     this.reservationsOf(peer).addLoop(loop, order);
   }
@@ -134,7 +134,7 @@ export class Matcher {
     this.offerHeld(peer, heldFrom < Infinity ? EVERY_TAG : undefined, heldFrom);
   }
 
-  /** The earliest message in the queue that matches, and that no handler has. */
+  /** The earliest matching message in the queue that no handler owns and no reservation holds back. */
   findFree(tag: U64, mask: bigint | undefined, from: Peer | undefined): Queued | undefined {
     const { found } = this;
     const again = found?.key === tag && found.mask === mask && found.from === from;
@@ -150,7 +150,7 @@ export class Matcher {
     this.#releases++;
   }
 
-  /** Passes the messages of a handler that was withdrawn to whatever matches them now. */
+  /** Passes the messages of a handler that was withdrawn to the receives that match them now. */
   passOn(pattern: Pattern, from: Peer | undefined): void {
     for (const message of this.queue.matching(pattern, from, 0)) {
       const next = this.ownerOf(message);
@@ -170,7 +170,7 @@ export class Matcher {
     this.offerHeld(peer, pattern, Math.min(order, heldFrom));
   }
 
-  /** Passes on the messages that a reservation has held back, as far as no other does. */
+  /** Passes on the messages that a reservation has held back, unless another reservation still does. */
   private offerHeld(peer: Peer, held: Pattern | undefined, fromOrder: number): void {
     const state = this.byPeer.of(peer);
     if (state.reservations?.isEmpty) state.reservations = undefined;

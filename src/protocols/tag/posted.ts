@@ -8,27 +8,27 @@ import type { PendingOperation } from "../peer/pending.js";
 import type { Queued } from "../transfer/message-queue.js";
 import { masked, type Pattern } from "../transfer/waiting.js";
 
-/** Makes what the program gets for a message. */
+/** Makes the object that the program gets for a message. */
 export interface TagPresenter<R> {
   present(tag: U64, data: Uint8Array, from: Peer): R;
-  /** The same, in a promise. */
+  /** The result of `present`, in a resolved promise. */
   resolved(tag: U64, data: Uint8Array, from: Peer): Promise<R>;
 }
 
 /** A receive, a handler or an iterator that waits for messages. */
 export interface Posted extends Pattern, Linked<Posted> {
-  /** Of all that match a message, the one posted first gets it. */
+  /** Of the receives that match a message, the one with the lowest order gets it. */
   readonly order: number;
-  /** Takes a whole message, the rest of `frame`. Gives false if that must wait its turn instead. */
+  /** Takes a whole message, the rest of `frame`. Gives false if the message has to be queued. */
   takeFrame(tag: U64, frame: Reader, from: Peer): boolean;
-  /** A message in the queue is for it. With `now`, the program's code may be called at once. */
+  /** A queued message matches this receive. With `now`, the program's code may be called at once. */
   offer(message: Queued, now: boolean): void;
-  /** Its peer or worker has ended, so nothing more will come. */
+  /** The receive's peer or worker has ended, so no more messages will come. */
   onEnd(reason: UcxError): void;
   describe(): PendingOperation | undefined;
 }
 
-/** What is posted with one mask, in a list for each tag. The last list used is kept at hand. */
+/** The receives posted with one mask, in a list for each tag. The last list used is kept at hand. */
 class MaskGroup {
   private count = 0;
   private lists: Map<U64, List<Posted>> | undefined = undefined;
@@ -41,7 +41,7 @@ class MaskGroup {
     return this.count === 0;
   }
 
-  /** The earliest that takes this tag, if it was posted before `rival`. */
+  /** The earliest receive for this tag, or `rival` if that was posted earlier. */
   match(tag: U64, rival: Posted | undefined): Posted | undefined {
     if (this.count === 0) return rival;
     const key = masked(tag, this.mask);
@@ -54,7 +54,7 @@ class MaskGroup {
   add(posted: Posted): void {
     const list = this.select(masked(posted.key, this.mask));
     let previous = list.last;
-    // One whose message was withdrawn gets its old place back.
+    // A receive whose message was withdrawn gets its old place back.
     while (previous !== undefined && previous.order > posted.order) previous = previous.previous;
     list.insertAfter(previous, posted);
     this.count++;
@@ -65,7 +65,7 @@ class MaskGroup {
     this.count--;
   }
 
-  /** Each list is read when its turn comes. */
+  /** Each list is copied only when the walk reaches it, so receives may leave meanwhile. */
   *all(): Iterable<Posted> {
     const { recent } = this;
     yield* recent.toArray();
@@ -82,7 +82,7 @@ class MaskGroup {
   }
 }
 
-/** What waits for the messages of one peer, or of any. A match takes one step for each distinct mask. */
+/** The receives posted for one peer, or for any. A match takes one step for each distinct mask. */
 export class PostedTable {
   private count = 0;
   private readonly exact = new MaskGroup(undefined);
@@ -102,7 +102,7 @@ export class PostedTable {
     this.count--;
   }
 
-  /** The earliest that takes this tag, if it was posted before `rival`. */
+  /** The earliest receive for this tag, or `rival` if that was posted earlier. */
   match(tag: U64, rival: Posted | undefined): Posted | undefined {
     return this.count === 0 ? rival : this.search(tag, rival);
   }

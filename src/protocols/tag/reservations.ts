@@ -2,8 +2,8 @@ import type { U64 } from "../../base/u64.js";
 import { masked, overlaps, type Pattern } from "../transfer/waiting.js";
 
 /**
- * One sender's messages that a receive or a loop has matched, and may still give back. Until that is
- * decided, nobody who could have had such a message gets a later one, or the two would change places.
+ * One peer's messages that a receive or a loop has matched, and may still give back. Meanwhile no receive
+ * that matches a reserved message gets a later message, or the two would be delivered out of order.
  */
 export class Reservations {
   /** The order of each receive's message, by its tag. */
@@ -45,7 +45,7 @@ export class Reservations {
     this.byLoop.set(loop, Math.min(order, this.byLoop.get(loop) ?? Infinity));
   }
 
-  /** Each gives the order from which messages of any tag have been held, and are no longer. */
+  /** Like `deleteLoop`, gives the order from which all messages had been held back, or Infinity. */
   delete(tag: U64): number {
     this.byTag.delete(tag);
     return this.letGo();

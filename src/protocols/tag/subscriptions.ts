@@ -14,7 +14,7 @@ import type { Pattern } from "../transfer/waiting.js";
 import type { Matcher } from "./matcher.js";
 import type { Posted, TagPresenter } from "./posted.js";
 
-/** A receive for many messages. It has an inbox for each sender, so that none holds up another. */
+/** A receive for many messages. Each sender has an inbox, so that no sender holds up another. */
 abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
   readonly previous: Posted | undefined = undefined;
   readonly next: Posted | undefined = undefined;
@@ -26,9 +26,9 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
   protected readonly behind = new Set<Inbox>();
   private readonly inboxes = new WeakMap<Peer, Inbox>();
   private recent: { readonly peer: Peer; readonly inbox: Inbox } | undefined = undefined;
-  /** 0 while it is not posted. */
+  /** Its order among the posted receives, or 0 while it is not posted. */
   private place = 0;
-  /** While it goes through the queue: how far it has got. It will come to all later messages. */
+  /** The order of the last message that `adopt` has reached, or Infinity when no `adopt` is running. */
   private adoptedUpTo = Infinity;
 
   constructor(
@@ -74,7 +74,7 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
     if (this.behind.delete(inbox)) this.matcher.byPeer.of(inbox.sender).behind.delete(inbox);
   }
 
-  /** Ends it for good. What it had matched goes to the next receive, so nothing is lost. */
+  /** Ends the subscription. The messages that it had matched go to the next receive. */
   stop(): void {
     const { behind, matcher, ownsQueued } = this;
     this.withdraw();
@@ -92,7 +92,7 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
   abstract onEnd(): void;
   abstract describe(): PendingOperation | undefined;
 
-  /** Whether messages in the queue may be waiting for it. */
+  /** Whether messages in the queue may be waiting for this subscription. */
   protected get ownsQueued(): boolean {
     return this.behind.size > 0 || this.adoptedUpTo !== Infinity;
   }
@@ -140,7 +140,7 @@ abstract class Subscription implements Posted, InboxOwner, WholeRecipient {
   }
 }
 
-/** `onTag`. It outlasts its peer, so that it gets what that has left. */
+/** `onTag`. The handler stays posted after its peer's end, to get the messages that the peer has left. */
 export class TagHandler<M> extends Subscription {
   readonly fetchesAhead = true;
 
@@ -164,7 +164,7 @@ export class TagHandler<M> extends Subscription {
   }
 
   onEnd(): void {
-    // Nothing waits on a handler.
+    // A handler has no promise to settle.
   }
 
   describe(): undefined {
@@ -183,16 +183,16 @@ class Demand<M> extends Operation<M | undefined> {
 }
 
 /**
- * `tagMessages`. It is posted only while a message is asked of it, so what it has not yielded stays
- * for any receive, and a loop that is never resumed takes nothing.
+ * `tagMessages`, which the comments call a loop. It is posted only while a `next()` waits, so other
+ * receives can get the messages that it has not yielded, and a loop that is never resumed takes none.
  */
 export class TagIterator<M> extends Subscription {
   readonly fetchesAhead = false;
   private demand: Demand<M> | undefined = undefined;
   #left = false;
-  /** By sender, the peers of which it has been offered a message since it was last posted. */
+  /** The peers at which the loop has reserved a message since it was last posted, by sender. */
   private readonly reserving = new Map<Peer, Set<Peer>>();
-  /** The queued messages up to here have been offered to it, as of so many releases. */
+  /** The loop has been offered the queued messages up to `order`, unless `Matcher.releases` has moved. */
   private readonly adopted = { order: 0, releases: 0 };
 
   constructor(
@@ -205,7 +205,7 @@ export class TagIterator<M> extends Subscription {
     super(matcher, from, pattern);
   }
 
-  /** Whether the loop was left, so that nothing more is to be asked of it. */
+  /** Whether the program has left the loop, after which `take` is not to be called. */
   get left(): boolean {
     return this.#left;
   }
@@ -216,7 +216,7 @@ export class TagIterator<M> extends Subscription {
     super.stop();
   }
 
-  /** The next message. Undefined if it is stopped, or its peer or worker has closed and left none. */
+  /** The next message. Undefined if the loop is stopped, or its peer or worker has closed and left none. */
   take(signal: AbortSignal | undefined): Promise<M | undefined> {
     const { matcher, from } = this;
     const demand = (this.demand = new Demand<M>(this.rest));
@@ -238,7 +238,7 @@ export class TagIterator<M> extends Subscription {
     if (this.matcher.endOf(this.from) && !this.ownsQueued) this.finish();
   }
 
-  /** What it was offered before it last rested is still in its inboxes, and is not offered again. */
+  /** Messages offered during an earlier `next()` are not offered again, so they are reserved here. */
   override recipientOf(message: Queued): this | undefined {
     const recipient = super.recipientOf(message);
     if (recipient) this.reserve(message);
@@ -287,7 +287,7 @@ export class TagIterator<M> extends Subscription {
     for (const peer of peers ?? []) this.matcher.releaseLoop(this, peer);
   }
 
-  /** Nothing more will come. A close by force is no failure, unless it cuts off what has arrived. */
+  /** No more messages will come. A close by force is no failure, unless it cuts off queued messages. */
   private finish(cut?: UcxError): void {
     const { from } = this;
     const failure = from?.lifecycle.forced ? undefined : from?.lifecycle.error;
@@ -305,12 +305,12 @@ export class TagIterator<M> extends Subscription {
     const { matcher, adopted } = this;
     this.demand = undefined;
     if (this.order === 0) return;
-    // Only what was posted after it can have gone without a message for its sake.
+    // Only a receive posted after the loop can have missed a message that the loop had matched.
     const contested = matcher.lastOrder !== this.order && this.ownsQueued;
     const current = adopted.releases === matcher.releases;
     this.withdraw();
     if (current) adopted.releases = matcher.releases;
-    // The reservations still stand, so what it passes on keeps its place among the held messages.
+    // The reservations still stand, so the messages passed on keep their place among those held back.
     if (contested) matcher.passOn(this, this.from);
     for (const sender of this.reserving.keys()) this.release(sender);
   };

@@ -30,9 +30,9 @@ export interface Probed {
   readonly tag: U64;
   readonly length: number;
   readonly peer: Peer;
-  /** Gives this very message. Throws if something else has had it. */
+  /** Gives this very message to a receive. Throws if it was received or dropped already. */
   giveTo(receive: Receive<unknown>): void;
-  /** Throws it away, unless something else has had it. */
+  /** Throws the message away, unless it was received or dropped already. */
   readonly drop: () => void;
 }
 
@@ -111,7 +111,7 @@ export class TagProtocol implements Protocol, Announced {
     return new TagIterator(this.matcher, from, pattern, presenter, this.peers);
   }
 
-  /** With `claim`, the message leaves the queue, so that nothing else can get it. */
+  /** With `claim`, the message leaves the queue, so that no other receive can get it. */
   probe(from: Peer | undefined, { key, mask }: Pattern, claim: boolean): Probed | undefined {
     const { matcher } = this;
     const { queue } = matcher;
@@ -209,7 +209,7 @@ export class TagProtocol implements Protocol, Announced {
 
   /**
    * A whole message in the rest of `frame`. A `senderRequest` other than 0 awaits the match. A keyed
-   * frame comes with its `lane`, where more of its kind may follow.
+   * frame comes with its `lane`, where more frames with the same tag may follow.
    */
   private onWhole(
     peer: Peer,
@@ -254,7 +254,7 @@ export class TagProtocol implements Protocol, Announced {
     senderRequest: U64,
     frame: Reader,
   ): void {
-    // Placed first, so that the data goes straight to the buffer of a receive that waits.
+    // The arrival is matched first, so that its data goes straight to the buffer of a waiting receive.
     const arrival = this.addArrival(peer, eagerEnvelope(key, EMPTY, length, senderRequest));
     arrival.begin(fragmentId, frame);
     arrival.watch();

@@ -55,7 +55,7 @@ export class TagReceive<R> extends Receive<R> implements Posted {
   }
 
   onEnd(reason: UcxError): void {
-    // It may have been matched since the end began.
+    // A teardown takes several turns, during which this receive may have been matched.
     if (this.table) this.abort(reason);
   }
 

@@ -38,7 +38,7 @@ function tagManner(
 
 /** Sends the tag messages of one endpoint. */
 export class TagSender {
-  /** The longest message that has gone as one frame. Any shorter one can too, without asking again. */
+  /** The longest message that has gone as one frame. A shorter one needs no new choice of method. */
   private oneFrameBytes = -1;
 
   constructor(

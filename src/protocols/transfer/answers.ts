@@ -7,7 +7,7 @@ import { FrameId } from "../wire/frame-ids.js";
 /** Where the receiver wants the data. */
 export interface Target {
   readonly requestId: U64;
-  /** Its buffer: a native address, or the key of a loan. 0 asks for frames. */
+  /** The receiver's buffer: a native address, or the key of a loan. 0 asks for frames. */
   readonly address: U64;
 }
 
@@ -17,7 +17,7 @@ export function acknowledgeMatch(peer: Peer, senderRequest: U64, status: number)
   lane?.commitAnswer();
 }
 
-/** With address 0 and no key, every version sends the data in frames. */
+/** With address 0 and no key, every version of UCX sends the data in frames. */
 export function requestData(
   peer: Peer,
   senderRequest: U64,
@@ -31,7 +31,7 @@ export function requestData(
   lane?.commitAnswer();
 }
 
-/** Releases the sender. Native adds up sizes, so this always names the whole. */
+/** Releases the sender. Native adds up sizes, so this always names the whole length. */
 export function finishRendezvous(
   peer: Peer,
   senderRequest: U64,

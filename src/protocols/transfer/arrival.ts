@@ -22,10 +22,10 @@ import type { Waiting } from "./waiting.js";
 
 export const STATES = [
   "announced", // Its sender waits to be asked for the data.
-  "arriving", // Nothing has matched it, and its data is on the way.
-  "whole", // Nothing has matched it, and all of it is here.
+  "arriving", // No receive has matched it, and its data is on the way.
+  "whole", // No receive has matched it, and all of it is here.
   "fetching", // The program wants it, but no receive has it: the data comes to our own memory.
-  "fetched", // The same, and all of it is here.
+  "fetched", // As when fetching, but all of the data is here.
   "receiving", // A receive has it, and waits for the rest.
   "taken", // The program has it.
   "dropped", // The program has thrown it away.
@@ -98,7 +98,7 @@ export interface Envelope {
   readonly senderRequest: U64;
 }
 
-/** That of an eager message. A `senderRequest` other than 0 waits for its match. */
+/** The envelope of an eager message. With a `senderRequest` other than 0, the sender awaits the match. */
 export function eagerEnvelope(
   key: U64,
   header: Uint8Array,
@@ -119,16 +119,16 @@ export function eagerEnvelope(
 export interface ArrivalOwner {
   readonly tables: TransferTables;
   backlogOf(peer: Peer): Backlog;
-  /** It has become complete without a receive. */
+  /** The arrival has become complete, and no receive has it. */
   onReady(arrival: Arrival): void;
-  /** It will never be complete, and had no receive. */
+  /** The arrival will never be complete, and no receive had it. */
   onLost(arrival: Arrival): void;
-  /** Its receive has settled, with it or without. */
+  /** The arrival's receive has settled: it has taken the message, failed, or given the message back. */
   onReleased(arrival: Arrival): void;
 }
 
 /**
- * A message that is more than a few bytes to keep: it has fragments to come, it is only announced,
+ * An incoming message that cannot be kept as a row: it has fragments to come, it is only announced,
  * its sender waits for the match, or it is long.
  */
 export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Download, Fragmented {
@@ -141,7 +141,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   readonly length: number;
   readonly senderRequest: U64;
   readonly assembly: Assembly;
-  /** Whether it was announced in time for a close to wait for it. */
+  /** Whether the message was announced early enough for our close to wait for it. */
   readonly timely: boolean;
   private readonly backlog: Backlog;
   private state: State;
@@ -149,15 +149,15 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   private failure: UcxError | undefined = undefined;
   private receiver: Receive<unknown> | undefined = undefined;
   private entry: Entry | undefined = undefined;
-  /** What it has added to the backlog, and how much of that is handed out. */
+  /** The memory that this message has added to the backlog, and how much of that is handed out. */
   private readonly counted = { bytes: 0, overhead: 0, handedOut: 0 };
-  /** It has left the queue, and the program holds the only way to it. */
+  /** The message has left the queue, and only a claimed probe or a deferred handler refers to it. */
   private handedOut = false;
-  /** A standing handler will have it in its turn, so our own close waits for it too. */
+  /** A standing handler is sure to get this message, so our own close waits for it too. */
   private expected = false;
   /** Its id in the fragment table, while fragments are due. */
   private fragmentId: number | undefined = undefined;
-  /** Our request for its data, while that is due, and where a native sender is to put the data. */
+  /** Our unanswered request for the data, and the address to which a native sender is to put. */
   private request: { readonly id: number; readonly putAddress: bigint | undefined } | undefined =
     undefined;
 
@@ -192,7 +192,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     return (this.state === "announced" || this.owesAcknowledgement) && !this.peer.ended;
   }
 
-  /** Whether the program can still get it, and no receive has it. */
+  /** Whether a receive can still be given this message, or its error. */
   get isFree(): boolean {
     return ACCOUNTS[this.state] !== "none" || this.state === "lost";
   }
@@ -205,7 +205,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     if (length <= maxMessageBytes) return;
     const message = `${peer.name}: a message of ${length} bytes is over limits.maxMessageBytes (${maxMessageBytes})`;
     this.failure = new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length });
-    // It stays in the queue for a receive to report, and counts as a whole message until then.
+    // The message stays in the queue, counted as whole, until a receive reports the error.
     const before = this.state;
     this.state = "whole";
     this.answerSender(before, this.failure.status);
@@ -241,7 +241,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     if (this.fragmentId !== undefined) fragments.catchUp(fragmentId, this);
   }
 
-  /** Call once it has been offered to the receives: enters what is still to happen in the ledger. */
+  /** Call after offering the message to the receives. Enters it in the ledger if it is unfinished. */
   watch(): void {
     const { refusal, state, draining, hasLeft } = this.peer.lifecycle;
     if (refusal && state === "closed") this.fail(refusal);
@@ -276,7 +276,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     }
   }
 
-  /** Gives false if the message has had its answer, and so takes none of the credit. */
+  /** Gives false if we have answered the announcement already, so that the push's credit is unused. */
   onPush(): boolean {
     if (!this.raise("push")) return false;
     this.count(this.length, 0);
@@ -284,7 +284,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     return true;
   }
 
-  /** The sender has written the whole into the buffer that we lent it. */
+  /** The sender has written the whole message into the buffer that we lent it. */
   onWritten(): void {
     const { request, assembly } = this;
     // A put is complete when its bytes are there.
@@ -306,7 +306,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     if (loan) this.inSteps(assembly.copyFrom(loan, onEnd));
   }
 
-  /** Says whether a standing handler is sure to ask for it. */
+  /** Says whether a standing handler is sure to ask for this message. */
   setExpected(expected: boolean): void {
     const was = this.expected;
     this.expected = expected && this.timely;
@@ -329,8 +329,8 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   }
 
   /**
-   * Takes the message back from a receive that is aborted, with what has gone to its buffer, and then
-   * calls `done`. If the message ends before that copy does, the receive settles as it would have.
+   * Takes the message back from an aborted receive, copies out the bytes already in that receive's
+   * buffer, and calls `done`. If the message is complete before the copy is, the receive succeeds.
    */
   giveBack(done: () => void): void {
     const steps = this.assembly.moveOut(() => {
@@ -355,7 +355,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     return this.assembly.handOver();
   }
 
-  /** Throws the message away, or what is still to come of it. Its sender finishes as usual. */
+  /** Throws the message away, with any data that is still to come. Its sender finishes as usual. */
   drop(): void {
     this.raise("drop");
   }
@@ -366,7 +366,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
 
   onClosing(): void {
     if (this.expected) this.updateLedger();
-    // A ucxjs sender pushes the data once it hears of the close, so that it stays readable here.
+    // A ucxjs sender pushes the data once it hears of the close, so the message stays readable here.
     else if (this.peer.isUcxjs) this.refuseMatch();
     else this.refuse();
   }
@@ -405,7 +405,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     return this.handedOut && account === "inUse" ? "none" : account;
   }
 
-  /** Moves to the state that the table gives, if it gives one, and does all that follows from that. */
+  /** Moves to the state that the table gives, if any, and tells the backlog, the sender and the ledger. */
   private raise(event: Event): boolean {
     const { state: before, assembly, account } = this;
     const state = TRANSITIONS[before][event];
@@ -430,7 +430,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     else this.owner.onLost(this);
   }
 
-  /** Tells the sender what it waits to hear, now that the message has left state `before`. */
+  /** Sends the request, refusal or acknowledgement that is due on leaving the state `before`. */
   private answerSender(before: State, status: number): void {
     const { peer, senderRequest, length, request, state } = this;
     const unwanted = state === "dropped" || status !== 0;
@@ -439,13 +439,13 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
       else if (!peer.ended) this.askForData();
     } else if (unwanted && request) {
       this.forgetRequest();
-      // A ucxjs sender can stop early, and one that has lent us its buffer waits for this.
+      // A ucxjs sender can stop early, and waits for this frame if it has lent us its buffer.
       if (peer.isUcxjs) finishRendezvous(peer, senderRequest, status, length);
     }
     if (unwanted || state === "taken") this.acknowledge(status);
   }
 
-  /** Native takes any acknowledgement of a synchronous send for a match, and so gets none. */
+  /** Native takes any acknowledgement of a synchronous send for a match, so only a ucxjs sender is told. */
   private refuseMatch(): void {
     if (this.peer.isUcxjs && this.state !== "receiving")
       this.acknowledge(statusOf("UCS_ERR_CANCELED"));
@@ -463,7 +463,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     const requestId = peer.host.requests.add(this);
     // Native may still choose frames when it is asked for a put.
     const putAddress = putTargets.open(this);
-    // Nothing would say how much the sender has written, for a receive that gives the message back.
+    // A receive that may abort lends no buffer: we would not know how many bytes to copy back out.
     const target = receiver?.mayAbort ? undefined : receiver?.target;
     const lends = loans.of(peer).suits(target, length);
     if (lends) loans.of(peer).lend(requestId, viewOf(target, 0, length), false);
@@ -496,7 +496,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     backlog.remove(counted.bytes, 1);
   }
 
-  /** It has a line in the ledger while the peer's end would have something to settle or clear. */
+  /** The message has a ledger entry while data is due or its sender waits, so that a teardown finds it. */
   private updateLedger(): void {
     const { peer, entry, state, senderWaits } = this;
     // A peer's end fails its messages over several turns, and must still find this one.

@@ -33,7 +33,7 @@ function keepSpare(buffer: Uint8Array): void {
 export class Assembly {
   #received = 0;
   private buffer: Uint8Array | undefined = EMPTY;
-  /** Fragments that overtook an earlier one on another lane, by offset; of a discarded message, their lengths. */
+  /** Fragments that came early on another lane, by offset. A discarded message keeps only their lengths. */
   private early: Map<number, Uint8Array | number> | undefined = undefined;
   private earlyBytes = 0;
   /** Whether the buffer is ours, and not the program's. */
@@ -41,12 +41,12 @@ export class Assembly {
   /** Whether the buffer is the program's, which can transfer it at any time. */
   private borrowed = false;
   private lost = false;
-  /** A receive has given it back. It moves no more, so that a loop of short deadlines gets to its end. */
+  /** A receive has given the message back. It stays in our buffer, or each short deadline would copy it. */
   private settledDown = false;
 
   constructor(
     readonly length: number,
-    /** The user has asked for it. Any number of others can be announced, so those grow only with their bytes. */
+    /** The program has asked for the message. Any other's buffer grows only in proportion to its data. */
     private wanted: boolean,
   ) {}
 
@@ -69,7 +69,7 @@ export class Assembly {
     return this.lost;
   }
 
-  /** Gives its bytes to the program. */
+  /** Gives the message's bytes to the program. */
   handOver(): Uint8Array {
     const { buffer, length } = this;
     // The end of a spare buffer has bytes of an earlier message.
@@ -79,7 +79,7 @@ export class Assembly {
     return prefixOf(this.buffer ?? EMPTY, this.length);
   }
 
-  /** The memory that it has taken for bytes that are yet to come. */
+  /** The memory that the buffer takes for bytes that are yet to come. */
   get spareBytes(): number {
     return this.owned && this.buffer ? this.buffer.length - this.#received : 0;
   }
@@ -94,12 +94,12 @@ export class Assembly {
     invariant?.(this.#received <= this.length, "a message has more bytes than its length");
   }
 
-  /** All of it will come again. */
+  /** The whole message will come again. */
   restart(): void {
     this.#received = 0;
   }
 
-  /** `data` is all of it, and becomes its buffer. */
+  /** `data` is the whole message, and becomes the buffer. */
   adopt(data: Uint8Array): void {
     this.buffer = data;
     this.#received = this.length;
@@ -127,7 +127,7 @@ export class Assembly {
   }
 
   /**
-   * Copies the whole from the sender's shared buffer. If the sender takes that back, it sends the
+   * Copies the message from the sender's shared buffer. If the sender recalls the loan, it sends the
    * message in pieces from the start, so nothing counts as received until the end.
    */
   *copyFrom(loan: Loan, done: (copied: boolean) => void): Steps {

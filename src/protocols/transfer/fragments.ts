@@ -55,7 +55,7 @@ class EarlyFragments implements Pending {
 
 /** Eager messages whose fragments are still arriving, by the id that ties those together. */
 export class Fragments {
-  /** Mostly one is open at a time. It stays out of the map, whose entries are dear to remove. */
+  /** Mostly one message is open at a time. It stays out of the map, from which removal is slow. */
   private latest: Fragmented | undefined = undefined;
   private latestId = 0;
   private readonly messages = new Map<number, Fragmented>();
@@ -78,7 +78,7 @@ export class Fragments {
     this.latestId = id;
   }
 
-  /** Gives an open message those of its fragments that have overtaken its first. */
+  /** Gives an open message those of its fragments that have overtaken its first frame. */
   catchUp(id: number, message: Fragmented): void {
     const early = this.early.size > 0 ? this.early.get(id) : undefined;
     if (early?.peer.speaksFor(message.peer)) early.giveTo(message);

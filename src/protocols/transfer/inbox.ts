@@ -11,7 +11,7 @@ import type { Pattern } from "./waiting.js";
 /** Takes whole messages. `call` gives the promise that the program's handler returned, if it did. */
 export interface WholeRecipient {
   readonly deferred: false;
-  /** Whether it is sure to want every message, so that their data may come ahead of their turn. */
+  /** Whether the recipient is sure to want every message, so that data may be fetched ahead. */
   readonly fetchesAhead: boolean;
   call(key: U64, header: Uint8Array, data: Uint8Array, from: Peer): Promise<unknown> | undefined;
 }
@@ -25,20 +25,20 @@ export interface DeferredRecipient {
 
 export type Recipient = WholeRecipient | DeferredRecipient;
 
-/** What an inbox delivers for. */
+/** The subscription or protocol for which an inbox delivers. */
 export interface InboxOwner {
-  /** Covers all of its messages, and perhaps others. */
+  /** Matches all of the owner's messages, and perhaps others. */
   readonly pattern: Pattern;
-  /** Whether it takes messages now. */
+  /** Whether the owner takes messages now. */
   readonly accepting: boolean;
-  /** Undefined for a message that is not its own. */
+  /** Undefined for a message that is not the owner's. */
   recipientOf(message: Queued): Recipient | undefined;
   onCaughtUp?(inbox: Inbox): void;
 }
 
 /** A handler may take long, so a call of one counts against the budget as so many bytes do. */
 const CALL_WEIGHT = 2048;
-/** And so does a stretch of the queue that holds nothing for it. */
+/** What the budget is charged for searching a stretch of the queue in vain. */
 const SEARCH_WEIGHT = 32 * 1024;
 
 /**
@@ -52,7 +52,7 @@ export class Inbox implements Work {
   private readonly job: Job;
   /** Of the sender's peers, the one whose message was last taken up. */
   private peer: Peer;
-  /** The queue has nothing for us up to here. Infinity while it has nothing at all. */
+  /** The queue has no message for this inbox up to this order. Infinity while it has none at all. */
   private cursor = Infinity;
   /** Messages for a handler whose senders wait to be asked for the data. */
   private readonly announced = new Queue<Arrival>();
@@ -74,7 +74,7 @@ export class Inbox implements Work {
     return this.cursor === Infinity && !this.saturated;
   }
 
-  /** Whether its handlers work on so much that they are given no more. */
+  /** Whether the handlers are still working on so many messages that they are given no more. */
   get saturated(): boolean {
     const { workingMessages } = this;
     return (
@@ -83,7 +83,7 @@ export class Inbox implements Work {
     );
   }
 
-  /** Whether it has messages of this peer that lack only time. */
+  /** Whether messages of this peer wait only for the inbox's job to run. */
   isDelivering(peer: Peer): boolean {
     return (this.runDue || this.job.waiting) && !this.queue.backlogOf(peer).isEmpty;
   }
@@ -101,7 +101,7 @@ export class Inbox implements Work {
     from.host.scheduler.overdue(CALL_WEIGHT);
   }
 
-  /** A message in the queue is for us. With `now`, the program's code may be called at once. */
+  /** A queued message is for this inbox. With `now`, the program's code may be called at once. */
   offer(message: Queued, now: boolean): void {
     this.cursor = Math.min(this.cursor, message.order - 1);
     this.wake(now);
@@ -115,13 +115,13 @@ export class Inbox implements Work {
       );
   }
 
-  /** Has it go through the whole queue. */
+  /** Makes the inbox search the queue from its start. */
   rewind(): void {
     this.cursor = 0;
     this.wake(false);
   }
 
-  /** Delivers what it can: at once with `now`, and else as soon as the program's code may be called. */
+  /** Delivers the ready messages: with `now` at once, or else as soon as the program's code may run. */
   wake(now: boolean): void {
     if (this.cursor === Infinity) return;
     if (now) this.job.run();
@@ -222,7 +222,7 @@ export class Inbox implements Work {
     return recipient?.deferred === false && recipient.fetchesAhead;
   }
 
-  /** Asks for the data of later messages, as far as it fits the limit beside what is being worked on. */
+  /** Asks for the data of later messages, while it fits the limit beside the messages that handlers hold. */
   private fetchAhead(): void {
     const { announced } = this;
     for (let next; (next = announced.peek()); announced.shift()) {

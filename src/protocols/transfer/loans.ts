@@ -4,7 +4,7 @@ import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
 import type { SideChannel } from "../../transports/pipe.js";
 
-/** From here one copy fewer is worth the message that hands a shared buffer to the other thread. */
+/** From this length, saving a copy is worth the message that hands a shared buffer to the other thread. */
 const MIN_LOAN_BYTES = 128 * 1024;
 /** How much is copied to or from a loan in one step. */
 export const LOAN_STEP_BYTES = 2 * 1024 * 1024;
@@ -33,7 +33,7 @@ export function clearWritten(flags: Int32Array): boolean {
 }
 
 /**
- * Owner, after a recall: resolves when the borrower's access is over. Undefined if it is in none.
+ * Owner, after a recall: resolves when the borrower's access is over. Undefined if there is no access.
  * With a `serial`, only an access to that loan counts.
  */
 export function accessEnded(
@@ -52,7 +52,7 @@ export class Loan {
     readonly bytes: Uint8Array,
     readonly readOnly: boolean,
     private readonly flags: Int32Array,
-    /** Where a loan has several borrowers: this one's own flags, and the loan's number in those. */
+    /** Where a loan has several borrowers: this borrower's flags, which hold `serial` during an access. */
     private readonly gate = flags,
     private readonly serial = 1,
   ) {}
@@ -76,7 +76,7 @@ export class Loan {
 }
 
 interface LoanNote {
-  /** Undefined in the notes of others. */
+  /** Undefined in the notes that other protocols post on the side channel. */
   readonly key?: U64;
   readonly loan?: {
     readonly bytes: Uint8Array;
@@ -87,11 +87,11 @@ interface LoanNote {
 
 /** The loans between two threads, in both directions. A key is a request id. */
 export class Loans {
-  /** The flags of each. */
+  /** The flags of each loan that we have made. */
   private readonly lent = new Map<U64, Int32Array>();
   private readonly borrowed = new Map<U64, Loan>();
   private channel: SideChannel | undefined = undefined;
-  /** A thread is in one access at most. This is the last that a recall has met. */
+  /** The end of the access that a recall last found under way. A thread is in one access at most. */
   private lastAccess: Promise<void> | undefined = undefined;
 
   /** Whether the peer is a thread that memory can be lent to. */
@@ -99,7 +99,7 @@ export class Loans {
     return this.channel !== undefined;
   }
 
-  /** Resolves when the borrower touches nothing that has been recalled. Undefined if it does not. */
+  /** Resolves when the borrower has left all recalled memory. Undefined if it has already. */
   get returned(): Promise<void> | undefined {
     return this.lastAccess;
   }

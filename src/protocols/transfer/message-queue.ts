@@ -21,7 +21,7 @@ const INDEX_SHARE = 1 / 4;
 const INDEX_ENTRY_WEIGHT = 128;
 /** The entries that a search passes over between pauses. Few, since a turn may start many searches. */
 const SEARCH_STRIDE = 32;
-/** What a run takes, with its place in an index. */
+/** The memory of a run, with its place in an index. */
 const RUN_WEIGHT = 320;
 
 /** What a protocol decides for its queue. */
@@ -41,7 +41,7 @@ export class MessageQueue implements ArrivalOwner {
   private lastOrder = 0;
   /** The chunk that new rows go to. */
   private open: Chunk | undefined = undefined;
-  /** A run in each chunk that has rows, from which its others can be found. */
+  /** A run in each chunk that has rows, from which the chunk's other runs can be found. */
   private readonly firstRuns = new Map<Chunk, Run<Arrival>>();
   /** The chunk that rows were last taken from. It is likely to empty, so it is not compacted. */
   private reading: Chunk | undefined = undefined;
@@ -86,7 +86,7 @@ export class MessageQueue implements ArrivalOwner {
     return run;
   }
 
-  /** After `addRow` for a keyed frame: keeps the like frames right behind it, all with one copy. */
+  /** After `addRow` for a keyed frame: stores the next frames of the same id and key with one copy. */
   addRepeats(run: Run<Arrival>, frame: Reader, lane: Lane): void {
     const count = lane.takeRepeats(maxRowData(run.peer), run.chunk.room);
     if (count === 0) return;
@@ -94,7 +94,7 @@ export class MessageQueue implements ArrivalOwner {
     run.backlog.add(run.appendFrames(count, frame.bytes, frame.position, frame.end), count);
   }
 
-  /** Keeps any other message. The caller offers it to the receives, and then calls its `watch`. */
+  /** Keeps a message that is no row. The caller offers it to the receives, and then calls its `watch`. */
   addArrival(peer: Peer, envelope: Envelope): Arrival {
     const arrival = new Arrival(this, peer, ++this.lastOrder, envelope);
     arrival.open();
@@ -167,7 +167,7 @@ export class MessageQueue implements ArrivalOwner {
     }
   }
 
-  /** Consumes the first message of a run, and gives its data. It fits `into`. */
+  /** Consumes the first message of a run, and gives its data. The data must fit `into`. */
   takeRow(run: Run<Arrival>, into: Uint8Array | undefined): Uint8Array {
     const data = run.shift(into);
     if (run.isEmpty || run.chunk !== this.reading) this.afterShift(run);
@@ -241,7 +241,7 @@ export class MessageQueue implements ArrivalOwner {
     return index;
   }
 
-  /** Each entry pays for its place in one index. The others, oldest first, give way to the limit. */
+  /** An entry's weight covers one index. Further indexes are dropped, oldest first, at the limit. */
   private trimIndexes(current: QueueIndex<Queued>, { host }: Peer): void {
     const others = this.indexes.filter((index) => index !== current);
     const most = (host.settings.limits.maxWorkerBytes * INDEX_SHARE) / INDEX_ENTRY_WEIGHT;
@@ -289,7 +289,7 @@ export class MessageQueue implements ArrivalOwner {
     this.policy.onRunEnded?.();
   }
 
-  /** Moves the rows of a sparse chunk to one that just fits, so that a few cannot keep much memory. */
+  /** Moves the rows of a sparse chunk to a smaller chunk, so that a few rows cannot keep much memory. */
   private compact(chunk: Chunk): void {
     const first = this.firstRuns.get(chunk);
     if (!first || chunk === this.open || !chunk.isSparse) return;

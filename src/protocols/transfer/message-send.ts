@@ -82,7 +82,7 @@ export abstract class MessageSend extends PayloadSend {
     data: Buffers,
     /** A user header, which always travels with the first frame. */
     protected readonly header: Uint8Array,
-    /** Whether it is synchronous, and has yet to hear of its match. */
+    /** Whether the send is synchronous, and has yet to hear of its match. */
     private unmatched = false,
   ) {
     super(peer, channel, data);
@@ -91,7 +91,7 @@ export abstract class MessageSend extends PayloadSend {
   override obstacle(): Obstacle | undefined {
     const { peer } = this;
     const manner = this.started ? undefined : this.manner();
-    // One that is refused needs only its turn.
+    // A message that will be refused needs neither wireup nor credit to fail.
     if (manner === undefined || manner === "refused") return undefined;
     if (peer.profile.remoteId === 0 && (manner === "rendezvous" || this.namesEndpoint(manner)))
       return "wireup";
@@ -105,7 +105,7 @@ export abstract class MessageSend extends PayloadSend {
   /** The receiver has matched the message, and wants its data. */
   onReady(target: Target, offset: number, size: number): void {
     const { peer, payload } = this;
-    // Up to 1.15, size 0 stands for the whole.
+    // Up to UCX 1.15, size 0 stands for the whole message.
     const isWhole = offset === 0 && (size === 0 || size === payload.length);
     if (
       this.stage !== "announced" ||
@@ -153,7 +153,7 @@ export abstract class MessageSend extends PayloadSend {
     return true;
   }
 
-  /** The receiver forgets a message that nothing has matched. For any other, the data still has to go. */
+  /** The receiver forgets a message that no receive has matched. A matched one's data still has to go. */
   override abort(reason: unknown): void {
     const withdraws = this.unmatched || (this.stage === "announced" && !this.target);
     if (!this.settled && this.started && withdraws) this.withdraw(false);
@@ -225,11 +225,11 @@ export abstract class MessageSend extends PayloadSend {
     else if (this.need === Need.Match || this.need === Need.Request) this.setNeed(Need.Nothing);
   }
 
-  /** What `chooseManner` says of it. */
+  /** The result of `chooseManner` for this message. */
   protected abstract manner(): Manner;
   /** Whether its eager frames carry the peer's endpoint id. */
   protected abstract namesEndpoint(manner: Manner): boolean;
-  /** Each writes an eager frame. */
+  /** This and `writeFragment` each write one eager frame. */
   protected abstract writeFirst(lane: Lane, manner: Manner): void;
   protected abstract writeFragment(lane: Lane): void;
   /** Writes the eight bytes that say which message this is, and gives the opcode for them. */
@@ -256,7 +256,7 @@ export abstract class MessageSend extends PayloadSend {
     const lane = peer.isUcxjs ? peer.answerLane() : undefined;
     if (!lane) return false;
     lane.begin(FrameId.Withdraw, 9).u64(this.requestId).u8(Number(cut));
-    // After a flush the peer is sure to have forgotten it.
+    // After a flush the peer is sure to have forgotten the message.
     if (!peer.lifecycle.refusal) peer.ledger.noteMessage(lane);
     lane.commit();
     return true;
@@ -317,7 +317,7 @@ export abstract class MessageSend extends PayloadSend {
     if (offset === this.payload.offset) this.submitTransfer();
   }
 
-  /** It leaves the outbox whenever the next part has not been asked for yet. */
+  /** The send leaves the outbox whenever the next part has not been asked for yet. */
   private writePart(lane: Lane, parts: Parts): boolean {
     this.payload.assertAvailable();
     parts.writePiece(lane);

@@ -23,7 +23,7 @@ export abstract class PayloadSend extends Send {
     return !this.aborting && super.unsent;
   }
 
-  /** The call rejects only when its buffers are free, which for a long one takes some turns. */
+  /** The call rejects only when its buffers are free, which for a long message takes some turns. */
   override abort(reason: unknown): void {
     const { peer, payload } = this;
     if (this.settled || this.aborting) return;

@@ -26,7 +26,7 @@ export class Payload {
     return this.length - this.written;
   }
 
-  /** False if none of it is written yet, and the caller's buffers are shorter than they were. */
+  /** False if no byte is written yet, and the caller's buffers are shorter than they were. */
   get isIntact(): boolean {
     return this.written > 0 || this.loss !== undefined || lengthOf(this.parts) >= this.length;
   }

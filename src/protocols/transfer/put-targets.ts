@@ -7,7 +7,7 @@ import { sinkFor, type Download } from "./pieces.js";
 const FIRST_ADDRESS = 1n << 62n;
 const SLOT_BYTES = 2 ** 32;
 const SLOTS = 2 ** 30;
-/** A put is acknowledged, which for less than this costs more than frames do. */
+/** A put is acknowledged, so a message shorter than this is cheaper in frames. */
 const MIN_BYTES = 128 * 1024;
 
 function slotAddress(slot: number): bigint {
@@ -38,7 +38,7 @@ export class PutTargets {
   }
 
   /**
-   * Takes a put's body, unless its address was never given out. One for a receive that was aborted
+   * Takes a put's body, unless its address was never given out. A put for a receive that was aborted
    * is dropped, and is no fault.
    */
   sink(source: Peer, address: U64, length: number): BodySink | undefined {

@@ -2,7 +2,7 @@ import { Queue } from "../../base/queue.js";
 import type { U64 } from "../../base/u64.js";
 import { masked, type Waiting } from "./waiting.js";
 
-/** Entries in the order of arrival. Most keys have one, which needs no queue. */
+/** Entries in the order of arrival. Most keys have a single entry, which needs no queue. */
 type Bucket<T> = T | Queue<T>;
 
 /** An index that holds more dead entries than this, and than live ones, is not worth keeping. */
@@ -24,7 +24,7 @@ export class QueueIndex<T extends Waiting<T>> {
     readonly mask: bigint | undefined,
     readonly bySender: boolean,
     private readonly queue: { has(entry: T): boolean },
-    /** The first entry that is not indexed. All after it are not either. */
+    /** The first entry that is not indexed. No later entry is indexed either. */
     private cursor: T | undefined,
   ) {}
 
@@ -62,11 +62,11 @@ export class QueueIndex<T extends Waiting<T>> {
     this.cursor ??= entry;
   }
 
-  /** `next` is what followed it. */
+  /** `next` is the entry that followed `entry` in the queue. */
   onRemoved(entry: T, next: T | undefined): void {
     const { cursor } = this;
     if (entry === cursor) this.cursor = next;
-    // A run that has given its last message has counted up to the entry after it.
+    // `<=`, because an emptied run's order has risen to that of the entry after it.
     else if (cursor === undefined || entry.order <= cursor.order) this.prune(entry);
   }
 
@@ -102,7 +102,7 @@ export class QueueIndex<T extends Waiting<T>> {
     }
   }
 
-  /** Clears the dead from the front of an entry's bucket. */
+  /** Removes entries that have left the queue from the front of an entry's bucket. */
   private prune(entry: T): void {
     const [group, key] = [this.groupOf(entry), masked(entry.key, this.mask)];
     const byKey = this.buckets.get(group);

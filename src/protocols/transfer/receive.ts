@@ -15,16 +15,16 @@ export interface Receivable {
   recallBuffer(): Promise<void> | undefined;
 }
 
-/** The program's wish for the bytes of one message. One that is aborted takes nothing. */
+/** A call that receives one message. An aborted receive gives its message back. */
 export abstract class Receive<R> extends Operation<R> {
   private message: Receivable | undefined = undefined;
-  /** It is giving its message back, or has all of it and lacks only a copy. */
+  /** An abort has no more effect: the receive is giving its message back, or copying the whole of it. */
   private pastAbort = false;
   private readonly room: number;
 
   constructor(
     private readonly into: Buffers | undefined,
-    /** Whether it has a signal. */
+    /** Whether the call has a signal. */
     readonly mayAbort: boolean,
   ) {
     super();
@@ -54,7 +54,7 @@ export abstract class Receive<R> extends Operation<R> {
     return false;
   }
 
-  /** It has been given this message, which may be incomplete. */
+  /** The receive has been given this message, which may be incomplete. */
   awaitRest(message: Receivable): void {
     this.message = message;
   }

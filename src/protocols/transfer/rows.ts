@@ -14,11 +14,11 @@ const ROW_PREFIX_BYTES = FRAME_HEADER_BYTES + KEY_BYTES;
 /** The longest header and data, together, that are kept as a row. */
 export const MAX_ROW_BYTES = 0xffff;
 const CHUNK_BYTES = 256 * 1024;
-/** Less than the longest row leaves of a full chunk, so that one of those is never compacted. */
+/** A chunk that is closed for lack of room is fuller than this, and so is not compacted at once. */
 const MIN_LIVE_SHARE = 0.7;
 const MAX_SPARE_CHUNKS = 256;
 
-/** Shared by the queues of a thread, and the collector's to take. Fresh memory costs more than its copy. */
+/** Empty chunks for a thread's queues, held weakly. Allocating a chunk costs more than filling one. */
 const spareChunks: WeakRef<Chunk>[] = [];
 
 export class Chunk {
@@ -83,7 +83,7 @@ export class Chunk {
     this.live -= length;
   }
 
-  /** It has no rows left, and nothing refers to it. */
+  /** Call when the chunk has no rows left, and nothing refers to it. */
   recycle(): void {
     invariant?.(this.live === 0, "a chunk is recycled with rows in it");
     this.used = 0;
@@ -92,7 +92,7 @@ export class Chunk {
   }
 }
 
-/** Rows in a row: messages of one peer, key and header length, with no other arrival between them. */
+/** Consecutive rows: messages of one peer, key and header length, with no other arrival between them. */
 export class Run<Other> implements Waiting<Run<Other> | Other> {
   readonly previous: Run<Other> | Other | undefined = undefined;
   readonly next: Run<Other> | Other | undefined = undefined;

@@ -5,7 +5,7 @@ import { Fragments } from "./fragments.js";
 import { Loans } from "./loans.js";
 import { PutTargets } from "./put-targets.js";
 
-/** Where the parts of a worker's unfinished messages find each other. */
+/** The tables in which a frame finds the unfinished message that it belongs to. */
 export class TransferTables {
   readonly fragments = new Fragments();
   readonly putTargets = new PutTargets();

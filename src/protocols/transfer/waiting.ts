@@ -14,12 +14,12 @@ export function masked(key: U64, mask: bigint | undefined): U64 {
   return mask === undefined ? key : applyMask(key, mask);
 }
 
-/** Whether some key matches both. */
+/** Whether some key matches both patterns. */
 export function overlaps(a: Pattern, b: Pattern): boolean {
   return ((BigInt(a.key) ^ BigInt(b.key)) & (a.mask ?? U64_MAX) & (b.mask ?? U64_MAX)) === 0n;
 }
 
-/** The halves of the last mask. A search applies one to many keys, and bigints allocate. */
+/** The halves of the last mask. A search applies one mask to many keys, and bigints allocate. */
 const last = { mask: 0n, low: 0, high: 0 };
 
 function applyMask(key: U64, mask: bigint): U64 {
