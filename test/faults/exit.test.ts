@@ -30,7 +30,8 @@ const BETWEEN_THREADS = [
   { name: "ws from a thread", transport: "ws", options: {} },
 ].map((lane) => ({ ...lane, thread: true }));
 
-const BYTES = 1000;
+/** A longer send would wait for room in a ring, and not be queued. */
+const BYTES = 500;
 const stall = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 let logs = 0;
 
@@ -75,7 +76,7 @@ describe.each([...BETWEEN_PROCESSES, ...BETWEEN_THREADS])("an exit over $name", 
   test.each(["tagSend", "amSend", "streamSend", "put"])(
     "delivers every %s that has resolved to a slow peer that talks",
     async (call) => {
-      const count = lane.transport === "shm" ? 300 : 5000;
+      const count = lane.transport === "shm" ? 300 : 10_000;
       const { worker, listener, target } = await serve(lane);
       const data = { options: lane.options, target, call, count, bytes: BYTES };
       const client = (lane.thread ? inThread : run)(sendAndExit, data);
