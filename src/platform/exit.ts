@@ -51,7 +51,7 @@ function part(peer: Peer, lane: Lane): Parting[] {
   const outlet = peer.ended || lane.closed ? undefined : lane.pipe.openOutlet?.();
   lane.flush();
   const queued = unconfirmed && lane.queuedBytes + (outlet?.unwritten ?? 0) > 0;
-  if (sends) peer.addReceipt(lane);
+  if (sends) peer.receipts.add(lane);
   lane.flush();
   if (!outlet) return [];
   if (outlet.reach !== "none")

@@ -16,7 +16,16 @@ import {
 } from "./frame-parser.js";
 import type { Pipe, PipeReceiver } from "./pipe.js";
 
+/** The part of a lane's owner that is told of each read and write. */
+export interface LaneWatcher {
+  /** Whole messages are about to go to the pipe. A frame that is added now goes with them. */
+  beforeWrite(lane: Lane): void;
+  /** A stretch of input is handled. If it is `unfinished`, more is known to follow. */
+  onInput(lane: Lane, unfinished: boolean): void;
+}
+
 export interface LaneOwner {
+  readonly receipts: LaneWatcher;
   onFrame(id: number, frame: Reader, lane: Lane): void;
   readonly tracesFrames: boolean;
   /** `head` is on loan, and holds the payload's start if not all of it. */
@@ -27,10 +36,6 @@ export interface LaneOwner {
     head: Uint8Array,
     lane: Lane,
   ): void;
-  /** Whole messages are about to go to the pipe. A frame that is added now goes with them. */
-  beforeWrite(lane: Lane): void;
-  /** A stretch of input is handled. If it is `unfinished`, more is known to follow. */
-  onInput(lane: Lane, unfinished: boolean): void;
   onWritable(): void;
   /** The peer has closed the lane, or it broke. All that arrived has been delivered. */
   onLaneEnd(lane: Lane, error: Error | undefined): void;
@@ -279,7 +284,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   endTurn(): void {
     this.turnEndDue = false;
     this.flushAtFrame = this.earlyFlushes = 0;
-    this.owner.beforeWrite(this);
+    this.owner.receipts.beforeWrite(this);
     if (this.output.position > 0) this.flush();
     if (this.output.position === 0) this.output.idle();
   }
@@ -327,7 +332,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
 
   onTrickle(length: number): void {
     this.otherActivity += length;
-    if (!this.shut) this.owner.onInput(this, false);
+    if (!this.shut) this.owner.receipts.onInput(this, false);
   }
 
   onWritable(): void {
@@ -392,7 +397,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   private flushEarly(): void {
     const more = this.earlyFlushes++ < EARLY_BATCHES;
     this.flushAtFrame = this.framesOut + (more ? EARLY_BATCH_FRAMES : NEVER_FRAMES);
-    this.owner.beforeWrite(this);
+    this.owner.receipts.beforeWrite(this);
     this.flush();
     this.requestTurnEnd();
   }
@@ -418,11 +423,11 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   }
 
   private finishInput(): void {
-    if (!this.shut) this.owner.onInput(this, this.parser.unfinished);
+    if (!this.shut) this.owner.receipts.onInput(this, this.parser.unfinished);
     this.receiving = false;
     if (!this.answersDue) return;
     this.answersDue = false;
-    this.owner.beforeWrite(this);
+    this.owner.receipts.beforeWrite(this);
     this.flush();
     this.requestTurnEnd();
   }

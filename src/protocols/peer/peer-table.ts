@@ -159,12 +159,12 @@ export class PeerTable implements PeerHost {
 
   /** Without an answer, a peer that dies long after it has had everything would count as a loss. */
   confirmSoon(peer: Peer): void {
-    const { unconfirmed, refs } = this;
+    const { unconfirmed } = this;
     unconfirmed.add(peer);
     this.cancelConfirmation ??= this.scheduler.after(CONFIRM_MS, () => {
       const peers = [...unconfirmed];
       this.stopConfirming();
-      for (const each of peers) each.confirm(!refs.isReferenced);
+      for (const each of peers) each.receipts.confirm();
     });
   }
 

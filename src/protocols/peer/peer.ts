@@ -25,6 +25,7 @@ import { Loss } from "./loss.js";
 import { Copies, Outbox } from "./outbox.js";
 import type { Pending, PendingOperation } from "./pending.js";
 import { createProfile, type FirstProfile, type Profile } from "./profile.js";
+import { Receipts } from "./receipts.js";
 import type { Reporter } from "./reporter.js";
 import type { Requests } from "./requests.js";
 import type { ProtocolSettings } from "./settings.js";
@@ -76,7 +77,7 @@ export interface PeerHost {
   /** By frame id. */
   readonly frameHandlers: readonly (FrameHandler | undefined)[];
   find(id: U64): Peer | undefined;
-  /** Has `confirm` called in a moment. */
+  /** Has the peer's `receipts.confirm` called in a moment. */
   confirmSoon(peer: Peer): void;
   forget(peer: Peer): void;
 }
@@ -91,9 +92,6 @@ export interface Route {
 const MAX_ANSWER_BACKLOG_BYTES = 64 * 1024 * 1024;
 const FLUSH_STEP_WEIGHT = 64 * 1024;
 const MAX_WAITING_TRANSFERS = 1_000_000;
-/** While we read something long, a ucxjs peer hears from us this often, or after this much. */
-const RECEIPT_MS = 25;
-const RECEIPT_BYTES = 4096;
 
 /**
  * The connection behind one endpoint. It joins the life cycle, the outbox, the ledger and the inflow
@@ -104,6 +102,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   readonly outbox: Outbox;
   readonly ledger: Ledger;
   readonly inflow: Inflow;
+  readonly receipts: Receipts;
   readonly loss = new Loss();
   /**
    * Whose order its messages keep. A native peer may go on sending after our endpoint has closed, and
@@ -126,12 +125,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   private uncommitted = false;
   /** The close that tells the program of a loss, once there is one. A worker's waits less for matches. */
   private closer: "endpoint" | "worker" | undefined = undefined;
-  /** How many frames had been sent when the last was written, and handled when the peer was last told. */
-  private framesAtWrite = 0;
-  private framesAtReceipt = 0;
-  private confirmationDue = false;
-  private activityAtReceipt = 0;
-  private timeOfReceipt = -Infinity;
 
   constructor(
     readonly host: PeerHost,
@@ -148,6 +141,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.outbox = new Outbox(new Copies(memory, settings.limits.maxAbortedBytes));
     this.lifecycle = new Lifecycle(this.asLifecycleHost(), scheduler, settings.timeouts.closeMs);
     this.inflow = new Inflow(this, scheduler, memory, settings.limits, this.isUcxjs);
+    this.receipts = new Receipts(this, () => host.confirmSoon(this));
     this.sending = new Job(scheduler.ready, this);
     this.link = createLink(this);
   }
@@ -341,16 +335,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     return flush.promise(this.host, signal);
   }
 
-  /** Asks whether the sends so far have arrived. With `stays`, the thread stays for the answer. */
-  confirm(stays: boolean): void {
-    const { ledger, sendLane } = this;
-    this.confirmationDue = false;
-    if (this.ended || ledger.isConfirmed) return;
-    if (stays) void ledger.addFlush(0).promise(this.host);
-    else if (sendLane) ledger.probeMessages(sendLane);
-    this.advance();
-  }
-
   /**
    * Moves on whatever can: sends, then flushes, then the close, then the pause. Whoever changes
    * the outbox or the ledger calls this; it is cheap, and safe at any time between two frames.
@@ -435,41 +419,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     else handler(this, frame, lane);
   }
 
-  /** The peer's probe may be stuck behind what we are reading, so it is told that we are. */
-  onInput(lane: Lane, unfinished: boolean): void {
-    if (!unfinished && lane.activity - this.activityAtReceipt < RECEIPT_BYTES) return;
-    this.activityAtReceipt = lane.activity;
-    if (!this.isUcxjs || this.ended) return;
-    const now = this.host.scheduler.now();
-    if (now - this.timeOfReceipt < RECEIPT_MS) return;
-    this.timeOfReceipt = now;
-    this.sendReceipt(lane);
-  }
-
-  /** Says how far we have read. */
-  sendReceipt(lane: Lane): void {
-    if (lane.blocked) return;
-    this.writeReceipt(lane);
-    lane.commitAnswer();
-  }
-
-  /** Adds a receipt to the batch, if a ucxjs peer is due one. */
-  addReceipt(lane: Lane): void {
-    if (this.isUcxjs && lane.framesHandled > this.framesAtReceipt) this.writeReceipt(lane);
-  }
-
-  /**
-   * A peer may end at any moment after it has read or answered a message, and that must not look like
-   * a loss. So a write to a ucxjs peer carries a receipt, and one to a native peer a probe.
-   */
-  beforeWrite(lane: Lane): void {
-    if (lane !== this.sendLane || lane.framesSent === this.framesAtWrite) return;
-    if (!this.isUcxjs) this.ledger.probeSends(lane);
-    else this.addReceipt(lane);
-    this.framesAtWrite = lane.framesSent;
-    if (!this.confirmationDue && !this.ledger.isConfirmed && !this.ended) this.confirmSoon();
-  }
-
   onWritable(): void {
     this.drains++;
     this.ledger.noteProgress();
@@ -537,16 +486,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
       const [first] = protocol.pending?.(this) ?? [];
       return first !== undefined;
     });
-  }
-
-  private confirmSoon(): void {
-    this.confirmationDue = true;
-    this.host.confirmSoon(this);
-  }
-
-  private writeReceipt(lane: Lane): void {
-    lane.begin(FrameId.Receipt, 8).u64((this.framesAtReceipt = lane.framesHandled));
-    this.ledger.noteReceipt(lane.framesSent);
   }
 
   /** For a flush after the end. */

@@ -105,7 +105,7 @@ export class ExtendedLink implements Link {
 
   /** A peer that is too busy to ask before we have gone learns from this what has arrived. */
   private sendLastReceipt(lane: Lane): void {
-    if (!this.heard) this.peer.sendReceipt(lane);
+    if (!this.heard) this.peer.receipts.send(lane);
   }
 
   private sendFault(lane: Lane, error: UcxError): void {

@@ -1,0 +1,92 @@
+import type { Refs } from "../../base/refs.js";
+import type { Scheduler } from "../../base/scheduler.js";
+import type { Lane, LaneWatcher } from "../../transports/lane.js";
+import { FrameId } from "../wire/frame-ids.js";
+import type { Ledger } from "./ledger.js";
+
+/** While we read something long, a ucxjs peer hears from us this often, or after this much. */
+const RECEIPT_MS = 25;
+const RECEIPT_BYTES = 4096;
+
+/** The peer, as its receipts need it. */
+export interface ReceiptsOwner {
+  readonly host: { readonly scheduler: Scheduler; readonly refs: Refs };
+  readonly ledger: Ledger;
+  readonly lane: Lane | undefined;
+  readonly isUcxjs: boolean;
+  readonly ended: boolean;
+  advance(): void;
+}
+
+/**
+ * Tells a ucxjs peer how far we have read, and asks any peer whether our sends have arrived. A peer
+ * may end at any moment after it has read or answered a message, and that must not look like a loss.
+ */
+export class Receipts implements LaneWatcher {
+  /** The lane's `framesSent` at its last write. */
+  private framesAtWrite = 0;
+  /** The lane's `framesHandled` at the last receipt. */
+  private framesAtReceipt = 0;
+  /** The lane's `activity`, and the time, when input last called for a receipt. */
+  private activityAtReceipt = 0;
+  private timeOfReceipt = -Infinity;
+  private confirmationDue = false;
+
+  constructor(
+    private readonly peer: ReceiptsOwner,
+    /** Has `confirm` called in a moment. */
+    private readonly confirmSoon: () => void,
+  ) {}
+
+  /** The peer's probe may be stuck behind the input that we are reading, so a receipt shows it our progress. */
+  onInput(lane: Lane, unfinished: boolean): void {
+    if (!unfinished && lane.activity - this.activityAtReceipt < RECEIPT_BYTES) return;
+    const { peer } = this;
+    this.activityAtReceipt = lane.activity;
+    if (!peer.isUcxjs || peer.ended) return;
+    const now = peer.host.scheduler.now();
+    if (now - this.timeOfReceipt < RECEIPT_MS) return;
+    this.timeOfReceipt = now;
+    this.send(lane);
+  }
+
+  /** A write to a ucxjs peer carries a receipt, and a write to a native peer carries a probe. */
+  beforeWrite(lane: Lane): void {
+    const { peer } = this;
+    if (lane !== peer.lane || lane.framesSent === this.framesAtWrite) return;
+    if (!peer.isUcxjs) peer.ledger.probeSends(lane);
+    else this.add(lane);
+    this.framesAtWrite = lane.framesSent;
+    if (this.confirmationDue || peer.ledger.isConfirmed || peer.ended) return;
+    this.confirmationDue = true;
+    this.confirmSoon();
+  }
+
+  /** Adds a receipt to the lane's batch, if a ucxjs peer is due one. */
+  add(lane: Lane): void {
+    if (this.peer.isUcxjs && lane.framesHandled > this.framesAtReceipt) this.write(lane);
+  }
+
+  /** Sends a receipt on its own, unless the lane is full. */
+  send(lane: Lane): void {
+    if (lane.blocked) return;
+    this.write(lane);
+    lane.commitAnswer();
+  }
+
+  /** Asks whether the sends so far have arrived. The thread of an unref'd worker stays for the answer. */
+  confirm(): void {
+    const { peer } = this;
+    const { ledger, lane, host } = peer;
+    this.confirmationDue = false;
+    if (peer.ended || ledger.isConfirmed) return;
+    if (!host.refs.isReferenced) void ledger.addFlush(0).promise(host);
+    else if (lane) ledger.probeMessages(lane);
+    peer.advance();
+  }
+
+  private write(lane: Lane): void {
+    lane.begin(FrameId.Receipt, 8).u64((this.framesAtReceipt = lane.framesHandled));
+    this.peer.ledger.noteReceipt(lane.framesSent);
+  }
+}
