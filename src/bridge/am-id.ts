@@ -17,7 +17,7 @@ export function handleAmId(worker: Worker, handler: (message: AmMessage) => unkn
   }
 }
 
-/** Waits for the messages that a full mailbox had held back in the worker. Gives whether any are left there. */
+/** Waits for the messages that a full queue had held back in the worker. Gives whether any are left there. */
 export function backlogDelivered(worker: Worker, from?: Endpoint): Promise<boolean> {
   return worker.parts.protocols.ams.whenDelivered(AM_ID, from?.peer);
 }

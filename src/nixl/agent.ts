@@ -3,7 +3,7 @@ import { invalid } from "../base/errors.js";
 import { abortable, DONE } from "../base/operation.js";
 import { optionCheck } from "../base/options.js";
 import { backlogDelivered, handleAmId } from "../bridge/am-id.js";
-import { Mailbox } from "../bridge/mailbox.js";
+import { AsyncQueue } from "../bridge/async-queue.js";
 import { endOf, hasUnreportedLoss } from "../bridge/outcomes.js";
 import { onAbort, withDeadline } from "../bridge/waiting.js";
 import {
@@ -58,7 +58,7 @@ export class NixlAgent implements AsyncDisposable {
   readonly #remotes = new Set<NixlRemote>();
   /** The metadata sockets that have been told of this agent. */
   readonly #told = new Map<string, SocketAddress>();
-  readonly #notifications: Mailbox<NixlNotification>;
+  readonly #notifications: AsyncQueue<NixlNotification>;
   readonly #removeHandler: () => void;
   readonly #forced = new AbortController();
   /** A remote that has ended with a loss, of which our close may have to tell. */
@@ -69,7 +69,7 @@ export class NixlAgent implements AsyncDisposable {
   constructor(worker: Worker, name: string) {
     this.name = name;
     this.#worker = worker;
-    this.#notifications = new Mailbox(worker);
+    this.#notifications = new AsyncQueue(worker);
     this.#removeHandler = handleAmId(worker, ({ data, endpoint }) =>
       this.#notifications.put(decodeNotification(data, endpoint?.name ?? "a native peer")),
     );

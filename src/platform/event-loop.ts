@@ -75,11 +75,11 @@ export abstract class EventLoop implements Scheduler {
   }
 
   protected requestTurnEnd(): void {
-    if (this.claimTurnEnd()) this.afterMicrotasks(this.endTurn);
+    if (this.markTurnEndDue()) this.afterMicrotasks(this.endTurn);
   }
 
   /** Gives whether `endTurn` has yet to be scheduled, which the caller must then do. */
-  protected claimTurnEnd(): boolean {
+  protected markTurnEndDue(): boolean {
     if (this.turnEndDue) return false;
     this.turnEndDue = true;
     return true;

@@ -4,7 +4,7 @@ import type { PeerTable } from "../protocols/peer/peer-table.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import { FrameId } from "../protocols/wire/frame-ids.js";
 import type { Lane } from "../transports/lane.js";
-import type { Outlet } from "../transports/pipe.js";
+import type { SyncIo } from "../transports/pipe.js";
 import {
   ackOf,
   ANY_ACK,
@@ -48,14 +48,14 @@ function deliver(): void {
 function part(peer: Peer, lane: Lane): Parting[] {
   const sends = lane === peer.lane;
   const unconfirmed = sends && !peer.ledger.isConfirmed;
-  const outlet = peer.ended || lane.closed ? undefined : lane.pipe.openOutlet?.();
+  const io = peer.ended || lane.closed ? undefined : lane.pipe.openSyncIo?.();
   lane.flush();
-  const queued = unconfirmed && lane.queuedBytes + (outlet?.unwritten ?? 0) > 0;
+  const queued = unconfirmed && lane.queuedBytes + (io?.unwritten ?? 0) > 0;
   if (sends) peer.receipts.add(lane);
   lane.flush();
-  if (!outlet) return [];
-  if (outlet.reach !== "none")
-    return [new Parting(peer, lane, outlet, outlet.reach === "peer" ? queued : unconfirmed)];
+  if (!io) return [];
+  if (io.reach !== "none")
+    return [new Parting(peer, lane, io, io.reach === "peer" ? queued : unconfirmed)];
   if (queued) sayLost(peer, "this connection cannot be written during an exit");
   return [];
 }
@@ -83,22 +83,22 @@ class Parting {
   constructor(
     private readonly peer: Peer,
     private readonly lane: Lane,
-    private readonly outlet: Outlet,
+    private readonly io: SyncIo,
     /** Whether the exit waits for it. */
     public awaited: boolean,
   ) {
-    this.input = new SignSearch(outlet.masked);
+    this.input = new SignSearch(io.masked);
   }
 
   begin(): void {
-    const { lane, outlet } = this;
+    const { lane, io } = this;
     lane.ignoreInput();
     lane.begin(FrameId.Keepalive, FAREWELL.length).raw(FAREWELL);
-    if (this.awaited && outlet.reach === "kernel") {
+    if (this.awaited && io.reach === "kernel") {
       this.peer.ledger.beginPut(lane, 0, 0);
       this.answer = ackOf(lane.framesSent);
     }
-    outlet.add(lane.takeOutput());
+    io.add(lane.takeOutput());
   }
 
   /** Gives whether any bytes have moved. */
@@ -115,15 +115,15 @@ class Parting {
 
   /** A later exit listener may still send, but not into the middle of a frame. */
   end(): void {
-    if (this.outlet.unwritten > 0) this.lane.abandonOutput();
-    this.outlet.release?.();
+    if (this.io.unwritten > 0) this.lane.abandonOutput();
+    this.io.release?.();
   }
 
   private write(): boolean {
-    const { outlet } = this;
-    const before = outlet.unwritten;
-    outlet.write();
-    const left = outlet.unwritten;
+    const { io } = this;
+    const before = io.unwritten;
+    io.write();
+    const left = io.unwritten;
     if (left < before) this.progressAt = now();
     if (left === 0 && !this.answer) this.awaited = false;
     return left < before;
@@ -131,7 +131,7 @@ class Parting {
 
   private read(): boolean {
     const { input, answer } = this;
-    const bytes = this.outlet.read();
+    const bytes = this.io.read();
     this.ended = bytes === undefined;
     if (this.ended) this.awaited = false;
     if (!bytes?.length) return false;

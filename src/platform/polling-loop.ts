@@ -145,7 +145,7 @@ export class PollingLoop extends EventLoop implements Poller {
   /** Runs as a microtask, so that the continuation which it wakes is the very next thing to run. */
   private readonly spin = (): void => {
     // Queued now, while there is time, and not between a message and its answer.
-    if (this.claimTurnEnd()) nextTick(this.endTurn);
+    if (this.markTurnEndDue()) nextTick(this.endTurn);
     const passes = this.costlySources === 0 ? CHEAP_PASSES : 1;
     const { policy, spinMs } = this;
     for (;;) {

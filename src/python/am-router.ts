@@ -1,5 +1,5 @@
 import { AM_ID, backlogDelivered, handleAmId } from "../bridge/am-id.js";
-import { Mailbox } from "../bridge/mailbox.js";
+import { AsyncQueue } from "../bridge/async-queue.js";
 import { endOf } from "../bridge/outcomes.js";
 import { UcxError, type Endpoint, type Worker } from "../index.js";
 
@@ -7,7 +7,7 @@ const routers = new WeakMap<Worker, AmRouter>();
 
 /** Sorts a worker's active messages by their sender. It has the id for as long as it has a user. */
 export class AmRouter {
-  private readonly mailboxes = new WeakMap<Endpoint, Mailbox<Uint8Array>>();
+  private readonly queues = new WeakMap<Endpoint, AsyncQueue<Uint8Array>>();
   private readonly removeHandler: () => void;
   private users = 0;
 
@@ -21,8 +21,8 @@ export class AmRouter {
 
   private constructor(readonly worker: Worker) {
     this.removeHandler = handleAmId(worker, ({ endpoint, data }) => {
-      const mailbox = endpoint && this.mailboxes.get(endpoint);
-      if (mailbox) return mailbox.put(data);
+      const queue = endpoint && this.queues.get(endpoint);
+      if (queue) return queue.put(data);
       throw new UcxError(
         "UCS_ERR_UNSUPPORTED",
         `dropped an active message with id ${AM_ID} from ${endpoint?.name ?? "an unknown sender"}, ` +
@@ -37,17 +37,17 @@ export class AmRouter {
     this.removeHandler();
   }
 
-  /** The mailbox ends after the last message that the endpoint has left. */
-  open(endpoint: Endpoint): Mailbox<Uint8Array> {
-    const mailbox = new Mailbox<Uint8Array>(this.worker);
-    this.mailboxes.set(endpoint, mailbox);
+  /** The queue ends after the last message that the endpoint has left. */
+  open(endpoint: Endpoint): AsyncQueue<Uint8Array> {
+    const queue = new AsyncQueue<Uint8Array>(this.worker);
+    this.queues.set(endpoint, queue);
     this.users++;
     void endOf(endpoint).then(async () => {
-      mailbox.releaseSender();
+      queue.releaseSender();
       await backlogDelivered(this.worker, endpoint);
-      mailbox.end();
+      queue.end();
       this.release();
     });
-    return mailbox;
+    return queue;
   }
 }

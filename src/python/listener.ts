@@ -1,5 +1,5 @@
 import { afterwards, quiet } from "../base/operation.js";
-import { Mailbox } from "../bridge/mailbox.js";
+import { AsyncQueue } from "../bridge/async-queue.js";
 import {
   UcxError,
   type AbortOptions,
@@ -36,7 +36,7 @@ export class PythonListener implements AsyncIterable<PythonPeer>, AsyncDisposabl
   readonly #library: PythonLibrary;
   readonly #onWarning: (warning: UcxError) => void;
   readonly #handshakes = new Set<AbortController>();
-  readonly #greeted: Mailbox<PythonPeer>;
+  readonly #greeted: AsyncQueue<PythonPeer>;
   readonly #served: Promise<void>;
   #open = true;
 
@@ -49,7 +49,7 @@ export class PythonListener implements AsyncIterable<PythonPeer>, AsyncDisposabl
   ) {
     this.#listener = listener;
     this.#router = router;
-    this.#greeted = new Mailbox(router.worker);
+    this.#greeted = new AsyncQueue(router.worker);
     this.#settings = settings;
     this.#library = library;
     this.#onWarning = onWarning;

@@ -3,7 +3,7 @@ import { invalid } from "../base/errors.js";
 import { quiet } from "../base/operation.js";
 import { optionCheck, type OptionCheck } from "../base/options.js";
 import { dataArgument, listArgument } from "../bridge/arguments.js";
-import type { Mailbox } from "../bridge/mailbox.js";
+import type { AsyncQueue } from "../bridge/async-queue.js";
 import { reported } from "../bridge/outcomes.js";
 import { packWords } from "../bridge/words.js";
 import {
@@ -54,13 +54,13 @@ export class PythonPeer implements AsyncDisposable {
   readonly #ending: Ending;
   readonly #sender: Sender;
   readonly #receiver: Receiver;
-  readonly #activeMessages: Mailbox<Uint8Array>;
+  readonly #activeMessages: AsyncQueue<Uint8Array>;
 
   /** @internal */
   constructor(
     endpoint: Endpoint,
     tags: Agreement,
-    activeMessages: Mailbox<Uint8Array>,
+    activeMessages: AsyncQueue<Uint8Array>,
     settings: WorkerSettings,
   ) {
     this.endpoint = endpoint;

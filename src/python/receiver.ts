@@ -8,13 +8,13 @@ import type { Framing, FramingLimits } from "./framing.js";
 
 /** The callers that read one tag. */
 interface Line {
-  /** Resolves when the last of them has had its turn. */
+  /** Resolves when the last of them has finished. */
   last: Promise<unknown>;
   /** The parts that an aborted call had asked for. They are the next caller's. */
   readonly held: Promise<Uint8Array>[];
 }
 
-/** Receives tag messages from one Python peer. The callers of a tag take turns. */
+/** Receives tag messages from one Python peer. The callers of a tag are served in order. */
 export class Receiver {
   private readonly lines = new Map<bigint, Line>();
   /** The tags on which it is no longer known where a message begins. */
@@ -31,7 +31,7 @@ export class Receiver {
     into: Uint8Array | undefined,
     signal: AbortSignal | undefined,
   ): Promise<Uint8Array> {
-    return this.inTurn(tag, signal, async ({ held }) => {
+    return this.inOrder(tag, signal, async ({ held }) => {
       if (!held[0]) return (await this.endpoint.tagRecv(tag, { into, signal })).data;
       await abortable(Promise.allSettled([held[0]]), signal);
       const data = await (held.shift() as Promise<Uint8Array>);
@@ -41,7 +41,7 @@ export class Receiver {
 
   /** An aborted call consumes nothing. */
   receiveFramed<T>(tag: bigint, framing: Framing<T>, signal: AbortSignal | undefined): Promise<T> {
-    const received = this.inTurn(tag, signal, async ({ held }) => {
+    const received = this.inOrder(tag, signal, async ({ held }) => {
       if (!held[0]) held.push(Promise.resolve(await this.part(tag, signal)));
       let used = 0;
       const next = (): Promise<Uint8Array> =>
@@ -85,7 +85,7 @@ export class Receiver {
     return (await this.endpoint.tagRecv(tag, { signal })).data;
   }
 
-  private inTurn<T>(
+  private inOrder<T>(
     tag: bigint,
     signal: AbortSignal | undefined,
     read: (line: Line) => Promise<T>,

@@ -53,7 +53,7 @@ export interface PipeTuning {
 }
 
 /** A pipe while its thread exits, when there is no event loop. Nothing here waits, or raises an event. */
-export interface Outlet {
+export interface SyncIo {
   /** Where written bytes get to. With "none", only an event loop could write or read. */
   readonly reach: "peer" | "kernel" | "none";
   /** Whether input is under a WebSocket's masks. */
@@ -95,11 +95,11 @@ export interface Pipe {
   /** Closes both directions. No event follows. */
   close(): void;
   /** For the thread's exit. Gives undefined if the peer has gone, or goes with this thread. */
-  openOutlet?(): Outlet | undefined;
+  openSyncIo?(): SyncIo | undefined;
 }
 
 /** `writeBoth` for a transport that gains nothing from seeing both at once. */
-export function writeInTurn(pipe: Pipe, head: Uint8Array, tail: Uint8Array): number {
+export function writeSeparately(pipe: Pipe, head: Uint8Array, tail: Uint8Array): number {
   const taken = pipe.write(head, 0, head.length);
   return taken < head.length ? taken : taken + pipe.write(tail, 0, tail.length);
 }

@@ -1,5 +1,5 @@
 import { bindTo } from "../base/context.js";
-import { Turns } from "../base/turns.js";
+import { Pacer } from "../base/pacer.js";
 import { Reporter } from "../protocols/peer/reporter.js";
 import { Protocols } from "../protocols/protocols.js";
 import { Wireup } from "../wireup/wireup.js";
@@ -49,7 +49,7 @@ export function assemble(
     (peer) => endpoints.announce(peer),
   );
   const presenter = new TagMessages(endpoints);
-  const decoding = new Turns(scheduler);
+  const decoding = new Pacer(scheduler);
   const parts: WorkerParts = { protocols, wireup, endpoints, presenter, decoding, createDuplex };
   return parts;
 }

@@ -1,7 +1,7 @@
 import { withContext } from "../base/errors.js";
 import { leavable, quiet } from "../base/operation.js";
 import { optionCheck } from "../base/options.js";
-import type { Turns } from "../base/turns.js";
+import type { Pacer } from "../base/pacer.js";
 import { toBigInt } from "../base/u64.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { Protocols } from "../protocols/protocols.js";
@@ -29,7 +29,7 @@ import { decodeFrom, type ObjectOptions } from "./objects.js";
 export interface ReceiverParts {
   readonly protocols: Protocols;
   readonly presenter: TagMessages;
-  readonly decoding: Turns;
+  readonly decoding: Pacer;
 }
 
 /** Options for `tagProbe`. */
@@ -61,7 +61,7 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
   /** @internal */
   private readonly presenter: TagMessages<From>;
   /** @internal */
-  private readonly decoding: Turns;
+  private readonly decoding: Pacer;
   /** @internal */
   private readonly from: Peer | undefined;
 
@@ -110,7 +110,7 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
       checkTagRecvObject(options);
       const received = this.tagRecv(tag, { mask, signal });
       return quiet(
-        received.then((message) => this.decoding.take(message.length, () => decode(message))),
+        received.then((message) => this.decoding.run(message.length, () => decode(message))),
       );
     });
   }

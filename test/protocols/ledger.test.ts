@@ -37,8 +37,8 @@ describe("a walk over a ledger that changes meanwhile", () => {
   });
 
   it("keeps to the needs that were asked for", () => {
-    const { ledger, move } = ledgerOf([Need.Turn, Need.Turn, Need.Match, Need.Turn]);
-    const walk = ledger.operations([Need.Turn]);
+    const { ledger, move } = ledgerOf([Need.Handler, Need.Handler, Need.Match, Need.Handler]);
+    const walk = ledger.operations([Need.Handler]);
     walk.next();
     move(1, Need.Match);
     expect(rest(walk)).toEqual([3]);

@@ -1,7 +1,7 @@
 // A native receiver that asks for a message in parts, as it does for a buffer on a GPU.
 import { expect, it, onTestFinished } from "vitest";
 import { FrameId } from "../../src/protocols/wire/frame-ids.js";
-import { writeInTurn } from "../../src/transports/pipe.js";
+import { writeSeparately } from "../../src/transports/pipe.js";
 import { encodeFrame } from "../../src/wireup/handshake.js";
 import { expectBytes, KIB, pattern } from "../support/bytes.js";
 import { failure } from "../support/outcomes.js";
@@ -24,7 +24,7 @@ async function announce() {
     chunks.push(Buffer.from(bytes.subarray(start, end)));
     return end - start;
   };
-  pipe.writeBoth = (head, tail) => writeInTurn(pipe, head, tail);
+  pipe.writeBoth = (head, tail) => writeSeparately(pipe, head, tail);
   const peer = joinNative(worker, pipe);
   await clock.sleep(1);
   chunks.length = 0;

@@ -14,7 +14,7 @@ import {
   testId,
 } from "./versions.js";
 
-export interface Request {
+export interface TestRequest {
   readonly params: Params;
   readonly layout: Layout;
   /** The release that a ucxjs client speaks. Native does not say. */
@@ -137,7 +137,7 @@ function writeNativeDefaults(bytes: Buffer, layout: Layout): void {
  * to tell. The struct has no version or length, so its layout is the one after which the client's
  * next message is well formed. Pure, and throws nothing but a UcxError.
  */
-export function decodeRequest(received: Uint8Array): Request | undefined {
+export function decodeRequest(received: Uint8Array): TestRequest | undefined {
   const bytes = Buffer.from(received.buffer, received.byteOffset, received.length);
   if (bytes.length < COMMON_BYTES) return undefined;
   checkCommonFields(bytes);
@@ -173,7 +173,7 @@ function tryLayout(bytes: Buffer, layout: Layout): "fits" | "differs" | "undecid
   return startsRecordBlob(next) ? "fits" : "differs";
 }
 
-function readRequest(bytes: Buffer, layout: Layout): Request {
+function readRequest(bytes: Buffer, layout: Layout): TestRequest {
   const { accelerators } = layout;
   if (accelerators && bytes.readUInt32LE(accelerators.at) < accelerators.none) {
     throw unsupported("an accelerator (-a)");

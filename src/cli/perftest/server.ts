@@ -5,14 +5,14 @@ import type { Control } from "./control.js";
 import { laneNoter } from "./lane-note.js";
 import { decodeRecord } from "./record.js";
 import { banner, BANNER_RULE } from "./report.js";
-import type { Request } from "./request.js";
+import type { TestRequest } from "./request.js";
 import { type Observer, runTest, type Side } from "./session.js";
 import { Skipper } from "./skipping.js";
 import { releaseAmong } from "./versions.js";
 
 export interface Client {
   readonly control: Control;
-  readonly request: Request;
+  readonly request: TestRequest;
 }
 
 /** Runs whatever one client asks for, and gives what that was. */
@@ -47,12 +47,12 @@ export async function serve(
 }
 
 /** Where the address names no release, those of its layout behave alike, or it is a newer one. */
-export function clientRelease(request: Request, addressRelease: number | undefined): number {
+export function clientRelease(request: TestRequest, addressRelease: number | undefined): number {
   const { layout, declaredRelease } = request;
   return declaredRelease ?? releaseAmong(layout, addressRelease) ?? layout.releases[1];
 }
 
-function planFor({ params }: Request, batches: readonly Batch[]): PlannedTest[] {
+function planFor({ params }: TestRequest, batches: readonly Batch[]): PlannedTest[] {
   if (!params.test && batches.length === 0) {
     throw new Error("the client takes its tests from a batch file; give the server the same -b");
   }

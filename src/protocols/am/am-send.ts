@@ -5,10 +5,10 @@ import { Channel } from "../peer/channels.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
 import {
-  chooseManner,
+  chooseMethod,
   MessageSend,
   Opcode,
-  type Manner,
+  type SendMethod,
   type Preference,
 } from "../transfer/message-send.js";
 import type { TransferTables } from "../transfer/transfer-tables.js";
@@ -33,9 +33,9 @@ function singleFieldBytes({ reply }: AmEnvelope): number {
   return reply ? PREFIX_BYTES + REPLY_FOOTER_BYTES : PREFIX_BYTES;
 }
 
-function amManner(peer: Peer, envelope: AmEnvelope, length: number): Manner {
+function amMethod(peer: Peer, envelope: AmEnvelope, length: number): SendMethod {
   const { header, protocol } = envelope;
-  return chooseManner(
+  return chooseMethod(
     peer,
     Channel.Am,
     length,
@@ -73,7 +73,7 @@ export function sendAm(
   if (
     !isList(data) &&
     peer.profile.remoteId !== 0 &&
-    amManner(peer, envelope, data.length) === "one frame"
+    amMethod(peer, envelope, data.length) === "one frame"
   ) {
     const { length } = data;
     const lane = peer.admit(Channel.Am, envelope.header.length + length);
@@ -99,17 +99,17 @@ class AmSend extends MessageSend {
     super(tables, peer, Channel.Am, data, envelope.header);
   }
 
-  protected manner(): Manner {
-    return amManner(this.peer, this.envelope, this.payload.length);
+  protected method(): SendMethod {
+    return amMethod(this.peer, this.envelope, this.payload.length);
   }
 
-  protected namesEndpoint(manner: Manner): boolean {
-    return this.envelope.reply || manner === "fragments";
+  protected namesEndpoint(method: SendMethod): boolean {
+    return this.envelope.reply || method === "fragments";
   }
 
-  protected writeFirst(lane: Lane, manner: Manner): void {
+  protected writeFirst(lane: Lane, method: SendMethod): void {
     const { envelope, payload, peer } = this;
-    if (manner === "one frame") {
+    if (method === "one frame") {
       const out = beginSingle(lane, envelope, payload.length);
       payload.writeTo(lane, payload.length);
       endSingle(out, envelope, peer);

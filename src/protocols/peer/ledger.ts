@@ -16,8 +16,8 @@ export const Need = {
   Match: 1,
   /** A request for its data: every close waits for it, and towards a ucxjs peer every flush. */
   Request: 2,
-  /** Its turn at a handler of ours: every close waits for it. */
-  Turn: 3,
+  /** A call of one of our handlers: every close waits for it. */
+  Handler: 3,
   /** The rest of an incoming message: every close waits for it. */
   Input: 4,
   /** Only time: a flush waits for it too. */

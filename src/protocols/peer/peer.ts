@@ -53,7 +53,7 @@ export interface Protocol {
 
 /** The part of a peer that depends on how it was connected. Wireup provides it. */
 export interface Link {
-  /** A frame that no protocol claims. */
+  /** A frame that no protocol handles. */
   onFrame(id: number, frame: Reader, lane: Lane): void;
   onLaneEnd(lane: Lane, error: Error | undefined): void;
   /** A send is waiting for the peer's id for this endpoint. */
@@ -83,7 +83,7 @@ export interface PeerHost {
 }
 
 /** The lane that was chosen, and why. */
-export interface Route {
+export interface LaneChoice {
   readonly pipe: Pick<Pipe, "transport" | "device">;
   readonly reasons: readonly string[];
 }
@@ -112,7 +112,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   readonly link: Link;
   private known: Profile;
   private sendLane: Lane | undefined = undefined;
-  #route: Route | undefined = undefined;
+  #route: LaneChoice | undefined = undefined;
   #maxFrameBytes: number;
   /** Every lane that the peer's frames arrive on. */
   readonly #lanes = new Set<Lane>();
@@ -181,7 +181,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   }
 
   /** Undefined until wireup is done. */
-  get route(): Route | undefined {
+  get route(): LaneChoice | undefined {
     return this.#route;
   }
 
@@ -309,7 +309,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     return paced(this.host.scheduler, bytes);
   }
 
-  /** The lane for an acknowledgement, which never waits its turn. Follow with `commitAnswer`. */
+  /** The lane for an acknowledgement, which never waits in the outbox. Follow with `commitAnswer`. */
   answerLane(): Lane | undefined {
     const lane = this.sendLane;
     if (lane === undefined || !this.hasAnswerRoom(lane)) return undefined;
@@ -414,7 +414,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   onFrame(id: number, frame: Reader, lane: Lane): void {
     const known = id < FIRST_EXTENSION_ID || this.isUcxjs;
     const handler = known ? this.host.frameHandlers[id] : undefined;
-    // Frames that no protocol claims are about the connection itself.
+    // Frames that no protocol handles are about the connection itself.
     if (handler === undefined) this.link.onFrame(id, frame, lane);
     else handler(this, frame, lane);
   }
@@ -547,7 +547,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   private dropUnmatched(): void {
     const { ledger } = this;
     this.inSteps(
-      eachIn(ledger.operations([Need.Turn, Need.Nothing]), (operation) => operation.refuse?.()),
+      eachIn(ledger.operations([Need.Handler, Need.Nothing]), (operation) => operation.refuse?.()),
     );
     if (this.closer !== "worker") return;
     const giveUp = (send: Pending): void => {

@@ -7,10 +7,10 @@ import { Need } from "../peer/ledger.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
 import {
-  chooseManner,
+  chooseMethod,
   MessageSend,
   Opcode,
-  type Manner,
+  type SendMethod,
   type Preference,
 } from "../transfer/message-send.js";
 import type { TransferTables } from "../transfer/transfer-tables.js";
@@ -26,14 +26,14 @@ const MIDDLE_BYTES = 16;
 const PLAIN_FRAMES = [FrameId.EagerOnly, FrameId.EagerFirst] as const;
 const SYNC_FRAMES = [FrameId.EagerSyncOnly, FrameId.EagerSyncFirst] as const;
 
-function tagManner(
+function tagMethod(
   peer: Peer,
   length: number,
   synchronous: boolean,
   preference?: Preference,
-): Manner {
+): SendMethod {
   const fieldBytes = synchronous ? TAG_BYTES + SYNC_BYTES : TAG_BYTES;
-  return chooseManner(peer, Channel.Tag, length, 0, fieldBytes, preference);
+  return chooseMethod(peer, Channel.Tag, length, 0, fieldBytes, preference);
 }
 
 /** Sends the tag messages of one endpoint. */
@@ -75,7 +75,7 @@ export class TagSender {
   private fitsOneFrame(length: number): boolean {
     // Until wireup is done, the peer's limits are not known.
     const fits =
-      this.peer.lifecycle.state === "open" && tagManner(this.peer, length, false) === "one frame";
+      this.peer.lifecycle.state === "open" && tagMethod(this.peer, length, false) === "one frame";
     if (fits) this.oneFrameBytes = length;
     return fits;
   }
@@ -95,17 +95,17 @@ export class TagSend extends MessageSend {
     super(tables, peer, Channel.Tag, data, EMPTY, synchronous);
   }
 
-  protected manner(): Manner {
-    return tagManner(this.peer, this.payload.length, this.synchronous, this.preference);
+  protected method(): SendMethod {
+    return tagMethod(this.peer, this.payload.length, this.synchronous, this.preference);
   }
 
   protected namesEndpoint(): boolean {
     return this.synchronous;
   }
 
-  protected writeFirst(lane: Lane, manner: Manner): void {
+  protected writeFirst(lane: Lane, method: SendMethod): void {
     const { peer, payload, synchronous } = this;
-    const whole = manner === "one frame";
+    const whole = method === "one frame";
     const overhead = TAG_BYTES + (synchronous ? SYNC_BYTES : 0) + (whole ? 0 : FIRST_BYTES);
     const length = this.fragmentLength(overhead);
     const [only, first] = synchronous ? SYNC_FRAMES : PLAIN_FRAMES;

@@ -504,7 +504,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     const due = this.fragmentId !== undefined || this.request !== undefined;
     const awaited = due && (state === "fetching" || state === "receiving");
     const inLine = this.expected && senderWaits && peer.lifecycle.draining;
-    const other = inLine ? Need.Turn : due || senderWaits ? Need.Nothing : undefined;
+    const other = inLine ? Need.Handler : due || senderWaits ? Need.Nothing : undefined;
     const need = awaited ? Need.Input : other;
     if (need === entry?.need) return;
     const { answerable } = this.owner.tables;

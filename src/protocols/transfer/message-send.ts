@@ -34,21 +34,21 @@ export function headerRoom(maxFrameBytes: number): number {
 }
 
 /** How a message travels. "refused": the peer would not take it. */
-export type Manner = "one frame" | "fragments" | "rendezvous" | "refused";
+export type SendMethod = "one frame" | "fragments" | "rendezvous" | "refused";
 export type Preference = "eager" | "rendezvous" | undefined;
 
 /**
- * The one place that chooses a message's protocol. `fieldBytes` is what its one frame would have
+ * The one place that chooses how a message travels. `fieldBytes` is what its one frame would have
  * beside the header and the data.
  */
-export function chooseManner(
+export function chooseMethod(
   peer: Peer,
   channel: MeteredChannel,
   length: number,
   headerBytes: number,
   fieldBytes: number,
   preference: Preference,
-): Manner {
+): SendMethod {
   const { maxFrameBytes } = peer;
   if (length > peer.profile.limits.maxMessageBytes || headerBytes > headerRoom(maxFrameBytes))
     return "refused";
@@ -90,16 +90,16 @@ export abstract class MessageSend extends PayloadSend {
 
   override obstacle(): Obstacle | undefined {
     const { peer } = this;
-    const manner = this.started ? undefined : this.manner();
+    const method = this.started ? undefined : this.method();
     // A message that will be refused needs neither wireup nor credit to fail.
-    if (manner === undefined || manner === "refused") return undefined;
-    if (peer.profile.remoteId === 0 && (manner === "rendezvous" || this.namesEndpoint(manner)))
+    if (method === undefined || method === "refused") return undefined;
+    if (peer.profile.remoteId === 0 && (method === "rendezvous" || this.namesEndpoint(method)))
       return "wireup";
-    return peer.outbox.credits[this.channel].covers(this.costIn(manner)) ? undefined : "credit";
+    return peer.outbox.credits[this.channel].covers(this.costIn(method)) ? undefined : "credit";
   }
 
   override cost(): number {
-    return this.costIn(this.manner());
+    return this.costIn(this.method());
   }
 
   /** The receiver has matched the message, and wants its data. */
@@ -183,16 +183,16 @@ export abstract class MessageSend extends PayloadSend {
       this.writeFragment(lane);
       return this.afterFragment();
     }
-    const manner = this.manner();
-    if (manner === "refused") {
+    const method = this.method();
+    if (method === "refused") {
       this.refuseToSend(this.whyRefused());
       return true;
     }
-    const covered = this.peer.outbox.credits[this.channel].take(this.costIn(manner));
+    const covered = this.peer.outbox.credits[this.channel].take(this.costIn(method));
     invariant?.(covered, "a message is sent without credit");
-    if (manner === "rendezvous") return this.announce(lane);
+    if (method === "rendezvous") return this.announce(lane);
     this.stage = "eager";
-    this.writeFirst(lane, manner);
+    this.writeFirst(lane, method);
     return this.afterFragment();
   }
 
@@ -225,12 +225,12 @@ export abstract class MessageSend extends PayloadSend {
     else if (this.need === Need.Match || this.need === Need.Request) this.setNeed(Need.Nothing);
   }
 
-  /** The result of `chooseManner` for this message. */
-  protected abstract manner(): Manner;
+  /** The result of `chooseMethod` for this message. */
+  protected abstract method(): SendMethod;
   /** Whether its eager frames carry the peer's endpoint id. */
-  protected abstract namesEndpoint(manner: Manner): boolean;
+  protected abstract namesEndpoint(method: SendMethod): boolean;
   /** This and `writeFragment` each write one eager frame. */
-  protected abstract writeFirst(lane: Lane, manner: Manner): void;
+  protected abstract writeFirst(lane: Lane, method: SendMethod): void;
   protected abstract writeFragment(lane: Lane): void;
   /** Writes the eight bytes that say which message this is, and gives the opcode for them. */
   protected abstract writeIdentity(out: Writer): Opcode;
@@ -268,8 +268,8 @@ export abstract class MessageSend extends PayloadSend {
     return new UcxError(code, `${this.peer.name}: the peer ${cause} the message`);
   }
 
-  private costIn(manner: Manner): number {
-    return this.header.length + (manner === "rendezvous" ? 0 : this.payload.length);
+  private costIn(method: SendMethod): number {
+    return this.header.length + (method === "rendezvous" ? 0 : this.payload.length);
   }
 
   private whyRefused(): UcxError {

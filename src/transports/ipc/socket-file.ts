@@ -36,9 +36,9 @@ export async function removeIfStale(path: string): Promise<boolean> {
   const found = isFile(path) && lstatSync(path, { throwIfNoEntry: false, bigint: true });
   if (!found || !found.isSocket() || !(await refuses(path))) return false;
   // Of several servers that start at once, only one can make this link, and so none removes the winner's socket.
-  const claim = `${path}.${found.ino}-${found.mtimeNs}`;
+  const lock = `${path}.${found.ino}-${found.mtimeNs}`;
   try {
-    linkSync(path, claim);
+    linkSync(path, lock);
   } catch (error) {
     if (["EEXIST", "ENOENT"].includes((error as NodeJS.ErrnoException).code ?? "")) return false;
     // Not every system can link a socket.
@@ -49,7 +49,7 @@ export async function removeIfStale(path: string): Promise<boolean> {
     rmSync(path, { force: true });
     return true;
   } finally {
-    rmSync(claim, { force: true });
+    rmSync(lock, { force: true });
   }
 }
 

@@ -2,7 +2,7 @@ import { withContext } from "../../base/errors.js";
 import { IDLE, Job, type Work } from "../../base/ready-queue.js";
 import type { Scheduler } from "../../base/scheduler.js";
 import { ByteBuffer } from "../byte-buffer.js";
-import { writeInTurn, type Pipe, type PipeReceiver } from "../pipe.js";
+import { writeSeparately, type Pipe, type PipeReceiver } from "../pipe.js";
 import type { Shortcut, TransportKind } from "../transport.js";
 
 const CAPACITY = 320 * 1024;
@@ -49,7 +49,7 @@ class SelfPipe implements Pipe, Work {
   }
 
   writeBoth(head: Uint8Array, tail: Uint8Array): number {
-    return writeInTurn(this, head, tail);
+    return writeSeparately(this, head, tail);
   }
 
   setPaused(paused: boolean): void {

@@ -38,7 +38,7 @@ class Ring {
   }
 
   /** Lowers the other side's flag, and gives whether it was up and so needs waking. */
-  protected claimWake(flag: number): boolean {
+  protected lowerFlag(flag: number): boolean {
     return Atomics.load(this.words, flag) === 1 && Atomics.exchange(this.words, flag, 0) === 1;
   }
 }
@@ -85,7 +85,7 @@ export class RingWriter extends Ring {
   /** Gives whether the reader must be woken. */
   publish(): boolean {
     Atomics.store(this.words, WRITTEN, this.written);
-    return this.claimWake(READER_ASLEEP);
+    return this.lowerFlag(READER_ASLEEP);
   }
 
   /** Gives false if there is room after all. */
@@ -118,7 +118,7 @@ export class RingReader extends Ring {
     if (((this.read - this.published) | 0) < this.capacity * LUMP_SHARE) return false;
     this.published = this.read;
     Atomics.store(this.words, READ, this.read);
-    return this.claimWake(WRITER_ASLEEP);
+    return this.lowerFlag(WRITER_ASLEEP);
   }
 
   wake(): void {

@@ -3,9 +3,9 @@ import { EMPTY } from "../../base/bytes.js";
 import { afterwards } from "../../base/operation.js";
 import type { Refs } from "../../base/refs.js";
 import type { Scheduler } from "../../base/scheduler.js";
-import { writeInTurn, type Outlet, type Pipe, type PipeReceiver } from "../pipe.js";
+import { writeSeparately, type SyncIo, type Pipe, type PipeReceiver } from "../pipe.js";
 import type { Pollable, Poller } from "../polling.js";
-import { descriptorAtExit, readAtExit } from "../socket/outlet.js";
+import { descriptorAtExit, readAtExit } from "../socket/sync-io.js";
 import type { Doorbell } from "./doorbell.js";
 import { RingReader, RingWriter } from "./ring.js";
 import { ShmSideChannel } from "./side-channel.js";
@@ -96,7 +96,7 @@ export class ShmPipe implements Pipe, Pollable {
   }
 
   writeBoth(head: Uint8Array, tail: Uint8Array): number {
-    return writeInTurn(this, head, tail);
+    return writeSeparately(this, head, tail);
   }
 
   setPaused(paused: boolean): void {
@@ -117,7 +117,7 @@ export class ShmPipe implements Pipe, Pollable {
     this.sideChannel.close();
   }
 
-  openOutlet(): Outlet | undefined {
+  openSyncIo(): SyncIo | undefined {
     // The main thread takes all the others with it.
     if (isMainThread || this.peerGone) return undefined;
     let rest: Uint8Array = EMPTY;

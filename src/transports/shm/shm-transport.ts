@@ -28,7 +28,7 @@ interface Invitation {
 
 const SECRET_BYTES = randomUUID().length;
 /** A socket that shows no secret is dropped after this. */
-const CLAIM_MS = 30_000;
+const SECRET_MS = 30_000;
 
 function nameOf(uuid: bigint): string {
   return `ucxjs-${uuid.toString(16)}`;
@@ -119,7 +119,7 @@ class Acceptor {
   private readonly mailbox: Mailbox;
   private readonly invitations = new Map<string, Invitation>();
   private readonly untrack: () => void;
-  private readonly unclaimed = new Set<Socket>();
+  private readonly unidentified = new Set<Socket>();
 
   constructor(
     uuid: bigint,
@@ -144,18 +144,18 @@ class Acceptor {
     this.untrack();
     this.server.close();
     this.mailbox.close();
-    for (const socket of this.unclaimed) socket.destroy();
+    for (const socket of this.unidentified) socket.destroy();
   }
 
   private awaitSecret(doorbell: Doorbell): void {
     const { socket } = doorbell;
     const { loop, refs } = this.environment;
-    const cancel = loop.after(CLAIM_MS, () => socket.destroy(), refs);
+    const cancel = loop.after(SECRET_MS, () => socket.destroy(), refs);
     const untrack = refs.track(socket);
     const settle = (): void => {
       cancel();
       untrack();
-      this.unclaimed.delete(socket);
+      this.unidentified.delete(socket);
       socket.off("close", settle);
     };
     let secret = "";
@@ -166,13 +166,13 @@ class Acceptor {
       );
       if (secret.length < SECRET_BYTES) return;
       settle();
-      this.claim(doorbell, secret);
+      this.admit(doorbell, secret);
     });
-    this.unclaimed.add(socket);
+    this.unidentified.add(socket);
     socket.on("close", settle);
   }
 
-  private claim(doorbell: Doorbell, secret: string): void {
+  private admit(doorbell: Doorbell, secret: string): void {
     this.mailbox.drain();
     const invitation = this.invitations.get(secret);
     this.invitations.delete(secret);

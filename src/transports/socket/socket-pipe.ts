@@ -6,7 +6,7 @@ import type { SocketAddress } from "../../base/ip.js";
 import { afterwards } from "../../base/operation.js";
 import type { Refs } from "../../base/refs.js";
 import type { Scheduler } from "../../base/scheduler.js";
-import { writeInTurn, type Outlet, type Pipe, type PipeReceiver } from "../pipe.js";
+import { writeSeparately, type SyncIo, type Pipe, type PipeReceiver } from "../pipe.js";
 import type { Pollable, Poller } from "../polling.js";
 import type { SocketPipe } from "../transport.js";
 import {
@@ -17,7 +17,7 @@ import {
   writeBothNow,
   writeNow,
 } from "./descriptor.js";
-import { SocketOutlet, StreamQueue } from "./outlet.js";
+import { SocketSyncIo, StreamQueue } from "./sync-io.js";
 import { ReadTiming } from "./read-timing.js";
 
 export interface SocketEnvironment {
@@ -179,7 +179,7 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
   }
 
   writeBoth(head: Uint8Array, tail: Uint8Array): number {
-    if (!this.canWriteNow(this.fd)) return writeInTurn(this, head, tail);
+    if (!this.canWriteNow(this.fd)) return writeSeparately(this, head, tail);
     let taken = 0;
     try {
       taken = Math.max(0, writeBothNow(this.fd, head, tail));
@@ -209,9 +209,9 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     this.socket.destroy();
   }
 
-  openOutlet(): Outlet | undefined {
+  openSyncIo(): SyncIo | undefined {
     if (this.failure || !this.socket.writable) return undefined;
-    return new SocketOutlet((this.queue ??= new StreamQueue(this.socket)), (bytes) => {
+    return new SocketSyncIo((this.queue ??= new StreamQueue(this.socket)), (bytes) => {
       this.receiver = undefined;
       this.giveToStream(bytes);
     });

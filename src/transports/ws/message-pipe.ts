@@ -1,6 +1,6 @@
 import { dataViewOf, viewOf } from "../../base/bytes.js";
 import { malformed, UcxError } from "../../base/errors.js";
-import { writeInTurn, type Pipe, type PipeReceiver } from "../pipe.js";
+import { writeSeparately, type Pipe, type PipeReceiver } from "../pipe.js";
 
 /** No WebSocket message is longer, which bounds what a stranger can make the other side collect. */
 export const MAX_MESSAGE_BYTES = 128 * 1024;
@@ -40,7 +40,7 @@ export abstract class MessagePipe implements Pipe {
   }
 
   writeBoth(head: Uint8Array, tail: Uint8Array): number {
-    return writeInTurn(this, head, tail);
+    return writeSeparately(this, head, tail);
   }
 
   close(): void {

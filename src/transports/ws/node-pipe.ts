@@ -4,8 +4,8 @@ import type { WebSocket } from "ws";
 import { copy } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import type { Refs } from "../../base/refs.js";
-import type { Outlet, PipeReceiver } from "../pipe.js";
-import { SocketOutlet, StreamQueue } from "../socket/outlet.js";
+import type { SyncIo, PipeReceiver } from "../pipe.js";
+import { SocketSyncIo, StreamQueue } from "../socket/sync-io.js";
 import { MAX_MESSAGE_BYTES, MessagePipe, NORMAL_CLOSURE } from "./message-pipe.js";
 
 /** What `ws` is told on both sides. */
@@ -64,7 +64,7 @@ export class NodePipe extends MessagePipe {
     else this.socket.resume();
   }
 
-  openOutlet(): Outlet | undefined {
+  openSyncIo(): SyncIo | undefined {
     const { socket, queue } = this;
     if (!queue || socket.readyState !== socket.OPEN) return undefined;
     const add = (bytes: Uint8Array): void => {
@@ -72,7 +72,7 @@ export class NodePipe extends MessagePipe {
         this.sendCopy(bytes.subarray(at, at + MAX_MESSAGE_BYTES));
     };
     // Only a client has a URL, and only a client masks what it sends.
-    return new SocketOutlet(queue, add, !socket.url);
+    return new SocketSyncIo(queue, add, !socket.url);
   }
 
   protected hasRoom(): boolean {

@@ -2,7 +2,7 @@ import { dataViewOf } from "../../../src/base/bytes.js";
 import { UcxError } from "../../../src/base/errors.js";
 import type { SocketAddress } from "../../../src/base/ip.js";
 import {
-  writeInTurn,
+  writeSeparately,
   type PipeReceiver,
   type PipeTuning,
   type SideChannel,
@@ -67,7 +67,7 @@ export class SimulatedSocket implements SocketPipe {
   }
 
   writeBoth(head: Uint8Array, tail: Uint8Array): number {
-    return writeInTurn(this, head, tail);
+    return writeSeparately(this, head, tail);
   }
 
   setPaused(paused: boolean): void {

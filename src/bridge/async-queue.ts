@@ -4,7 +4,7 @@ import { Queue } from "../base/queue.js";
 import type { Worker } from "../index.js";
 import { signalArgument, type AbortOptions } from "../worker/arguments.js";
 
-interface Letter<T> {
+interface Item<T> {
   readonly value: T;
   readonly onTaken: () => void;
 }
@@ -15,8 +15,8 @@ interface Loop<T> {
 }
 
 /** A queue between a handler and the calls that wait for what it is given. */
-export class Mailbox<T> {
-  private readonly letters = new Queue<Letter<T>>();
+export class AsyncQueue<T> {
+  private readonly items = new Queue<Item<T>>();
   private readonly takers = new Set<Waiter<T | undefined>>();
   private holdsSender = true;
   private ended = false;
@@ -27,7 +27,7 @@ export class Mailbox<T> {
   constructor(private readonly worker: Worker) {}
 
   get size(): number {
-    return this.letters.length;
+    return this.items.length;
   }
 
   /**
@@ -38,16 +38,16 @@ export class Mailbox<T> {
     if (this.ended) return undefined;
     const [taker] = this.takers;
     if (taker) this.give(taker, value);
-    else if (!this.holdsSender) this.letters.push({ value, onTaken: ignore });
-    else return new Promise((onTaken) => this.letters.push({ value, onTaken }));
+    else if (!this.holdsSender) this.items.push({ value, onTaken: ignore });
+    else return new Promise((onTaken) => this.items.push({ value, onTaken }));
     return undefined;
   }
 
   /** The next value, or undefined after the last. An aborted call takes nothing. */
   take(signal: AbortSignal | undefined, taker = new Waiter(this.takers)): Promise<T | undefined> {
-    const letter = this.letters.shift();
-    letter?.onTaken();
-    if (letter || this.ended) return Promise.resolve(letter?.value);
+    const item = this.items.shift();
+    item?.onTaken();
+    if (item || this.ended) return Promise.resolve(item?.value);
     this.takers.add(taker);
     return taker.promise(this.worker.parts.protocols.peers, signal);
   }
@@ -64,7 +64,7 @@ export class Mailbox<T> {
   /** For when no more can come than the worker has already. */
   releaseSender(): void {
     this.holdsSender = false;
-    for (let index = 0; index < this.size; index++) this.letters.at(index)?.onTaken();
+    for (let index = 0; index < this.size; index++) this.items.at(index)?.onTaken();
   }
 
   /** Takes no more. What it holds stays readable. */
@@ -80,7 +80,7 @@ export class Mailbox<T> {
   discard(): T[] {
     this.end();
     const values = [];
-    for (let letter; (letter = this.letters.shift());) values.push(letter.value);
+    for (let item; (item = this.items.shift());) values.push(item.value);
     return values;
   }
 

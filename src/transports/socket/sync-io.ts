@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { EMPTY } from "../../base/bytes.js";
-import type { Outlet } from "../pipe.js";
+import type { SyncIo } from "../pipe.js";
 import { descriptorOf, readNow, WOULD_BLOCK, writeNow } from "./descriptor.js";
 
 interface Handle {
@@ -22,7 +22,7 @@ const IS_NODE = !process.versions.bun && !process.versions.deno;
 const READ_BYTES = 64 * 1024;
 let scratch: Uint8Array | undefined;
 
-/** `Outlet.read` for a descriptor. */
+/** `SyncIo.read` for a descriptor. */
 export function readAtExit(fd: number): Uint8Array | undefined {
   try {
     const length = readNow(fd, (scratch ??= new Uint8Array(READ_BYTES)));
@@ -76,8 +76,8 @@ export class StreamQueue {
 }
 
 /** Does the work of a socket's stream, which has no event loop to do it any more. */
-export class SocketOutlet implements Outlet {
-  readonly reach: Outlet["reach"];
+export class SocketSyncIo implements SyncIo {
+  readonly reach: SyncIo["reach"];
   private readonly fd: number | undefined;
   /** What was taken over from the stream, and is still to be written. */
   private rest: Uint8Array | undefined = undefined;
