@@ -31,7 +31,7 @@ export class TagLoop {
         return this.run(messages, signal);
       },
       mayWait: () => !party.closed && !side?.ended,
-      mayFail: () => pattern.party.forced || (side?.mayFail() ?? false),
+      mayFail: () => party.forced || (side?.mayFail() ?? false),
       onAbort: () => this.wake?.(),
     });
   }
