@@ -194,6 +194,8 @@ export class Matcher {
     if (from !== undefined && queue.backlogOf(from).isEmpty) return undefined;
     let message = queue.find(key, mask, from, 0);
     while (message !== undefined && !this.isFreeFor({ key, mask }, message)) {
+      // What an earlier receive of the same kind still waits behind is held back from this one too.
+      if (this.tableFor(from).has({ key, mask })) return undefined;
       const held = from && this.byPeer.of(from).reservations;
       if (held?.holdsAllFrom(message.order) || (mask === undefined && held?.has(key)))
         return undefined;

@@ -107,6 +107,12 @@ export class PostedTable {
     return this.count === 0 ? rival : this.search(tag, rival);
   }
 
+  /** Whether something is posted for exactly these tags. */
+  has({ key, mask }: Pattern): boolean {
+    const group = mask === undefined ? this.exact : this.groups.find((each) => each.mask === mask);
+    return group?.match(key, undefined) !== undefined;
+  }
+
   *endAll(reason: UcxError): Steps {
     for (const group of [this.exact, ...this.groups])
       yield* eachIn(group.all(), (posted) => posted.onEnd(reason));
