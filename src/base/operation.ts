@@ -184,6 +184,7 @@ export function abortable<T>(
   promise: Promise<T>,
   signal: AbortSignal | undefined,
   onAbort: () => void = ignore,
+  budget?: Budget,
 ): Promise<T> {
   if (!signal) return promise;
   const result = new Deferred<T>();
@@ -194,7 +195,7 @@ export function abortable<T>(
     },
   };
   if (signal.aborted) target.abort(reasonOf(signal));
-  else watchSignal(signal, target);
+  else watchSignal(signal, target, budget);
   void promise.finally(() => unwatchSignal(signal, target)).then(result.resolve, result.reject);
   return result.promise;
 }

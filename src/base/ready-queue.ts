@@ -2,6 +2,7 @@ import { Queue } from "./queue.js";
 
 /** How long the library may keep the event loop to itself. */
 export interface Budget {
+  readonly ready: ReadyQueue;
   /** Resolves after the event loop has served timers and I/O. */
   nextTurn(): Promise<void>;
   /** Accounts for one operation on so many bytes, and says whether it is time for `nextTurn`. */
@@ -21,9 +22,21 @@ export interface Work {
   fail(error: unknown): void;
 }
 
+/** A list is worked off in steps of this many items. */
+const ITEMS_PER_STEP = 32;
+/** Settling an operation takes about as long as copying so many bytes. */
+const ITEM_WEIGHT = 1024;
+/** Most starts have far fewer items than they may, and a look at the clock for each would show. */
+const START_WEIGHT = ITEM_WEIGHT / 8;
+/** So many items may begin after the budget is spent. A program with few peers thus never waits. */
+const LATE_ITEMS = 256;
+
 /** The jobs of one thread that wait for time. Each turn serves them in order while the budget lasts. */
 export class ReadyQueue {
   private readonly waiting = new Queue<() => void>();
+  /** They share one place in `waiting`, so that thousands of them hold up no other job. */
+  private readonly starts = new Queue<() => void>();
+  private lateItems = 0;
 
   constructor(readonly budget: Budget) {}
 
@@ -31,6 +44,36 @@ export class ReadyQueue {
     if (this.waiting.length === 0) this.requestTurn();
     this.waiting.push(resume);
   }
+
+  /**
+   * Calls `start` now, unless much else has begun since the budget was spent. What is short for one
+   * peer is long for thousands, so work that can come for all of them at once begins here.
+   */
+  soon(start: () => void, items = ITEMS_PER_STEP): void {
+    if (this.hasTimeFor(items)) {
+      start();
+      return;
+    }
+    if (this.starts.length === 0) this.add(this.serveStarts);
+    this.starts.push(start);
+  }
+
+  private hasTimeFor(items: number): boolean {
+    const { budget, lateItems } = this;
+    if (!budget.overdue(items * START_WEIGHT)) return true;
+    if (lateItems === 0) void budget.nextTurn().then(() => (this.lateItems = 0));
+    this.lateItems += items;
+    return lateItems < LATE_ITEMS;
+  }
+
+  private readonly serveStarts = (): void => {
+    const { starts, budget } = this;
+    do {
+      starts.peek()?.();
+      starts.shift();
+    } while (starts.length > 0 && !budget.overdue(ITEMS_PER_STEP * ITEM_WEIGHT));
+    if (starts.length > 0) this.add(this.serveStarts);
+  };
 
   private requestTurn(): void {
     void this.budget.nextTurn().then(this.serve);
@@ -109,7 +152,7 @@ export class Job {
 /** Work as a generator, which yields the bytes of each step that it has done. */
 export type Steps = Iterable<number>;
 
-/** Starts on the steps now, and goes on in later turns when the budget is spent. */
+/** Starts on the steps `soon`, and goes on in later turns when the budget is spent. */
 export function runSteps(ready: ReadyQueue, steps: Steps): Promise<void> {
   const iterator = steps[Symbol.iterator]();
   return new Promise((resolve, fail) => {
@@ -119,7 +162,7 @@ export function runSteps(ready: ReadyQueue, steps: Steps): Promise<void> {
       resolve();
       return IDLE;
     };
-    new Job(ready, { step, fail }).run();
+    ready.soon(() => new Job(ready, { step, fail }).run());
   });
 }
 
@@ -128,11 +171,6 @@ export function finishSteps(steps: Steps): void {
   const iterator = steps[Symbol.iterator]();
   while (!iterator.next().done);
 }
-
-/** A list is worked off in steps of this many items, so a short one is done on the spot. */
-const ITEMS_PER_STEP = 256;
-/** Settling an operation takes about as long as copying so many bytes. */
-const ITEM_WEIGHT = 1024;
 
 /** Calls `visit` with each item that `next` gives. A null is a step that was spent on looking. */
 export function* eachOf<T>(next: () => T | null | undefined, visit: (item: T) => void): Steps {

@@ -1,4 +1,4 @@
-import type { Budget, ReadyQueue } from "./ready-queue.js";
+import type { Budget } from "./ready-queue.js";
 import type { Refs } from "./refs.js";
 
 export type Cancel = () => void;
@@ -12,7 +12,6 @@ export interface TurnTask {
  * loop, together with all the promise continuations that follow from it.
  */
 export interface Scheduler extends Budget {
-  readonly ready: ReadyQueue;
   /** As of the last `overdue`: the budget is spent twice over, so even what is costly to stop must. */
   readonly exhausted: boolean;
   /** Milliseconds on a clock that never goes back. */

@@ -6,21 +6,26 @@ export interface Abortable {
 
 /** More than this many that share a signal are aborted over several turns. */
 const ABORTS_PER_TURN = 1024;
+/** These cost about as much as the signal's own event, and so never wait. */
+const FEW_ABORTS = 4;
 const REMOVALS_PER_SET = 1024;
 
 /** One listener for all that wait on a signal, so that thousands can share it cheaply and quietly. */
 class SignalWatch {
   private targets = new Set<Abortable>();
   private removals = 0;
+  private budget: Budget | undefined = undefined;
 
-  constructor(
-    private readonly signal: AbortSignal,
-    private readonly budget: Budget | undefined,
-  ) {}
+  constructor(private readonly signal: AbortSignal) {}
 
-  readonly onAbort = (): void => this.abortEach([...this.targets], reasonOf(this.signal));
+  readonly onAbort = (): void => {
+    const [targets, reason] = [[...this.targets], reasonOf(this.signal)];
+    if (this.budget && targets.length > FEW_ABORTS) this.abortInTurns(targets, reason, this.budget);
+    else this.abortEach(targets, reason);
+  };
 
-  add(target: Abortable): void {
+  add(target: Abortable, budget: Budget | undefined): void {
+    this.budget ??= budget;
     this.targets.add(target);
   }
 
@@ -35,13 +40,18 @@ class SignalWatch {
     return this.targets.size === 0;
   }
 
+  private abortInTurns(rest: Abortable[], reason: unknown, budget: Budget): void {
+    const latest = rest.splice(-ABORTS_PER_TURN);
+    budget.ready.soon(() => {
+      this.abortEach(latest, reason);
+      if (rest.length > 0) budget.ready.add(() => this.abortInTurns(rest, reason, budget));
+    }, latest.length);
+  }
+
   /** Latest first: aborting an earlier operation could otherwise let a later one start. */
-  private abortEach(rest: Abortable[], reason: unknown): void {
-    const keep = this.budget ? Math.max(0, rest.length - ABORTS_PER_TURN) : 0;
+  private abortEach(targets: Abortable[], reason: unknown): void {
     // One abort can settle others, which then leave the set.
-    for (const each of rest.splice(keep).reverse())
-      if (this.targets.delete(each)) each.abort(reason);
-    if (keep > 0) void this.budget?.nextTurn().then(() => this.abortEach(rest, reason));
+    for (const each of targets.reverse()) if (this.targets.delete(each)) each.abort(reason);
   }
 }
 
@@ -62,10 +72,10 @@ export function throwIfAborted(signal: AbortSignal | undefined): void {
 export function watchSignal(signal: AbortSignal, target: Abortable, budget?: Budget): void {
   let watch = watches.get(signal);
   if (!watch) {
-    watches.set(signal, (watch = new SignalWatch(signal, budget)));
+    watches.set(signal, (watch = new SignalWatch(signal)));
     signal.addEventListener("abort", watch.onAbort, { once: true });
   }
-  watch.add(target);
+  watch.add(target, budget);
 }
 
 /** The listener goes with the last target, as it would keep a signal with a timeout alive. */

@@ -56,25 +56,25 @@ export class Protocols {
   async close(): Promise<UcxError | undefined> {
     const { peers } = this;
     this.isClosed = true;
-    const closes = await Promise.allSettled(
-      peers
-        .all()
-        .filter(({ profile }) => profile.kind !== "anonymous")
-        .map((peer) => peer.closeWithWorker()),
-    );
+    const refusal = workerClosed();
+    const named = peers.all().filter(({ profile }) => profile.kind !== "anonymous");
+    const losses = named.filter((peer) => peer.closeWithWorker(refusal)).map(({ loss }) => loss);
+    // In a row, since `Promise.all` would go through them all in one turn.
+    for (const { lifecycle } of named) await lifecycle.closed;
+    for (const loss of losses) loss.noteReported();
     // Those that were not closed above may still have messages on their way to a handler.
     const ends = peers.all().map(({ lifecycle }) => lifecycle.closed);
     peers.close();
     await Promise.all([this.rma.unmapAll(), ...ends]);
-    await this.tags.endAnyPeer(workerClosed());
-    const failed = closes.find((close) => close.status === "rejected");
-    return (failed?.reason as UcxError | undefined) ?? peers.unreportedLoss;
+    await this.tags.endAnyPeer(refusal);
+    return losses.find(({ error }) => error)?.error ?? peers.unreportedLoss;
   }
 
   /** Cuts a close short. Handlers get nothing more. */
   closeByForce(): void {
     this.tags.stopHandlers();
     this.ams.removeHandlers();
-    for (const peer of this.peers.all()) peer.lifecycle.raise("force");
+    const refusal = workerClosed();
+    for (const { lifecycle } of this.peers.all()) lifecycle.forceSoon(refusal);
   }
 }

@@ -352,12 +352,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
       this.reading.runNextTurn();
       return;
     }
-    const cut = this.parser.unfinished;
-    this.close();
-    this.owner.onLaneEnd(
-      this,
-      error ?? (cut ? malformed("the last frame is cut short") : undefined),
-    );
+    this.scheduler.ready.soon(() => this.reportEnd(error));
   }
 
   /** Goes on with the input that had to wait for time. */
@@ -387,6 +382,16 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   /** A limit stops the frames at once, as one read can hold thousands. At the end the rest is read. */
   private get heldBack(): boolean {
     return (this.pauses & Pause.Backlog) !== 0 && !this.ending;
+  }
+
+  private reportEnd(error: Error | undefined): void {
+    if (this.shut) return;
+    const cut = this.parser.unfinished;
+    this.close();
+    this.owner.onLaneEnd(
+      this,
+      error ?? (cut ? malformed("the last frame is cut short") : undefined),
+    );
   }
 
   private keyedFrameInSteps(id: number, key: U64, payload: Uint8Array): void {

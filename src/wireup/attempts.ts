@@ -7,14 +7,19 @@ import { unwatchSignal, watchSignal, type Abortable } from "../base/signals.js";
 export class Attempt implements Abortable {
   /** Finishes "timed out while ...". Kept up to date, so that a timeout names its cause. */
   stage = "connecting";
-  private readonly controller = new AbortController();
+  /** Made on demand, as a signal would be the dearest part of a connection's end. */
+  private controller: AbortController | undefined = undefined;
+  private aborted: { readonly reason: unknown } | undefined = undefined;
 
   get signal(): AbortSignal {
+    this.controller ??= new AbortController();
+    if (this.aborted) this.controller.abort(this.aborted.reason);
     return this.controller.signal;
   }
 
   abort(reason: unknown): void {
-    this.controller.abort(reason);
+    this.aborted ??= { reason };
+    this.controller?.abort(reason);
   }
 }
 
@@ -55,7 +60,7 @@ export class Attempts {
     this.running.set(attempt, scheduler.after(ms, expire, refs));
     if (isOurs) refs.hold();
     if (this.closedBy) attempt.abort(this.closedBy);
-    if (signal) watchSignal(signal, attempt);
+    if (signal) watchSignal(signal, attempt, scheduler);
     try {
       return await work(attempt);
     } finally {

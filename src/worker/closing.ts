@@ -33,7 +33,8 @@ export function closeWith(
     const signal = options?.signal;
     if (options?.force) force();
     const closing = close().then(ignore, options?.force ? ignore : undefined);
-    return Watched.follow(abortable(closing, signal, force), scheduler, (heard, reason) => {
+    const outcome = abortable(closing, signal, force, scheduler);
+    return Watched.follow(outcome, scheduler, (heard, reason) => {
       if (!heard && !signal?.aborted) reporter.warn(reason as UcxError);
     });
   });

@@ -311,7 +311,7 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
     const { peer } = this;
     return closeWith(options, peer.host, {
       force: () => peer.lifecycle.raise("force"),
-      close: () => peer.close("endpoint").finally(() => options?.discard && peer.discard()),
+      close: () => peer.close().finally(() => options?.discard && peer.discard()),
     });
   }
 

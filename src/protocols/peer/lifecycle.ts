@@ -233,6 +233,12 @@ export class Lifecycle {
     return this.closed;
   }
 
+  /** Raises "force" when there is time, as for one of many. Sends are refused from now on. */
+  forceSoon(refusal: UcxError): void {
+    this.#refusal ??= refusal;
+    this.scheduler.ready.soon(() => this.raise("force"));
+  }
+
   /** `cause` goes with "fault", and with "laneEnd" and "hangUp" if the connection broke. */
   raise(event: Event, cause?: unknown): void {
     const [state, action] = TRANSITIONS[this.current][event] ?? [this.current, "none"];
@@ -256,9 +262,9 @@ export class Lifecycle {
         if (action === "announceAndLeave") host.takeLeave();
         return;
       case "drain":
-        this.watch();
-        this.refuseSends(this.current === "answering" ? this.closedThere() : this.closedHere());
-        host.drain();
+        if (!this.#refusal)
+          this.refuseSends(this.current === "answering" ? this.closedThere() : this.closedHere());
+        this.scheduler.ready.soon(() => this.beginDrain());
         return;
       case "takeLeave":
         this.watch();
@@ -284,6 +290,13 @@ export class Lifecycle {
         this.#forced = action === "abandon" || action === "cutShort";
         this.end(action, this.verdict(action, cause));
     }
+  }
+
+  /** The deadlines run from here, so that a wait behind other peers is not held against this one. */
+  private beginDrain(): void {
+    if (!this.draining) return;
+    this.watch();
+    this.host.drain();
   }
 
   private refuseSends(refusal: UcxError): void {
@@ -327,6 +340,7 @@ export class Lifecycle {
     this.#refusal = reason;
     this.#error = error;
     this.cancelCheck?.();
+    this.cancelCheck = undefined;
     this.wired.reject(reason);
     const abandoned = ending === "abandon";
     const unfinished = ending === "timeOut" || ending === "cutShort";
@@ -352,10 +366,14 @@ export class Lifecycle {
 
   private scheduleCheck(): void {
     const periodMs = Math.min(LINGER_MS, this.closeMs) / CHECKS_PER_DEADLINE;
-    this.cancelCheck = this.scheduler.after(periodMs, () => {
+    const { scheduler } = this;
+    const check = (): void => {
+      if (this.cancelCheck !== cancel) return;
       this.scheduleCheck();
       this.check(periodMs);
-    });
+    };
+    const cancel = scheduler.after(periodMs, () => scheduler.ready.soon(check));
+    this.cancelCheck = cancel;
   }
 
   /** A slow peer may take as long as it needs; only one that stands still runs out of time. */

@@ -1,4 +1,5 @@
 import { UcxError } from "../../base/errors.js";
+import { eachIn, runSteps, type Steps } from "../../base/ready-queue.js";
 import type { Refs } from "../../base/refs.js";
 import type { Cancel, Scheduler } from "../../base/scheduler.js";
 import type { Keepalive } from "./settings.js";
@@ -26,6 +27,8 @@ export class Liveness {
   private readonly watched = new Map<LivenessHost, Watch>();
   private readonly periodMs: number;
   private cancel: Cancel | undefined = undefined;
+  /** A round over many peers takes several turns, and its time does not count either. */
+  private checking = false;
 
   constructor(
     private readonly scheduler: Scheduler,
@@ -56,10 +59,19 @@ export class Liveness {
         // While our own event loop was stalled we could hear nothing, so that time does not count.
         const listenedMs = Math.min(scheduler.now() - start, periodMs * 1.5 + 2);
         this.schedule();
-        for (const [peer, watch] of this.watched) this.check(peer, watch, listenedMs);
+        if (this.checking) return;
+        this.checking = true;
+        void runSteps(scheduler.ready, this.checkAll(listenedMs));
       },
       this.refs,
     );
+  }
+
+  private *checkAll(listenedMs: number): Steps {
+    yield* eachIn([...this.watched], ([peer, watch]) => {
+      if (this.watched.has(peer)) this.check(peer, watch, listenedMs);
+    });
+    this.checking = false;
   }
 
   private check(peer: LivenessHost, watch: Watch, listenedMs: number): void {

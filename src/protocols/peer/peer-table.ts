@@ -164,7 +164,7 @@ export class PeerTable implements PeerHost {
     this.cancelConfirmation ??= this.scheduler.after(CONFIRM_MS, () => {
       const peers = [...unconfirmed];
       this.stopConfirming();
-      for (const each of peers) each.receipts.confirm();
+      for (const { receipts } of peers) this.scheduler.ready.soon(() => receipts.confirm());
     });
   }
 

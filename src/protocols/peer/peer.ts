@@ -297,7 +297,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   admit(channel: MeteredChannel, bytes: number): Lane | undefined {
     const { outbox } = this;
     const lane = this.sendLane;
-    if (lane === undefined || this.lifecycle.state !== "open" || outbox.hasMessages)
+    if (lane === undefined || this.lifecycle.refusal !== undefined || outbox.hasMessages)
       return undefined;
     if (lane.blocked && !this.canBuffer(lane, bytes)) return undefined;
     return outbox.credits[channel].take(bytes) ? lane : undefined;
@@ -331,7 +331,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   flush(signal: AbortSignal | undefined): Promise<void> {
     if (this.ended) return quiet(this.lifecycle.closed.then(() => this.reportEnd()));
     const flush = this.ledger.addFlush(this.outbox.lastSequence);
-    this.advance();
+    this.host.scheduler.ready.soon(() => this.advance());
     return flush.promise(this.host, signal);
   }
 
@@ -366,20 +366,21 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   // Closing
 
   /** Rejects if something that was sent may not have arrived, unless an earlier close has said so. */
-  async close(closer: "endpoint" | "worker"): Promise<void> {
+  async close(): Promise<void> {
     const { lifecycle, loss } = this;
     const repeated = this.ended && this.closer !== undefined;
-    this.closer = closer;
-    await lifecycle.close(closer === "worker" ? workerClosed() : undefined);
+    this.closer = "endpoint";
+    await lifecycle.close();
     loss.noteReported();
     if (loss.error && !repeated) throw loss.error;
   }
 
-  /** Closes for a worker that does. That answers for a loss unless another close does, or the peer has left. */
-  async closeWithWorker(): Promise<void> {
-    const { lifecycle } = this;
-    if (lifecycle.refusal) await lifecycle.closed;
-    else await this.close("worker");
+  /** Gives whether the worker's close answers for a loss: not if another close does, or the peer has left. */
+  closeWithWorker(refusal: UcxError): boolean {
+    if (this.lifecycle.refusal) return false;
+    this.closer = "worker";
+    void this.lifecycle.close(refusal);
+    return true;
   }
 
   /** Once the peer has ended, lets go of all that it has left unread. */
@@ -615,6 +616,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
           this.dropEach(() => outbox.firstOn(channel), reason);
       },
       tearDown: (end, done) => {
+        this.stop(end);
         this.inSteps(this.tearDown(end, done));
       },
     };
@@ -631,10 +633,9 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.advance();
   }
 
-  private *tearDown({ reason, error, abandoned, unfinished }: End, done: () => void): Steps {
-    const { outbox, ledger, host, loss } = this;
-    const settle = (operation: Pending): void =>
-      abandoned ? operation.fail(reason) : this.drop(operation, reason);
+  /** The part of the end that cannot wait: nothing more is sent or read. */
+  private stop({ error, unfinished }: End): void {
+    const { ledger, loss } = this;
     if (error && (unfinished || ledger.hasUnconfirmedSends)) loss.noteFailure(error);
     // Whatever waits for the peer is about to hear of the error.
     if (error && (ledger.hasFlushes || this.hasWaitingCalls)) loss.noteReported();
@@ -643,6 +644,12 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.link.release(error);
     this.inflow.end();
     for (const lane of this.#lanes) lane.ignoreInput();
+  }
+
+  private *tearDown({ reason, error, abandoned }: End, done: () => void): Steps {
+    const { outbox, ledger, host, loss } = this;
+    const settle = (operation: Pending): void =>
+      abandoned ? operation.fail(reason) : this.drop(operation, reason);
     while (ledger.advanceFlushes(undefined, outbox.oldestSequence)) yield FLUSH_STEP_WEIGHT;
     yield* ledger.failFlushes(reason);
     yield* eachOf(() => outbox.first(), settle);
@@ -659,7 +666,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.whenDelivered(done);
   }
 
-  /** The first step is taken at once. */
   private inSteps(steps: Steps): void {
     runSteps(this.host.scheduler.ready, steps).catch((error: unknown) => this.fail(error));
   }

@@ -83,13 +83,18 @@ export class Catalog {
     return listing !== undefined && clearWritten(flagsOf(listing));
   }
 
-  *invite(peer: SideChannel): Steps {
+  /** The invitation goes at once, and the listings in steps. */
+  invite(peer: SideChannel): Steps {
     const gate = createFlags();
     this.group ??= peer.join(this.name);
     this.gates.set(peer, gate);
     this.unjoined.add(peer);
     peer.listen((note) => (note as CatalogNote).joined && this.unjoined.delete(peer));
     peer.post({ invitation: { group: this.name, gate } } satisfies CatalogNote);
+    return this.postListings(peer);
+  }
+
+  private *postListings(peer: SideChannel): Steps {
     const listings = [...this.listings.values()];
     for (let at = 0; at < listings.length; at += LISTINGS_PER_NOTE) {
       if (at > 0) yield LISTINGS_PER_NOTE * LISTING_WEIGHT;

@@ -113,8 +113,12 @@ export class Assembly {
   }
 
   /** Moves out of the caller's buffer, to which more bytes may go until the copy has caught up. */
-  *moveOut(done: () => void): Steps {
+  moveOut(done: () => void): Steps {
     this.settledDown = true;
+    return this.copyToOwn(done);
+  }
+
+  private *copyToOwn(done: () => void): Steps {
     const { borrowed, length, received } = this;
     const own = allocate(!borrowed ? 0 : received > COPY_STEP_BYTES ? length : received);
     for (let at = 0, source; this.borrowed && !this.complete && (source = this.reserve(0));) {

@@ -97,7 +97,7 @@ export class ExtendedLink implements Link {
 
   release(error: UcxError | undefined): void {
     const { peer, lane } = this;
-    this.attempt.abort(error ?? peer.lifecycle.closedHere());
+    this.attempt.abort(peer.lifecycle.refusal);
     if (lane?.closed !== false) return;
     if (error && this.heard !== "fault") this.sendFault(lane, error);
     else if (this.saidGoodbye) this.sendLastReceipt(lane);

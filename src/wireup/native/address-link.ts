@@ -203,7 +203,7 @@ export class AddressLink implements Link {
    * sender whose message is cut has to fail, or its flush would vouch for that message.
    */
   release(error: UcxError | undefined): void {
-    this.attempt.abort(error ?? this.peer.lifecycle.closedHere());
+    this.attempt.abort(this.peer.lifecycle.refusal);
     this.cancelRequestDeadline?.();
     this.lease?.release();
     this.host.onRelease(

@@ -177,8 +177,8 @@ export class ListenerLink implements Link {
     afterAnswersAreRead(this.peer, lane, () => this.control.pipe.shutdown());
   }
 
-  release(error: UcxError | undefined): void {
-    this.attempt.abort(error ?? this.peer.lifecycle.closedHere());
+  release(): void {
+    this.attempt.abort(this.peer.lifecycle.refusal);
     this.laneOffer?.release();
     this.control.close();
   }
