@@ -1,5 +1,5 @@
-import { getHeapStatistics } from "node:v8";
 import type { MemoryHooks } from "../base/bytes.js";
+import { oldGenerationBytes } from "./heap-limit.js";
 
 const { fill } = Buffer.prototype as {
   fill: (this: Uint8Array, value: Uint8Array, start: number, end: number) => void;
@@ -12,5 +12,5 @@ export const nodeMemory: MemoryHooks = {
     fill.call(target, source, at, at + source.length);
   },
   // Bookkeeping is on the heap, and a worker can be taken to one and a half times its limit.
-  defaultWorkerBytes: Math.floor(getHeapStatistics().heap_size_limit / 3),
+  defaultWorkerBytes: Math.floor(oldGenerationBytes() / 3),
 };

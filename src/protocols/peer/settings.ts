@@ -6,7 +6,7 @@ export interface Limits {
   readonly maxPendingRequests: number;
   /** Peers at one time, from which further ones that connect to this worker are refused. Default: 65,536. */
   readonly maxEndpoints: number;
-  /** What all peers together make the worker keep. Default: a third of the thread's heap limit. */
+  /** What all peers together make the worker keep. Default: a third of the thread's old generation. */
   readonly maxWorkerBytes: number;
   /** For each peer: bytes of tag messages that no receive has matched. Default: 256 MiB. */
   readonly maxUnexpectedBytes: number;
