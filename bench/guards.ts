@@ -88,6 +88,22 @@ function idle(link: Workload["link"]): Guard {
   };
 }
 
+function waiting(link: "tcp" | "ipc" | "ws" | "shm"): Guard {
+  return {
+    id: `guard-waiting-${link}`,
+    title: `A send that waits, ${link === "ws" ? "WebSocket" : LINK_NAMES[link]}`,
+    async read(settings) {
+      const seen = await observe<Record<string, number>>("waiting", "measure", { link }, settings);
+      return Object.entries(seen).map(([peer, coreShare]) => ({
+        what: `CPU with a ${peer} peer`,
+        value: 100 * coreShare,
+        unit: "% of a core",
+        atMost: 2,
+      }));
+    },
+  };
+}
+
 const manyEndpoints: Guard = {
   id: "guard-endpoints",
   title: "5,000 endpoints on one worker",
@@ -195,6 +211,7 @@ export const GUARDS: readonly Guard[] = [
     underLoad("1m", "1 MiB stream", stream(link, MiB)),
     idle(link),
   ]),
+  ...(["tcp", "ipc", "ws", "shm"] as const).map(waiting),
   manyEndpoints,
   flood,
   churn,

@@ -35,6 +35,9 @@ const scratchView = dataViewOf(scratch);
 const scratchForHeader = scratch.subarray(0, 4096);
 /** How much is copied for the stream to write, when the kernel is full or there is no descriptor. */
 const STREAM_WRITE_BYTES = 64 * 1024;
+/** A full socket is polled for room only while it drains this fast, and never for longer without any. */
+const KEEPING_UP_BYTES_PER_MS = 1024 * 1024;
+const MAX_TRYING_MS = 1;
 
 /** What differs between TCP and a local socket. */
 export type SocketTraits = Pick<
@@ -69,6 +72,8 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
   /** Room is found by trying again, which is sooner than the event loop would report it. */
   private pollsForRoom = false;
   private bytesWritten = 0;
+  private bytesAtLastTry = 0;
+  private triesUntil = 0;
   private goingToSleep = false;
   private failure: Error | undefined = undefined;
   private ended = false;
@@ -242,10 +247,19 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
 
   private startPollingForRoom(): boolean {
     const polls = this.spinUs > 0 && this.loop.pollsSockets;
-    this.pollsForRoom = polls && !this.goingToSleep && !this.failure;
+    this.pollsForRoom = polls && !this.goingToSleep && !this.failure && this.peerKeepsUp();
     // The loop may have been resting a moment ago, and so not be watching yet.
     if (this.pollsForRoom) this.loop.watch(this);
     return this.pollsForRoom;
+  }
+
+  /** Each try for room keeps the loop spinning, so the time for them is earned by what the peer takes. */
+  private peerKeepsUp(): boolean {
+    const now = this.loop.now();
+    const earnedMs = (this.bytesWritten - this.bytesAtLastTry) / KEEPING_UP_BYTES_PER_MS;
+    this.bytesAtLastTry = this.bytesWritten;
+    this.triesUntil = Math.min(Math.max(this.triesUntil, now) + earnedMs, now + MAX_TRYING_MS);
+    return now < this.triesUntil;
   }
 
   /** Gives whether the kernel took anything. */
