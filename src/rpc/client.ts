@@ -79,6 +79,7 @@ class Calls implements CallOwner, RouteUser, Work {
 
   add(call: OutgoingCall): void {
     this.unsettled.add(call.serial, call);
+    this.route.scheduler.anchor(1); // While it waits for a server, no worker keeps the thread alive.
     const caller = this.waiting.first ? undefined : this.route.find();
     if (caller) caller.start(call);
     else this.wait(call);
@@ -106,6 +107,7 @@ class Calls implements CallOwner, RouteUser, Work {
   }
 
   onSettled(call: OutgoingCall): void {
+    this.route.scheduler.anchor(-1);
     this.unsettled.delete(call.serial);
     if (this.deadline && !this.waiting.first) this.job.run();
     this.onProgress?.();
