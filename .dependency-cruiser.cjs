@@ -3,11 +3,19 @@ const entryPoints = "^src/[^/]+\\.ts$";
 const concreteTransports = "^src/transports/[^/]+/";
 const portable = "^src/((protocols|wireup|worker|rpc)/|(base|transports)/[^/]+$)";
 /** Inside src/protocols, from the ground up. Those on one floor do not import each other. */
-const floors = [["wire"], ["peer"], ["transfer"], ["tag", "am", "stream", "rma", "objects"]];
+const floors = [
+  ["wire"],
+  ["flow"],
+  ["peer"],
+  ["transfer"],
+  ["tag", "am", "stream", "rma", "objects"],
+];
 /** Public classes that really refer to each other: a message has its endpoint, a request its worker. */
 const allowedCircles = [
   "^src/worker/(endpoint|messages|tag-receiver)\\.ts$",
   "^src/worker/(listener|worker)\\.ts$",
+  // The parts of one machine name each other's types.
+  "^src/rpc/(callee|served-call)\\.ts$",
 ];
 
 module.exports = {

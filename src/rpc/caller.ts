@@ -5,20 +5,30 @@ import { malformed, UcxError } from "../base/errors.js";
 import { IdTable } from "../base/id-table.js";
 import { List, type Linked } from "../base/list.js";
 import { afterwards } from "../base/operation.js";
-import { eachIn, IDLE, Job, type Steps, type Work } from "../base/ready-queue.js";
+import { eachIn, IDLE, Job, runSteps, type Steps, type Work } from "../base/ready-queue.js";
 import type { Scheduler } from "../base/scheduler.js";
 import { unwatchSignal, watchSignal, type Abortable } from "../base/signals.js";
+import { Account } from "../protocols/flow/budget.js";
+import { Credit } from "../protocols/flow/credit.js";
+import { Flow } from "../protocols/flow/flows.js";
+import { Window } from "../protocols/flow/window.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { PendingOperation } from "../protocols/peer/pending.js";
-import { CallKind } from "../protocols/wire/frame-ids.js";
+import { CallKind, Serving } from "../protocols/wire/frame-ids.js";
 import { asRemoteError, isEchoOf, isHandlersOwn, reportError } from "./failures.js";
-import { sendMessage, sendNotice, type Shipment } from "./framing.js";
-import { decodeFrom, ItemWriter, type ItemReader } from "./items.js";
+import {
+  fitsOneFrame,
+  sendMessage,
+  sendNotice,
+  type CallSend,
+  type CallRecipient,
+} from "./framing.js";
+import { ItemWriter, namingPeer, type ItemReader } from "./items.js";
+import { CallOrder } from "./order.js";
 import type { Outbound } from "./outbound.js";
-import { NOTHING, oversize, weightOf } from "./parcels.js";
+import { NOTHING, oversize, packFor, unpack } from "./parcels.js";
 import { Source } from "./source.js";
-import { OPENING_WINDOW, Tally, Window } from "./window.js";
 
 /** The client, as its calls need it. */
 export interface CallOwner {
@@ -30,14 +40,8 @@ export interface CallOwner {
   onTurnedAway(call: OutgoingCall, reason: UcxError): void;
 }
 
-interface Flight {
-  readonly caller: Caller;
-  readonly id: number;
-  readonly shipment: Shipment | undefined;
-}
-
 /** A call waits in a list, for a peer or for its credit; then it is in flight; then it is settled. */
-export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
+export class OutgoingCall implements Abortable, CallRecipient, Linked<OutgoingCall> {
   readonly previous: OutgoingCall | undefined = undefined;
   readonly next: OutgoingCall | undefined = undefined;
   readonly outcome: Promise<unknown>;
@@ -45,21 +49,29 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
   private reject!: (reason: unknown) => void;
   private list: List<OutgoingCall> | undefined = undefined;
   private since = 0;
-  private flight: Flight | undefined = undefined;
-  private writer: ItemWriter | undefined = undefined;
+  /** When a connection was first lost in the middle of its request, and how the last one was. */
+  #cut: { readonly since: number; readonly reason: UcxError } | undefined = undefined;
+  /** The peer that it waits for, or is in flight to. */
+  private caller: Caller | undefined = undefined;
+  /** 0 unless it is in flight. */
+  #id = 0;
+  private sending: CallSend | undefined = undefined;
+  #writer: ItemWriter | undefined = undefined;
   private signal: AbortSignal | undefined = undefined;
   private readonly upload: Source | undefined;
   private failure: unknown = undefined;
   private hasRun = false;
+  private uploading = false;
   private settled = false;
 
   constructor(
     private readonly owner: CallOwner,
     /** Counts the calls of its owner. */
     readonly serial: number,
+    readonly method: string,
     readonly request: Outbound,
     source: AsyncIterable<unknown> | undefined,
-    readonly results: ItemReader | undefined,
+    readonly reader: ItemReader | undefined,
   ) {
     this.upload =
       source && new Source(source, owner.captureContext, (error) => this.onSourceError(error));
@@ -74,38 +86,70 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     return this.since;
   }
 
+  get cut(): { readonly since: number; readonly reason: UcxError } | undefined {
+    return this.#cut;
+  }
+
+  get id(): number {
+    return this.#id;
+  }
+
+  get writer(): ItemWriter | undefined {
+    return this.#writer;
+  }
+
   watch(signal: AbortSignal, scheduler: Scheduler): void {
     watchSignal((this.signal = signal), this, scheduler);
   }
 
-  waitIn(list: List<OutgoingCall>, now = 0): void {
-    this.leave();
+  /** With no `previous`, it comes first. */
+  waitIn(list: List<OutgoingCall>, previous: OutgoingCall | undefined, now = 0): void {
     this.since = now;
-    (this.list = list).push(this);
+    (this.list = list).insertAfter(previous, this);
   }
 
-  depart(caller: Caller, id: number): void {
-    const { peer, tally } = caller;
+  isIn(list: List<OutgoingCall>): boolean {
+    return this.list === list;
+  }
+
+  joinCaller(caller: Caller): void {
     this.leave();
-    this.results?.attach(peer, new Window(peer, tally, CallKind.Item, id, OPENING_WINDOW));
-    const shipment = sendMessage(peer, CallKind.Request, id, this.request);
-    this.flight = { caller, id, shipment };
-    if (shipment) this.watchShipment(this.flight, shipment);
+    this.caller = caller;
+  }
+
+  /** Gives the send, if the request is not written at once. */
+  depart(caller: Caller, id: number): CallSend | undefined {
+    const { peer, items, unsent } = caller;
+    this.leaveList();
+    this.#id = id;
+    this.reader?.attach(peer, new Window(peer, Flow.Items, id, items));
+    if (this.upload) {
+      const pack = (value: unknown): Outbound => packFor(peer, value, true);
+      const onGrant = (): void => this.startUpload(peer, id);
+      this.#writer = new ItemWriter({ peer, id, unsent, pack }, Flow.Arguments, onGrant);
+    }
+    const sending = (this.sending = sendMessage(peer, CallKind.Request, id, this.request));
+    sending?.sent.catch((reason: unknown) => {
+      if (this.sending !== sending) return;
+      if (peer.lifecycle.refusal) this.onLost(peer.lifecycle.refusal);
+      else this.abort(reason);
+    });
+    return sending;
   }
 
   abort(reason: unknown): void {
     if (this.settled) return;
     this.cancel();
-    this.results?.cut(true, reason);
+    this.reader?.cut(true, reason);
     this.fail(reason);
   }
 
   /** The program has left the stream of results. */
   abandon(): void {
     this.cancel();
-    this.results?.cut(false);
+    this.reader?.cut(false);
     this.succeed(undefined);
-    const unheard = this.results?.takeUnheard();
+    const unheard = this.reader?.takeUnheard();
     if (isHandlersOwn(unheard)) this.owner.report(unheard);
   }
 
@@ -115,20 +159,27 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
   }
 
   onLost(reason: UcxError): void {
-    if (!this.hasRun && this.flight?.shipment?.withdraw()) this.turnAway(reason);
-    else this.fail(reason);
+    const { sending, caller } = this;
+    if (this.hasRun || !sending?.withdraw()) {
+      this.fail(reason);
+      return;
+    }
+    if (caller && sending.hasBegun)
+      this.#cut = { since: this.#cut?.since ?? caller.peer.host.scheduler.now(), reason };
+    this.turnAway(reason);
   }
 
-  onMessage(peer: Peer, kind: CallKind, parcel: Parcel): void {
+  onMessage(kind: CallKind, parcel: Parcel, peer: Peer): void {
+    if (peer !== this.caller?.peer) return;
     if (kind === CallKind.Item) {
       this.hasRun = true;
-      this.results?.add(parcel);
+      this.reader?.add(parcel);
     } else if (kind === CallKind.Refused) {
       if (this.hasRun) throw malformed("a call is refused after it has begun");
       this.turnAway(notServing(peer));
     } else {
       try {
-        const { value } = decodeFrom(peer, parcel);
+        const { value } = namingPeer(unpack, peer, parcel);
         if (kind === CallKind.Result) this.succeed(value);
         else this.fail(asRemoteError(value));
       } catch (error) {
@@ -138,20 +189,12 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
   }
 
   /** The source is opened only when the handler reads it, so a call that is turned away still has it whole. */
-  onArgumentCredit(weight: number): void {
-    const { flight, upload } = this;
-    if (this.writer || !flight || !upload) {
-      this.writer?.grant(weight);
-      return;
-    }
-    const { caller, id } = flight;
-    const { peer, tally } = caller;
-    const outlet = { peer, tally, kind: CallKind.Argument, id, wholeErrors: true };
-    const writer = new ItemWriter(upload, outlet, weight);
-    this.writer = writer;
-    this.hasRun = true;
+  private startUpload(peer: Peer, id: number): void {
+    const { upload, writer } = this;
+    if (this.uploading || !upload || !writer) return;
+    this.uploading = this.hasRun = true;
     upload.inContext(() => {
-      writer.write().then(
+      writer.write(upload).then(
         (whole) => whole && sendMessage(peer, CallKind.ArgumentsEnd, id, NOTHING),
         (error: unknown) => this.onSourceError(error),
       );
@@ -163,30 +206,21 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     else if (!isEchoOf(this.failure, error)) this.owner.report(error);
   }
 
-  private watchShipment(flight: Flight, shipment: Shipment): void {
-    const { lifecycle } = flight.caller.peer;
-    shipment.sent.catch((reason: unknown) => {
-      if (this.flight !== flight) return;
-      if (lifecycle.refusal) this.turnAway(lifecycle.refusal);
-      else this.abort(reason);
-    });
-  }
-
   private cancel(): void {
-    const { flight } = this;
-    if (flight && !flight.shipment?.withdraw())
-      sendNotice(flight.caller.peer, CallKind.Cancel, flight.id);
+    const { caller, id } = this;
+    if (caller && id !== 0 && !this.sending?.withdraw())
+      sendNotice(caller.peer, CallKind.Cancel, id);
   }
 
   private succeed(value: unknown): void {
     if (!this.settle()) return;
-    this.results?.end(false);
+    this.reader?.end(false);
     this.resolve(value);
   }
 
   private fail(reason: unknown): void {
     if (!this.settle()) return;
-    this.results?.end(true, reason);
+    this.reader?.end(true, reason);
     this.failure = reason;
     this.reject(reason);
   }
@@ -196,7 +230,7 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
     this.settled = true;
     this.leave();
     this.request.release();
-    this.writer?.stop();
+    this.#writer?.stop();
     void this.upload?.release();
     if (this.signal) unwatchSignal(this.signal, this);
     this.owner.onSettled(this);
@@ -204,13 +238,31 @@ export class OutgoingCall implements Abortable, Linked<OutgoingCall> {
   }
 
   private leave(): void {
-    const { list, flight } = this;
-    this.list = this.flight = undefined;
-    list?.remove(this);
-    flight?.shipment?.withdraw();
-    flight?.caller.forget(flight.id);
+    const { caller, id, sending } = this;
+    this.leaveList();
+    this.caller = this.sending = undefined;
+    this.#id = 0;
+    sending?.withdraw();
+    caller?.forget(id);
+  }
+
+  private leaveList(): void {
+    this.list?.remove(this);
+    this.list = undefined;
   }
 }
+
+/** What comes for a call that is over is dropped, but for an error that has crossed its abort. */
+const LATE_ERRORS: CallRecipient = {
+  onMessage(_kind, parcel, peer) {
+    try {
+      const { value } = namingPeer(unpack, peer, parcel);
+      if (isHandlersOwn(value)) reportError(peer, value);
+    } catch (error) {
+      reportError(peer, error);
+    }
+  },
+};
 
 function notServing({ name }: Peer): UcxError {
   return new UcxError(
@@ -227,17 +279,32 @@ export function whyUnsupported(peer: Peer): UcxError | undefined {
 
 /** The calls to one peer, of all clients. They leave in order, as far as the peer's window lets them. */
 export class Caller implements Work {
-  readonly tally: Tally;
+  readonly credit: Credit;
+  /** Items of results that the program has not read. */
+  readonly items: Account;
+  /** Items of arguments that are not yet written. */
+  readonly unsent: Account;
+  private readonly order: CallOrder;
   private readonly queued = new List<OutgoingCall>();
   private readonly inFlight = new IdTable<OutgoingCall>();
   private readonly observers = new Set<() => void>();
   private readonly sending: Job;
-  private credit = OPENING_WINDOW;
   private lastId = 0;
+  /** Once its server closes: the last call that it has taken. */
+  private lastTaken = Infinity;
+  /** The calls after that one which are still in flight. */
+  private untaken = 0;
+  /** Some of those that it has taken have yet to start. */
+  private serverIsBehind = false;
+  #hasAnswered = false;
 
   constructor(readonly peer: Peer) {
-    this.tally = new Tally(peer.host.memory);
-    this.sending = new Job(peer.host.scheduler.ready, this);
+    const { memory, scheduler } = peer.host;
+    this.credit = new Credit(peer, Flow.Requests, 0, this.advance).open();
+    this.items = new Account(memory, undefined);
+    this.unsent = new Account(memory, undefined);
+    this.order = new CallOrder(scheduler);
+    this.sending = new Job(scheduler.ready, this);
   }
 
   /** Why it takes no call, and never will. */
@@ -249,7 +316,17 @@ export class Caller implements Work {
     return this.inFlight.size === 0 && this.queued.first === undefined;
   }
 
-  /** Calls back once, when the peer is wired, says whether it serves, ends or has no calls left. */
+  /** Whether calls may yet start there or come back unrun, so that later ones would pass them at the next server. */
+  get hasUnstarted(): boolean {
+    if (this.peer.ended) return !this.isIdle;
+    return this.serverIsBehind || this.untaken > 0 || this.queued.first !== undefined;
+  }
+
+  get hasAnswered(): boolean {
+    return this.#hasAnswered;
+  }
+
+  /** Calls back once, when the peer is wired, says whether it serves, ends, or has no calls left to turn away or at all. */
   whenChanged(observer: () => void): void {
     this.observers.add(observer);
   }
@@ -264,42 +341,76 @@ export class Caller implements Work {
   }
 
   start(call: OutgoingCall): void {
-    if (this.credit > 0 && this.queued.first === undefined) this.send(call);
-    else call.waitIn(this.queued);
-  }
-
-  forget(id: number): void {
-    this.inFlight.delete(id);
-    this.peer.refs.release();
-    if (this.observers.size > 0 && this.inFlight.size === 0) this.notify();
-  }
-
-  /** What comes for a call that is over is dropped, but for an error that has crossed its abort. */
-  onMessage(kind: CallKind, id: number, parcel: Parcel): void {
-    const call = this.inFlight.get(id);
-    if (call) call.onMessage(this.peer, kind, parcel);
-    else if (kind === CallKind.Thrown && id <= this.lastId) this.onLateError(parcel);
-  }
-
-  onCredit(kind: CallKind, id: number, weight: number): void {
-    if (kind === CallKind.Argument) this.inFlight.get(id)?.onArgumentCredit(weight);
-    else {
-      this.credit += weight;
-      this.sending.run();
+    const { peer, queued, order } = this;
+    const error = oversize(peer, call.request);
+    if (error) {
+      call.abort(error);
+      return;
     }
+    call.joinCaller(this);
+    peer.refs.hold();
+    const { first } = queued;
+    const heldUp = first !== undefined && (order.isHolding || !fitsOneFrame(peer, first.request));
+    const isNext = (first === undefined || heldUp) && order.mayPass(call, first);
+    if (isNext && this.credit.take(call.request.length)) this.send(call);
+    else {
+      order.noteQueued(call, first === undefined);
+      call.waitIn(queued, queued.last);
+      this.advance();
+    }
+  }
+
+  find(id: number): OutgoingCall | undefined {
+    return this.inFlight.get(id);
+  }
+
+  recipientOf(kind: CallKind, id: number): CallRecipient | undefined {
+    this.#hasAnswered = true;
+    return (
+      this.find(id) ?? (kind === CallKind.Thrown && id <= this.lastId ? LATE_ERRORS : undefined)
+    );
+  }
+
+  /** A call has left it, with this id if it was in flight. */
+  forget(id: number): void {
+    if (id === 0) afterwards(this.advance);
+    else this.inFlight.delete(id);
+    this.peer.refs.release();
+    const wasUntaken = id > this.lastTaken && --this.untaken === 0;
+    if (this.observers.size > 0 && (this.isIdle || wasUntaken || id === 0)) this.notify();
+  }
+
+  /** A server that closes says which calls it has taken, since the others may never get an answer. */
+  onServing(serving: number, lastTaken: number, isBehind: boolean): void {
+    const { peer, queued } = this;
+    const untaken =
+      serving === Serving.Yes ? [] : [...this.inFlight.values()].filter(({ id }) => id > lastTaken);
+    peer.learn({ serves: serving === Serving.Yes });
+    this.#hasAnswered ||= serving !== Serving.Yes;
+    this.lastTaken = serving === Serving.Yes ? Infinity : lastTaken;
+    this.untaken = untaken.length;
+    this.serverIsBehind = isBehind && serving !== Serving.Yes;
+    if (serving === Serving.Never) {
+      const reason = notServing(peer);
+      const calls = [...untaken, ...queued];
+      const turnAway = (call: OutgoingCall): unknown =>
+        (this.find(call.id) === call || call.isIn(queued)) && call.turnAway(reason);
+      void runSteps(peer.host.scheduler.ready, eachIn(calls, turnAway));
+    }
+    this.notify();
   }
 
   *onEnd(reason: UcxError): Steps {
     const { queued } = this;
     yield* eachIn(this.inFlight.values(), (call) => call.onLost(reason));
-    yield* eachIn(queued.toArray(), (call) => queued.has(call) && call.turnAway(reason));
+    yield* eachIn(queued.toArray(), (call) => call.isIn(queued) && call.turnAway(reason));
     this.notify();
   }
 
   *describe(): Iterable<PendingOperation> {
-    for (const { results } of this.inFlight.values())
+    for (const { reader: results } of this.inFlight.values())
       yield { operation: results ? "stream" : "call", waitingFor: "the peer's handler" };
-    for (const { results } of this.queued)
+    for (const { reader: results } of this.queued)
       yield {
         operation: results ? "stream" : "call",
         waitingFor: "the peer to start earlier calls",
@@ -307,35 +418,31 @@ export class Caller implements Work {
   }
 
   step(): number {
-    const call = this.credit > 0 && !this.peer.ended ? this.queued.first : undefined;
-    if (call) this.send(call);
-    return call ? call.request.document.length : IDLE;
+    const { credit, order } = this;
+    const call = this.queued.first;
+    if (!call || this.peer.ended || order.holdsUp(call)) return IDLE;
+    const { length, document } = call.request;
+    if (!credit.take(length)) {
+      credit.ask(length);
+      return IDLE;
+    }
+    this.send(call);
+    return document.length;
   }
 
   fail(error: unknown): void {
     this.peer.fail(error);
   }
 
-  private onLateError(parcel: Parcel): void {
-    const { peer } = this;
-    try {
-      const { value } = decodeFrom(peer, parcel);
-      if (isHandlersOwn(value)) reportError(peer, value);
-    } catch (error) {
-      reportError(peer, error);
-    }
-  }
+  private readonly advance = (): void => this.sending.run();
 
   private send(call: OutgoingCall): void {
-    const { peer } = this;
-    const error = oversize(peer, call.request);
-    if (error) {
-      call.abort(error);
-      return;
-    }
-    this.credit -= weightOf(call.request.length);
-    this.inFlight.add(++this.lastId, call);
-    peer.refs.hold();
-    call.depart(this, this.lastId);
+    const id = ++this.lastId;
+    this.inFlight.add(id, call);
+    if (id > this.lastTaken) this.untaken++;
+    const sending = call.depart(this, id);
+    if (sending === undefined || sending.isWhole || !sending.isLong) return;
+    const finish = this.order.noteHalfWay(call);
+    void sending.sent.then(finish, finish).then(this.advance);
   }
 }

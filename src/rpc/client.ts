@@ -53,6 +53,7 @@ class Calls implements CallOwner, RouteUser, Work {
   private readonly unsettled = new IdTable<OutgoingCall>();
   private serials = 0;
   private waiting = new List<OutgoingCall>();
+  private lastToWait: OutgoingCall | undefined = undefined;
   private readonly job: Job;
   private deadline: { readonly at: number; readonly cancel: Cancel } | undefined = undefined;
   private onProgress: (() => void) | undefined = undefined;
@@ -109,6 +110,7 @@ class Calls implements CallOwner, RouteUser, Work {
   onSettled(call: OutgoingCall): void {
     this.route.scheduler.anchor(-1);
     this.unsettled.delete(call.serial);
+    if (call === this.lastToWait) this.lastToWait = undefined;
     if (this.deadline && !this.waiting.first) this.job.run();
     this.onProgress?.();
   }
@@ -158,7 +160,10 @@ class Calls implements CallOwner, RouteUser, Work {
     const caller = this.waiting.first && route.find();
     const call = this.waiting.first;
     if (!call) return IDLE;
-    if (caller) caller.start(call);
+    const { cut } = call;
+    if (cut && cut.since + route.timeouts.connectMs <= route.scheduler.now())
+      call.abort(this.neverWhole(cut.reason));
+    else if (caller) caller.start(call);
     else if (this.deadlineOf(call) <= route.scheduler.now()) call.abort(this.timedOut());
     else return IDLE;
     return call.request.document.length;
@@ -184,8 +189,20 @@ class Calls implements CallOwner, RouteUser, Work {
   }
 
   private wait(call: OutgoingCall): void {
-    call.waitIn(this.waiting, this.route.scheduler.now());
+    const { waiting, lastToWait } = this;
+    // Calls mostly come back in their order, so the place of one is near that of the last.
+    let previous = lastToWait?.isIn(waiting) ? lastToWait : waiting.last;
+    if (waiting.last && waiting.last.serial < call.serial) previous = waiting.last;
+    if (waiting.first && call.serial < waiting.first.serial) previous = undefined;
+    while (previous && previous.serial > call.serial) previous = previous.previous;
+    while (previous?.next && previous.next.serial < call.serial) previous = previous.next;
+    (this.lastToWait = call).waitIn(waiting, previous, this.route.scheduler.now());
     this.job.run();
+  }
+
+  private neverWhole(cause: UcxError): UcxError {
+    const message = `a call could not be sent whole within ${this.route.timeouts.connectMs} ms (timeouts.connectMs); the last connection gave: ${cause.message}`;
+    return new UcxError("UCS_ERR_TIMED_OUT", message, { cause });
   }
 
   private deadlineOf(call: OutgoingCall): number {
@@ -304,7 +321,7 @@ export class Client<Api> implements AsyncDisposable {
   private async drain(): Promise<void> {
     const { calls } = this;
     calls.route.stopRedialling();
-    calls.abortEach(clientClosed(), ({ results }) => results);
+    calls.abortEach(clientClosed(), ({ reader }) => reader);
     await calls.drain();
     await calls.route.close(false);
   }
@@ -325,7 +342,14 @@ export class Client<Api> implements AsyncDisposable {
       const request = argument.toRequest(method, !!results, metadata, calls.route.redials);
       const signal = signalArgument(options);
       if (this.closing) throw clientClosed();
-      const call = new OutgoingCall(calls, calls.nextSerial(), request, argument.source, results);
+      const call = new OutgoingCall(
+        calls,
+        calls.nextSerial(),
+        method,
+        request,
+        argument.source,
+        results,
+      );
       onStart?.(call);
       if (signal) call.watch(signal, calls.route.scheduler);
       calls.add(call);

@@ -1,12 +1,13 @@
 // The messages of calls as frames. A short one is one frame; a long one is announced, and its arrays
-// and then its document follow in pieces. Long ones never overlap, so a piece need not name its own.
+// and then its document follow in pieces. Those of one size class never overlap, so a piece names only its class.
 
 import { bufferLost } from "../base/bytes.js";
 import { malformed, UcxError } from "../base/errors.js";
 import type { Reader } from "../base/reader.js";
 import { APART_BYTES, type Parcel } from "../protocols/objects/msgpackr.js";
 import { Channel } from "../protocols/peer/channels.js";
-import type { Obstacle } from "../protocols/peer/outbox.js";
+import { Need } from "../protocols/peer/ledger.js";
+import { sizeClassOf, type Obstacle } from "../protocols/peer/outbox.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { PendingOperation } from "../protocols/peer/pending.js";
 import { Send } from "../protocols/peer/send.js";
@@ -14,13 +15,13 @@ import { Assembly } from "../protocols/transfer/assembly.js";
 import { CallKind, FrameId } from "../protocols/wire/frame-ids.js";
 import type { Lane } from "../transports/lane.js";
 import type { Outbound } from "./outbound.js";
-import { NO_ARRAYS } from "./parcels.js";
+import { NO_ARRAYS, NOTHING } from "./parcels.js";
 
 /** The kind, and the call's id. */
 const HEAD_BYTES = 9;
-const PIECE_BYTES = 16;
+const PIECE_BYTES = 17;
 
-function fitsOneFrame(peer: Peer, { arrays, length }: Parcel): boolean {
+export function fitsOneFrame(peer: Peer, { arrays, length }: Parcel): boolean {
   return arrays.length === 0 && HEAD_BYTES + length <= peer.maxFrameBytes;
 }
 
@@ -32,16 +33,16 @@ function writeWhole(lane: Lane, kind: CallKind, id: number, { document, length }
   lane.payload(document, 0, length);
 }
 
-/** Messages leave in the order they are sent. Gives nothing for a short one that has left already. */
+/** Short messages leave in the order they are sent. Gives nothing for a short one that has left already. */
 export function sendMessage(
   peer: Peer,
   kind: CallKind,
   id: number,
   parcel: Outbound,
-): Shipment | undefined {
+): CallSend | undefined {
   const { lane, lifecycle, outbox } = peer;
   const clear = lane?.blocked === false && lifecycle.state === "open" && !outbox.hasMessages;
-  if (!clear || !fitsOneFrame(peer, parcel)) return new Shipment(peer, kind, id, parcel);
+  if (!clear || !fitsOneFrame(peer, parcel)) return new CallSend(peer, kind, id, parcel);
   writeWhole(lane, kind, id, parcel);
   peer.ledger.noteMessage(lane);
   lane.commit();
@@ -58,27 +59,19 @@ export function sendNotice(peer: Peer, kind: CallKind, id: number): void {
   lane.commitAnswer();
 }
 
-/** Lets the peer send so much more of this kind. */
-export function sendCredit(peer: Peer, kind: CallKind, id: number, weight: number): void {
-  const lane = peer.answerLane();
-  lane
-    ?.begin(FrameId.CallCredit, HEAD_BYTES + 8)
-    .u8(kind)
-    .u64(id)
-    .u64(weight);
-  lane?.commitAnswer();
-}
-
 /** A message that has to wait for the lane, or that takes several frames. */
-export class Shipment extends Send {
+export class CallSend extends Send {
   /** Rejects if the peer ends first, or there is no memory for its arrays. */
   readonly sent: Promise<void>;
+  /** Whether it goes in pieces, so that later messages can pass it. */
+  readonly isLong: boolean;
   private readonly length: number;
   /** Undefined once it is written or withdrawn. */
   private parcel: Outbound | undefined;
   private part = 0;
   private offset = 0;
   private written = 0;
+  private announced = false;
   private whole = false;
 
   constructor(
@@ -90,6 +83,7 @@ export class Shipment extends Send {
     super(peer, Channel.Call);
     this.parcel = parcel;
     this.length = parcel.length;
+    this.isLong = !fitsOneFrame(peer, parcel);
     const sent = this.submit(undefined);
     try {
       parcel.keep(this.written);
@@ -98,6 +92,15 @@ export class Shipment extends Send {
       this.withdraw();
       this.sent = Promise.reject(error);
     }
+  }
+
+  get hasBegun(): boolean {
+    return this.announced;
+  }
+
+  /** Whether all of it is written. */
+  get isWhole(): boolean {
+    return this.whole;
   }
 
   /** Its call has a line of its own. */
@@ -110,7 +113,7 @@ export class Shipment extends Send {
    * is still told its length, for which credit has been taken.
    */
   withdraw(): boolean {
-    this.parcel?.onShipped();
+    this.parcel?.onSent();
     this.parcel = undefined;
     return !this.whole;
   }
@@ -129,33 +132,42 @@ export class Shipment extends Send {
 
   protected step(lane: Lane): boolean {
     const { parcel, kind, id, length } = this;
-    if (this.started) return this.writePiece(lane);
-    if (!parcel || !fitsOneFrame(this.peer, parcel)) {
+    if (this.announced) return this.writePiece(lane);
+    if (parcel && !this.isLong) {
+      writeWhole(lane, kind, id, parcel);
+      return this.noteWritten(length);
+    }
+    if (this.started) {
       lane
         .begin(FrameId.CallLong, HEAD_BYTES + 8)
         .u8(kind)
         .u64(id)
         .u64(length);
-      return false;
+      this.announced = true;
+    } else {
+      this.submitTransfer(length);
+      this.setNeed(Need.Completion);
     }
-    writeWhole(lane, kind, id, parcel);
-    return this.noteWritten(length);
+    return false;
   }
 
   private writePiece(lane: Lane): boolean {
     const { parcel, offset } = this;
     const bytes = parcel && (parcel.arrays[this.part] ?? parcel.document);
+    const sizeClass = sizeClassOf(this.length);
     if (!bytes?.length) {
-      lane.begin(FrameId.CallPiece, PIECE_BYTES).u64(0).u64(0);
+      lane.begin(FrameId.CallPiece, PIECE_BYTES).u8(sizeClass).u64(0).u64(0);
       if (bytes) this.fail(bufferLost("a call"));
       else this.finish(undefined);
       return true;
     }
     const length = Math.min(bytes.length - offset, lane.pipe.pieceBytes);
-    lane.begin(FrameId.CallPiece, PIECE_BYTES, length).u64(bytes.length).u64(length);
+    lane.begin(FrameId.CallPiece, PIECE_BYTES, length).u8(sizeClass).u64(bytes.length).u64(length);
     lane.payload(bytes, offset, offset + length);
     this.offset = (offset + length) % bytes.length;
     if (this.offset === 0) this.part++;
+    if (this.written + length === this.length)
+      this.peer.ledger.noteTransferWritten(lane, this.sequence);
     return this.noteWritten(length);
   }
 
@@ -168,89 +180,118 @@ export class Shipment extends Send {
   }
 }
 
-export interface Recipient {
-  onMessage(kind: CallKind, id: number, parcel: Parcel): void;
-  /** A message of this length will not come after all. */
-  onWithdrawn(kind: CallKind, length: number): void;
+/** Whoever a message is for. */
+export interface CallRecipient {
+  onMessage(kind: CallKind, parcel: Parcel, peer: Peer): void;
 }
 
-export function readKind(frame: Reader): CallKind {
+/** Is told of each message as it begins. Without a recipient, the message is dropped. */
+export type FindRecipient = (
+  kind: CallKind,
+  id: number,
+  length: number,
+) => CallRecipient | undefined;
+
+function readKind(frame: Reader): CallKind {
   const kind = frame.u8();
   if (kind > CallKind.Refused) throw malformed(`a call has a message of the unknown kind ${kind}`);
   return kind as CallKind;
 }
 
+/** A long message that is half-way. */
 interface Long {
   readonly kind: CallKind;
-  readonly id: number;
   readonly length: number;
+  readonly recipient: CallRecipient | undefined;
   readonly arrays: Uint8Array[];
+  part: Assembly | undefined;
+  /** The bytes of the parts that are yet to begin. */
+  left: number;
+}
+
+function beginPart(long: Long, length: number): Assembly {
+  const { left, recipient } = long;
+  if (length > left || length < Math.min(APART_BYTES, left))
+    throw malformed(`a part of ${length} bytes, where a message of a call has ${left} left`);
+  long.left -= length;
+  const part = new Assembly(length, true);
+  if (!recipient) part.discard();
+  return part;
 }
 
 /** Puts one peer's messages together. Each array is read straight into a buffer of its own. */
-export class Unloader {
-  private long: Long | undefined = undefined;
-  private part: Assembly | undefined = undefined;
-  /** The bytes of the parts that are yet to begin. */
-  private left = 0;
+export class CallReader {
+  private readonly bySizeClass = new Map<number, Long>();
 
   constructor(
     private readonly peer: Peer,
-    private readonly recipient: Recipient,
+    private readonly findRecipient: FindRecipient,
   ) {}
 
   onWhole(frame: Reader): void {
     const kind = readKind(frame);
     const id = frame.size();
     const length = this.checked(frame.remaining);
-    this.recipient.onMessage(kind, id, { document: frame.take(length), arrays: NO_ARRAYS, length });
+    const recipient = this.findRecipient(kind, id, length);
+    recipient?.onMessage(
+      kind,
+      { document: frame.take(length), arrays: NO_ARRAYS, length },
+      this.peer,
+    );
   }
 
   onLong(frame: Reader): void {
-    if (this.long) throw malformed("a message of a call begins inside another");
-    const [kind, id] = [readKind(frame), frame.size()];
-    this.left = this.checked(frame.size());
-    this.long = { kind, id, length: this.left, arrays: [] };
+    const [kind, id, length] = [readKind(frame), frame.size(), this.checked(frame.size())];
+    const sizeClass = sizeClassOf(length);
+    if (this.bySizeClass.has(sizeClass))
+      throw malformed("a message of a call begins inside another");
+    const recipient = this.findRecipient(kind, id, length);
+    this.bySizeClass.set(sizeClass, {
+      kind,
+      length,
+      recipient,
+      arrays: [],
+      part: undefined,
+      left: length,
+    });
   }
 
   onPiece(frame: Reader, lane: Lane): void {
-    const { long } = this;
-    const [partLength, length] = [frame.size(), frame.size()];
+    const [sizeClass, partLength, length] = [frame.u8(), frame.size(), frame.size()];
+    const long = this.bySizeClass.get(sizeClass);
     if (!long) throw malformed("a piece of a call that has not begun");
     if (length === 0) {
-      this.forget();
-      this.recipient.onWithdrawn(long.kind, long.length);
+      this.withdraw(long);
       return;
     }
-    const part = (this.part ??= this.beginPart(partLength));
+    const part = (long.part ??= beginPart(long, partLength));
     part.checkRange(part.received, length);
     lane.expectBody(length, {
       space: (wanted) => part.space(wanted),
       filled: (count) => {
         part.filled(count);
-        if (part.complete && this.long) this.endPart(long, part.handOver());
+        if (part.complete && this.bySizeClass.has(sizeClass)) this.endPart(long, part);
       },
     });
   }
 
   forget(): void {
-    this.long = this.part = undefined;
+    this.bySizeClass.clear();
   }
 
-  private beginPart(length: number): Assembly {
-    if (length > this.left || length < Math.min(APART_BYTES, this.left))
-      throw malformed(`a part of ${length} bytes, where a message of a call has ${this.left} left`);
-    this.left -= length;
-    return new Assembly(length, true);
+  /** A request that is withdrawn ends its call. Any other message is withdrawn only as its call ends. */
+  private withdraw({ kind, length, recipient }: Long): void {
+    this.bySizeClass.delete(sizeClassOf(length));
+    if (kind === CallKind.Request) recipient?.onMessage(CallKind.Cancel, NOTHING, this.peer);
   }
 
-  private endPart({ kind, id, length, arrays }: Long, bytes: Uint8Array): void {
-    this.part = undefined;
-    if (this.left > 0) arrays.push(bytes);
-    else {
-      this.forget();
-      this.recipient.onMessage(kind, id, { document: bytes, arrays, length });
-    }
+  private endPart(long: Long, part: Assembly): void {
+    const { kind, length, arrays, recipient } = long;
+    long.part = undefined;
+    if (long.left === 0) this.bySizeClass.delete(sizeClassOf(length));
+    if (!recipient) return;
+    if (long.left > 0) arrays.push(part.handOver());
+    else recipient.onMessage(kind, { document: part.handOver(), arrays, length }, this.peer);
   }
 
   /** A ucxjs peer is told the limit, and keeps to it. */

@@ -1,60 +1,68 @@
 // The two ends of a stream, of arguments or of results.
 
-import { withContext } from "../base/errors.js";
+import { malformed, withContext } from "../base/errors.js";
 import { Queue } from "../base/queue.js";
+import type { Account } from "../protocols/flow/budget.js";
+import { Credit } from "../protocols/flow/credit.js";
+import { Flow, OBJECT_WEIGHT } from "../protocols/flow/flows.js";
+import type { Window } from "../protocols/flow/window.js";
 import type { Decoded } from "../protocols/objects/decode.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
 import type { Peer } from "../protocols/peer/peer.js";
-import type { CallKind } from "../protocols/wire/frame-ids.js";
-import { sendMessage, type Shipment } from "./framing.js";
+import { CallKind } from "../protocols/wire/frame-ids.js";
+import { sendMessage, type CallSend } from "./framing.js";
 import { Gate } from "./gate.js";
-import { packFor, unpack, weightOf } from "./parcels.js";
+import type { Outbound } from "./outbound.js";
+import { unpack, unpackIfRoom } from "./parcels.js";
 import type { Source } from "./source.js";
-import type { Tally, Window } from "./window.js";
 
 /** Where one task sleeps until something has changed. */
 class Bell {
   private wake: (() => void) | undefined = undefined;
 
-  get isAwaited(): boolean {
-    return this.wake !== undefined;
-  }
-
   wait(): Promise<void> {
     return new Promise((resolve) => (this.wake = resolve));
   }
 
-  ring(): void {
+  readonly ring = (): void => {
     this.wake?.();
     this.wake = undefined;
-  }
+  };
+}
+
+/** Counts a message that begins to arrive. A ucxjs peer keeps to its credit. */
+export function expectIn(window: Window, length: number): void {
+  if (!window.covers(length)) throw malformed("a message of a call was sent without credit");
+  window.add(length, 1);
 }
 
 /** Keeps a stream's items, still encoded, until the program asks for them. */
 export class ItemReader {
   private items = new Queue<Parcel>();
-  private source: { readonly peer: Peer; readonly window: Window } | undefined = undefined;
+  private peer: Peer | undefined = undefined;
+  #window: Window | undefined = undefined;
   private ending: { readonly failed: boolean; readonly reason: unknown } | undefined = undefined;
   private readonly bell = new Bell();
   private inHand = 0;
   /** The failure at its end, until the program has been told. */
   private unheard: unknown = undefined;
 
-  /** `working` counts the item that the program has, until it asks for the next. */
-  constructor(private readonly working?: Tally) {}
+  /** On a server, `working` counts the item that the handler has, until it asks for the next. */
+  constructor(private readonly working?: Account) {}
 
-  /** Whether the program waits for the next item. */
-  get isAwaited(): boolean {
-    return this.bell.isAwaited;
+  /** Undefined while no item can come. */
+  get window(): Window | undefined {
+    return this.#window;
   }
 
   attach(peer: Peer, window: Window): void {
-    this.source = { peer, window };
+    this.closeWindow();
+    this.peer = peer;
+    this.#window = window;
   }
 
   add(item: Parcel): void {
     if (this.ending) return;
-    this.source?.window.arrive(weightOf(item.length));
     this.items.push(item);
     this.bell.ring();
   }
@@ -63,7 +71,9 @@ export class ItemReader {
   end(failed: boolean, reason?: unknown): void {
     if (failed && !this.ending) this.unheard ??= reason;
     this.ending ??= { failed, reason };
-    this.source?.window.close();
+    // A handler that is slow to read must not let its peer send a whole stream after another, uncounted.
+    if (this.working && this.items.length > 0) this.#window?.close();
+    else this.closeWindow();
     this.bell.ring();
   }
 
@@ -72,6 +82,7 @@ export class ItemReader {
     if (this.items.length > 0) this.ending = undefined;
     this.items = new Queue();
     this.setInHand(0);
+    this.working?.stopWaiting(this.bell.ring);
     this.end(failed, reason);
   }
 
@@ -83,18 +94,23 @@ export class ItemReader {
   }
 
   async *read(): AsyncGenerator<unknown, void, undefined> {
+    if (this.working) this.#window?.welcome();
     for (;;) {
-      const { source, ending } = this;
-      const item = this.items.shift();
-      if (item && source) {
-        const { scheduler } = source.peer.host;
-        source.window.consume(weightOf(item.length));
-        yield this.decode(source.peer, item);
+      const { peer, ending } = this;
+      const item = this.items.peek();
+      const decoded = item && peer && this.decode(peer, item);
+      if (decoded) {
+        const { scheduler } = peer.host;
+        this.items.shift();
+        this.setInHand(decoded.weight);
+        this.#window?.remove(item.length, 1);
+        yield decoded.value;
         this.setInHand(0);
         if (scheduler.overdue(item.document.length)) await scheduler.nextTurn();
-      } else if (!ending) {
+      } else if (item || !ending) {
         const news = this.bell.wait();
-        source?.window.refill();
+        if (item) this.working?.whenRoom(this.bell.ring);
+        else this.#window?.demand();
         await news;
       } else if (ending.failed) {
         if (this.unheard === ending.reason) this.unheard = undefined;
@@ -103,68 +119,93 @@ export class ItemReader {
     }
   }
 
-  private decode(peer: Peer, item: Parcel): unknown {
-    const { value, weight } = decodeFrom(peer, item);
-    this.setInHand(weight);
-    return value;
+  private decode(peer: Peer, item: Parcel): Decoded | undefined {
+    return namingPeer(this.working ? unpackIfRoom : unpack, peer, item);
   }
 
   private setInHand(weight: number): void {
-    this.working?.add(weight - this.inHand);
+    this.working?.addDecoded(weight - this.inHand);
     this.inHand = weight;
+  }
+
+  /** What still waits is the program's to keep or to let go. */
+  private closeWindow(): void {
+    const window = this.#window;
+    this.#window = undefined;
+    window?.close();
+    window?.remove(window.bytes, window.messages);
   }
 }
 
-export function decodeFrom(peer: Peer, parcel: Parcel): Decoded {
+export function namingPeer<T>(
+  decode: (peer: Peer, parcel: Parcel) => T,
+  peer: Peer,
+  parcel: Parcel,
+): T {
   try {
-    return unpack(peer, parcel);
+    return decode(peer, parcel);
   } catch (error) {
     throw withContext(peer.name, error);
   }
 }
 
-/** Where a stream's items go. */
-export interface Outlet {
+/** The call that a stream's items are for. */
+export interface ItemTarget {
   readonly peer: Peer;
-  /** Counts an item that waits for the lane. */
-  readonly tally: Tally;
-  readonly kind: CallKind;
   readonly id: number;
-  readonly wholeErrors: boolean;
+  /** Counts an item until it is written. */
+  readonly unsent: Account;
+  pack(value: unknown): Outbound;
+  /** Throws if an item of this length, which cannot be written now, may not be kept either. */
+  checkRoom?(length: number): void;
 }
 
 /** Takes items from the program only as the other side has room for them. */
 export class ItemWriter {
-  private shipment: Shipment | undefined = undefined;
+  readonly credit: Credit;
+  private readonly kind: CallKind;
+  private source: Source | undefined = undefined;
+  /** An item that is longer than the credit. */
+  private held: Outbound | undefined = undefined;
+  private sending: CallSend | undefined = undefined;
   private stopped = false;
   private readonly bell = new Bell();
 
   constructor(
-    private readonly source: Source,
-    private readonly outlet: Outlet,
-    private credit: number,
-  ) {}
-
-  grant(weight: number): void {
-    this.credit += weight;
-    this.bell.ring();
+    private readonly target: ItemTarget,
+    flow: typeof Flow.Arguments | typeof Flow.Items,
+    onGrant?: () => void,
+  ) {
+    this.kind = flow === Flow.Items ? CallKind.Item : CallKind.Argument;
+    this.credit = new Credit(target.peer, flow, target.id, () => {
+      if (this.held) this.trySend(this.held);
+      this.bell.ring();
+      onGrant?.();
+    }).open();
   }
 
   /** Resolves, once the source has let go, with whether all of it was sent. */
-  async write(): Promise<boolean> {
-    const { source } = this;
-    const gate = Gate.of(this.outlet.peer.host.scheduler);
+  async write(source: Source): Promise<boolean> {
+    const { scheduler } = this.target.peer.host;
+    const gate = Gate.of(scheduler);
+    this.source = source;
     try {
-      for (;;) {
-        while (this.credit <= 0 && !this.stopped) await this.bell.wait();
+      // The next item is expected to be as long as the last, so that few have to be held.
+      for (let length = 1; ;) {
+        while (!this.hasRoomFor(length)) await this.bell.wait();
         const turn = this.stopped ? undefined : gate.enter(this);
         if (turn) await turn;
+        if (turn && !this.hasRoomFor(length)) continue;
         const next = this.stopped ? undefined : await source.next();
         if (!next || next.done || this.stopped) return !this.stopped;
-        const pause = this.send(next.value);
-        if (pause) await pause;
+        const item = this.target.pack(next.value);
+        length = item.length;
+        this.trySend(item);
+        if (this.held ?? this.sending) await this.finishSending(item);
+        else if (scheduler.overdue(length)) await scheduler.nextTurn();
       }
     } finally {
+      this.stop();
       await source.release();
     }
   }
@@ -172,25 +213,47 @@ export class ItemWriter {
   /** A source that waits for an event is told at once, and not after its next item. */
   stop(): void {
     this.stopped = true;
-    this.shipment?.withdraw();
+    this.held?.release();
+    this.held = undefined;
+    this.sending?.withdraw();
+    this.target.unsent.stopWaiting(this.bell.ring);
     this.bell.ring();
-    void this.source.release();
+    void this.source?.release();
   }
 
-  private send(value: unknown): Promise<void> | undefined {
-    const { peer, tally, kind, id, wholeErrors } = this.outlet;
-    const { scheduler } = peer.host;
-    const item = packFor(peer, value, wholeErrors);
-    const { length } = item;
-    this.credit -= weightOf(length);
-    this.shipment = sendMessage(peer, kind, id, item);
-    if (!this.shipment) return scheduler.overdue(length) ? scheduler.nextTurn() : undefined;
-    tally.add(length);
-    // A peer that is lost stops the writer, and says why in its own way.
-    const onFailure = (error: unknown): void => {
-      if (!this.stopped && !peer.ended) throw error;
+  /** If there is none, the bell rings when there may be. */
+  private hasRoomFor(length: number): boolean {
+    const { credit, target } = this;
+    if (this.stopped) return true;
+    if (!credit.covers(length)) credit.ask(length);
+    else if (target.unsent.isFull) target.unsent.whenRoom(this.bell.ring);
+    else return true;
+    return false;
+  }
+
+  private trySend(item: Outbound): void {
+    const { peer, id } = this.target;
+    this.held = this.credit.take(item.length) ? undefined : item;
+    if (this.held) this.credit.ask(item.length);
+    else this.sending = sendMessage(peer, this.kind, id, item);
+  }
+
+  private async finishSending(item: Outbound): Promise<void> {
+    const { target } = this;
+    const weight = this.sending?.isWhole ? 0 : item.length + OBJECT_WEIGHT;
+    if (weight > 0) target.checkRoom?.(weight);
+    this.held?.keep(0);
+    target.unsent.addInUse(weight);
+    try {
+      while (this.held) await this.bell.wait();
+      await this.sending?.sent;
+    } catch (error) {
+      // A peer that is lost stops the writer, and says why in its own way.
+      if (!this.stopped && !target.peer.ended) throw error;
       this.stop();
-    };
-    return this.shipment.sent.catch(onFailure).finally(() => tally.add(-length));
+    } finally {
+      this.sending = undefined;
+      target.unsent.addInUse(-weight);
+    }
   }
 }

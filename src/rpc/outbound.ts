@@ -69,7 +69,7 @@ export class Outbound implements Parcel {
   }
 
   /** A peer has all of it, or is not going to. */
-  onShipped(): void {
+  onSent(): void {
     if (!this.resendable) this.release();
   }
 

@@ -3,7 +3,6 @@
 import { EMPTY, kindOf } from "../base/bytes.js";
 import { invalid, malformed, UcxError } from "../base/errors.js";
 import { show } from "../base/text.js";
-import { OBJECT_WEIGHT } from "../protocols/peer/backlog.js";
 import { decodeParcel, type Decoded } from "../protocols/objects/decode.js";
 import { encodeParcel } from "../protocols/objects/encode.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
@@ -20,17 +19,12 @@ const SMALL_VALUE_BYTES = 64 * 1024;
 /** Which parts of a call are streams. */
 export const Streams = { Argument: 1, Results: 2 } as const;
 
-export type Request = [
+export type RequestFields = [
   method: string,
   streams: number,
   argument: unknown,
   metadata?: Record<string, string>,
 ];
-
-/** What a message takes of a window. */
-export function weightOf(length: number): number {
-  return length + OBJECT_WEIGHT;
-}
 
 export function isAsyncIterable(value: unknown): value is AsyncIterable<unknown> {
   return (
@@ -56,10 +50,19 @@ export function packFor(peer: Peer, value: unknown, wholeErrors: boolean): Outbo
   return new Outbound(parcel);
 }
 
-/** A few bytes can stand for a large value, which has to fit beside those that the worker has. */
 export function unpack({ host }: Peer, parcel: Parcel): Decoded {
-  const room = Math.min(host.settings.limits.maxWorkerBytes, Math.floor(host.memory.headroom));
-  return decodeParcel(parcel, Math.max(room, SMALL_VALUE_BYTES));
+  return decodeParcel(parcel, host.memory.limit);
+}
+
+/** A few bytes can stand for a large value. Gives undefined if that has to wait until the worker has less. */
+export function unpackIfRoom({ host: { memory } }: Peer, parcel: Parcel): Decoded | undefined {
+  const room = Math.max(memory.roomToDecode, SMALL_VALUE_BYTES);
+  try {
+    return decodeParcel(parcel, Math.min(room, memory.limit));
+  } catch (error) {
+    if (room >= memory.limit || (error as UcxError).code !== "UCS_ERR_EXCEEDS_LIMIT") throw error;
+    return undefined;
+  }
 }
 
 function isRecord(value: unknown): value is object {
@@ -107,10 +110,10 @@ export class Argument {
   }
 }
 
-export function asRequest(value: unknown): Request {
+export function asRequest(value: unknown): RequestFields {
   if (!Array.isArray(value) || typeof value[0] !== "string" || typeof value[1] !== "number")
     throw malformed("a call does not name its method");
   if (value.length > 3 && !isMetadata(value[3]))
     throw malformed("the metadata of a call is not a record of strings");
-  return value as Request;
+  return value as RequestFields;
 }

@@ -1,34 +1,48 @@
 import type { UcxError } from "../base/errors.js";
 import type { Steps } from "../base/ready-queue.js";
-import type { Parcel } from "../protocols/objects/msgpackr.js";
+import type { Credit } from "../protocols/flow/credit.js";
+import { Flow } from "../protocols/flow/flows.js";
+import type { Window } from "../protocols/flow/window.js";
 import type { PeerTable, PerPeer } from "../protocols/peer/peer-table.js";
 import type { Peer, Protocol } from "../protocols/peer/peer.js";
 import type { PendingOperation } from "../protocols/peer/pending.js";
 import { CallKind, FrameId } from "../protocols/wire/frame-ids.js";
 import { Callee } from "./callee.js";
 import { Caller } from "./caller.js";
-import { readKind, Unloader, type Recipient } from "./framing.js";
+import { CallReader, type CallRecipient } from "./framing.js";
+import { expectIn } from "./items.js";
 
 /** The calls between this worker and one peer, in both directions. */
-export class Session implements Recipient {
+export class Session {
   readonly caller: Caller;
   readonly callee: Callee;
-  readonly unloader: Unloader;
+  readonly reader: CallReader;
 
   constructor(peer: Peer) {
     this.caller = new Caller(peer);
     this.callee = new Callee(peer);
-    this.unloader = new Unloader(peer, this);
+    this.reader = new CallReader(peer, (kind, id, length) => this.findRecipient(kind, id, length));
   }
 
-  onMessage(kind: CallKind, id: number, parcel: Parcel): void {
-    if (kind <= CallKind.Cancel) this.callee.onMessage(kind, id, parcel);
-    else this.caller.onMessage(kind, id, parcel);
+  creditOf(flow: Flow, id: number): Credit | undefined {
+    if (flow === Flow.Requests) return this.caller.credit;
+    return (flow === Flow.Items ? this.callee : this.caller).find(id)?.writer?.credit;
   }
 
-  /** Any other message is withdrawn only as its call ends. */
-  onWithdrawn(kind: CallKind, length: number): void {
-    if (kind === CallKind.Request) this.callee.skipRequest(length);
+  windowOf(flow: Flow, id: number): Window | undefined {
+    if (flow === Flow.Requests) return this.callee.window;
+    return (flow === Flow.Items ? this.caller : this.callee).find(id)?.reader?.window;
+  }
+
+  private findRecipient(kind: CallKind, id: number, length: number): CallRecipient | undefined {
+    const { caller, callee } = this;
+    if (kind === CallKind.Request) return callee.begin(id, length);
+    if (kind === CallKind.Argument || kind === CallKind.Item) {
+      const window = this.windowOf(kind === CallKind.Item ? Flow.Items : Flow.Arguments, id);
+      if (!window) return undefined;
+      expectIn(window, length);
+    }
+    return kind <= CallKind.Cancel ? callee.find(id) : caller.recipientOf(kind, id);
   }
 }
 
@@ -51,22 +65,21 @@ export class CallProtocol implements Protocol {
 
   readonly frames: Protocol["frames"] = {
     [FrameId.Serving]: (source, frame) => {
-      source.learn({ serves: frame.u8() !== 0 });
-      this.sessions.of(source).caller.notify();
+      this.sessions.of(source).caller.onServing(frame.u8(), frame.size(), frame.u8() !== 0);
     },
-
-    [FrameId.Call]: (source, frame) => this.sessions.of(source).unloader.onWhole(frame),
-    [FrameId.CallLong]: (source, frame) => this.sessions.of(source).unloader.onLong(frame),
+    [FrameId.Call]: (source, frame) => this.sessions.of(source).reader.onWhole(frame),
+    [FrameId.CallLong]: (source, frame) => this.sessions.of(source).reader.onLong(frame),
     [FrameId.CallPiece]: (source, frame, lane) =>
-      this.sessions.of(source).unloader.onPiece(frame, lane),
-
-    [FrameId.CallCredit]: (source, frame) => {
-      const { caller, callee } = this.sessions.of(source);
-      const [kind, id, weight] = [readKind(frame), frame.size(), frame.size()];
-      if (kind === CallKind.Item) callee.onItemCredit(id, weight);
-      else caller.onCredit(kind, id, weight);
-    },
+      this.sessions.of(source).reader.onPiece(frame, lane),
   };
+
+  creditOf(peer: Peer, flow: Flow, id: number): Credit | undefined {
+    return this.sessions.of(peer).creditOf(flow, id);
+  }
+
+  windowOf(peer: Peer, flow: Flow, id: number): Window | undefined {
+    return this.sessions.of(peer).windowOf(flow, id);
+  }
 
   onWired(peer: Peer): void {
     const { caller, callee } = this.sessions.of(peer);
@@ -76,8 +89,8 @@ export class CallProtocol implements Protocol {
   }
 
   *onEnd(peer: Peer, reason: UcxError): Steps {
-    const { caller, callee, unloader } = this.sessions.of(peer);
-    unloader.forget();
+    const { caller, callee, reader } = this.sessions.of(peer);
+    reader.forget();
     yield* caller.onEnd(reason);
     yield* callee.onEnd(reason);
   }

@@ -144,11 +144,9 @@ export class Redialler implements Route {
     if (current) {
       const { refusal } = current;
       const { serves } = current.peer.profile;
-      if (!refusal && serves) {
-        this.delayMs = this.notBefore = 0;
-        return current;
-      }
-      if (!refusal && serves === undefined) current.whenChanged(this.user.onChange);
+      if (!refusal && serves) return current;
+      if (current.hasUnstarted || (!refusal && serves === undefined))
+        current.whenChanged(this.user.onChange);
       else this.retire(current, refusal);
     } else if (!this.dialling) this.dialWhenDue();
     return undefined;
@@ -231,6 +229,8 @@ export class Redialler implements Route {
       else caller.whenChanged(closeIfIdle);
     };
     this.current = undefined;
+    // A connection that is lost before any answer counts as a dial that has failed.
+    if (caller.hasAnswered) this.delayMs = this.notBefore = 0;
     closeIfIdle();
     const failure =
       refusal ?? new UcxError("UCS_ERR_REJECTED", `${caller.peer.name}: its server has closed`);

@@ -1,9 +1,8 @@
-import type { AsyncContext } from "../base/context.js";
 import { invalid, UcxError } from "../base/errors.js";
 import { abortable, Deferred } from "../base/operation.js";
 import { optionCheck } from "../base/options.js";
 import { Queue } from "../base/queue.js";
-import { IDLE, Job, runSteps, type Work } from "../base/ready-queue.js";
+import { runSteps } from "../base/ready-queue.js";
 import { show } from "../base/text.js";
 import type { PeerTable } from "../protocols/peer/peer-table.js";
 import type { Peer } from "../protocols/peer/peer.js";
@@ -12,12 +11,11 @@ import { integerArgument } from "../worker/arguments.js";
 import { Endpoint } from "../worker/endpoint.js";
 import { Listener } from "../worker/listener.js";
 import { Worker } from "../worker/worker.js";
-import type { Callee, Service } from "./callee.js";
+import { Dispatcher, type Callee } from "./callee.js";
 import { whyUnsupported } from "./caller.js";
 import { CLOSED_BY_FORCE } from "./failures.js";
-import { Gate } from "./gate.js";
-import type { Handler } from "./incoming-call.js";
 import { CallProtocol } from "./protocol.js";
+import type { Handler } from "./served-call.js";
 import type { CallTracer } from "./tracing.js";
 import { stopOptionCheck, type StopOptions } from "./types.js";
 
@@ -30,7 +28,7 @@ export interface ServeOptions {
   readonly methods?: readonly string[] | undefined;
   /** Handlers that run at one time, for all peers together. Further calls wait. Default: no limit. */
   readonly maxConcurrentCalls?: number | undefined;
-  /** For each peer: the memory of its calls under way, from which further ones wait. Default: 256 MiB. */
+  /** For each peer: the memory of its running calls, of their unread arguments or of its unsent answers, from which more wait. Default: 256 MiB. */
   readonly maxCallBytes?: number | undefined;
   /**
    * Whether errors, thrown or returned, travel with their stack, cause and all fields, and not just their
@@ -48,13 +46,6 @@ const checkServe = optionCheck<ServeOptions>("serve", {
 const checkClose = stopOptionCheck("server.close");
 
 const DEFAULT_CALL_BYTES = 256 * 1024 * 1024;
-/**
- * What a call counts as against the budget, in bytes. The clock is read after each slow one, and
- * after every dozen quick ones.
- */
-const [QUICK_CALL_WEIGHT, SLOW_CALL_WEIGHT] = [2048, 64 * 1024];
-/** Handlers count as slow until so many in a row have kept to the budget. */
-const PROBATION_CALLS = 1024;
 
 function limitArgument(value: unknown, name: string): number {
   return value === Infinity ? value : integerArgument(value, name, 1);
@@ -86,127 +77,6 @@ function handlersOf(api: unknown, methods: unknown): Map<string, Handler> {
   return handlers;
 }
 
-/** Starts the calls of all peers in turn, as far as `maxConcurrentCalls` and the budget allow. */
-class Dispatcher implements Service, Work {
-  readonly handlers: ReadonlyMap<string, Handler>;
-  readonly maxCallBytes: number;
-  readonly sendStacks: boolean | undefined;
-  readonly gate: Gate;
-  private readonly context: AsyncContext;
-  private readonly maxRunning: number;
-  private readonly line = new Queue<Callee>();
-  private readonly job: Job;
-  private running = 0;
-  private stepping = false;
-  private atGate = false;
-  private probation = PROBATION_CALLS;
-  private onIdle: (() => void) | undefined = undefined;
-
-  constructor(
-    private readonly peers: PeerTable,
-    api: object,
-    options: ServeOptions | undefined,
-    readonly tracer: CallTracer,
-    readonly onLost: (callee: Callee) => void,
-  ) {
-    checkServe(options);
-    const { maxConcurrentCalls = Infinity, maxCallBytes = DEFAULT_CALL_BYTES } = options ?? {};
-    this.handlers = handlersOf(api, options?.methods);
-    this.maxRunning = limitArgument(maxConcurrentCalls, "maxConcurrentCalls");
-    this.maxCallBytes = limitArgument(maxCallBytes, "maxCallBytes");
-    this.sendStacks = options?.sendStacks;
-    this.gate = Gate.of(peers.scheduler);
-    this.job = new Job(peers.scheduler.ready, this);
-    this.context = peers.reporter.captureContext();
-  }
-
-  /** One context for all calls would pass on a store that a handler has entered. */
-  newContext(): AsyncContext {
-    return this.context.run(this.peers.reporter.captureContext, undefined);
-  }
-
-  claimTurn(): boolean {
-    const free = this.line.length === 0 && this.running < this.maxRunning && !this.job.waiting;
-    if (!free) return false;
-    if (this.peers.scheduler.overdue(this.weighCall())) {
-      this.afterSteps();
-      this.job.runNextTurn();
-      return false;
-    }
-    if (!this.gate.isOpen) return false;
-    this.running++;
-    return true;
-  }
-
-  requestTurn(callee: Callee): void {
-    this.line.push(callee);
-    this.wake();
-  }
-
-  onHandlerDone(): void {
-    if (--this.running === 0) this.onIdle?.();
-    this.wake();
-  }
-
-  /** Resolves once no handler runs. */
-  whenIdle(): Promise<void> {
-    return new Promise((resolve) => {
-      if (this.running === 0) resolve();
-      else this.onIdle = resolve;
-    });
-  }
-
-  step(): number {
-    if (!this.canStart) return IDLE;
-    if (!this.gate.isOpen) {
-      this.wake();
-      return IDLE;
-    }
-    const callee = this.line.shift() as Callee;
-    this.stepping = true;
-    try {
-      if (callee.takeTurn(this)) {
-        this.running++;
-        void this.peers.scheduler.nextTurn(); // The budget's time runs from here, at the latest.
-        callee.startNext();
-      }
-    } finally {
-      this.stepping = false;
-    }
-    return this.weighCall();
-  }
-
-  afterSteps(): void {
-    if (this.peers.scheduler.exhausted) this.probation = PROBATION_CALLS;
-  }
-
-  fail(error: unknown): void {
-    this.peers.reporter.warn(error as UcxError);
-  }
-
-  private get canStart(): boolean {
-    return this.line.length > 0 && this.running < this.maxRunning;
-  }
-
-  /** Its caller may be a continuation, with a handler's result waiting in the next. */
-  private wake(): void {
-    if (this.stepping || this.atGate || this.job.waiting || !this.canStart) return;
-    this.atGate = true;
-    this.gate.wait(this.onGateOpen);
-  }
-
-  private readonly onGateOpen = (): void => {
-    this.atGate = false;
-    this.job.run();
-  };
-
-  private weighCall(): number {
-    if (this.probation === 0) return QUICK_CALL_WEIGHT;
-    this.probation--;
-    return SLOW_CALL_WEIGHT;
-  }
-}
-
 function peersOf(served: unknown): PeerTable {
   if (served instanceof Listener) return served.queue.parts.protocols.peers;
   if (served instanceof Worker || served instanceof Endpoint) return served.parts.protocols.peers;
@@ -225,6 +95,11 @@ export class Server implements AsyncDisposable {
   private readonly dispatcher: Dispatcher;
   /** @internal */
   private readonly callees = new Set<Callee>();
+  /**
+   * Clients that have left messages behind, the oldest first.
+   * @internal
+   */
+  private readonly departed = new Queue<WeakRef<Peer>>();
   /** @internal */
   private readonly forced = new Deferred<undefined>();
   /** @internal */
@@ -235,10 +110,17 @@ export class Server implements AsyncDisposable {
   /** @internal */
   constructor(served: Served, api: object, options: ServeOptions | undefined, tracer: CallTracer) {
     const peers = (this.peers = peersOf(served));
+    checkServe(options);
+    const { maxConcurrentCalls = Infinity, maxCallBytes = DEFAULT_CALL_BYTES } = options ?? {};
+    this.dispatcher = new Dispatcher(peers, {
+      handlers: handlersOf(api, options?.methods),
+      maxConcurrentCalls: limitArgument(maxConcurrentCalls, "maxConcurrentCalls"),
+      maxCallBytes: limitArgument(maxCallBytes, "maxCallBytes"),
+      sendStacks: options?.sendStacks,
+      tracer,
+      onLost: (callee) => this.onLost(callee),
+    });
     this.protocol = CallProtocol.of(peers);
-    this.dispatcher = new Dispatcher(peers, api, options, tracer, (callee) =>
-      this.callees.delete(callee),
-    );
     if (served instanceof Worker) this.watcher = this.serveWorker(served);
     else if (served instanceof Endpoint) this.serveEndpoint(served);
     else (this.listener = served).queue.acceptAll((endpoint) => this.admit(endpoint));
@@ -292,6 +174,31 @@ export class Server implements AsyncDisposable {
     callee.serve(this.dispatcher, endpoint);
   }
 
+  /**
+   * The program may never look at what a listener's clients have sent beside their calls. Before that
+   * would make the worker refuse new clients, the oldest of it goes.
+   * @internal
+   */
+  private onLost(callee: Callee): void {
+    const { departed, peers } = this;
+    const { maxDepartedBytes, maxWorkerBytes } = peers.settings.limits;
+    const mostBytes = Math.min(maxDepartedBytes, maxWorkerBytes) / 2;
+    this.callees.delete(callee);
+    if (this.listener && callee.peer.inflow.leftoverBytes > 0)
+      departed.push(new WeakRef(callee.peer));
+    for (let bytes = peers.leftovers.bytes; departed.length > 0; departed.shift()) {
+      const peer = departed.peek()?.deref();
+      const left = peer?.inflow.leftoverBytes ?? 0;
+      if (!peer || left === 0) continue;
+      if (bytes <= mostBytes) return;
+      bytes -= left;
+      const limit = `limits.${maxDepartedBytes <= maxWorkerBytes ? "maxDepartedBytes" : "maxWorkerBytes"}`;
+      const message = `${peer.name}: it left messages that nothing has received, which are dropped as such messages fill half of ${limit} (${2 * mostBytes})`;
+      peer.warn(new UcxError("UCS_ERR_EXCEEDS_LIMIT", message));
+      void peer.discard();
+    }
+  }
+
   /** @internal */
   private async drain(): Promise<void> {
     const { scheduler, settings, refs } = this.peers;
@@ -310,7 +217,7 @@ export class Server implements AsyncDisposable {
   /** @internal */
   private async dismiss(callee: Callee): Promise<void> {
     const { peer } = callee;
-    const answered = callee.drain();
+    const answered = callee.drain(this.listener !== undefined);
     const delivered = answered
       .then(() => (this.listener ? peer.lifecycle.close() : peer.flush(undefined)))
       .catch((error: unknown) => {

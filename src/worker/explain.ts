@@ -26,7 +26,7 @@ function sizeRanges(peer: Peer): string[] {
   const { rendezvousThreshold } = peer.host.settings;
   const rendezvousFrom = Math.min(
     rendezvousThreshold,
-    peer.outbox.credits[Channel.Tag].windowBytes + 1,
+    peer.outbox.credits[Channel.Tag].limitBytes + 1,
   );
   const fragmentsFrom = Math.min(peer.maxFrameBytes - EAGER_HEADER_BYTES + 1, rendezvousFrom);
   const ranges = [

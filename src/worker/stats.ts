@@ -1,5 +1,6 @@
-import { Channel, type MeteredChannel } from "../protocols/peer/channels.js";
-import type { Backlog } from "../protocols/peer/backlog.js";
+import { Channel } from "../protocols/peer/channels.js";
+import type { MeteredChannel } from "../protocols/flow/flows.js";
+import type { Backlog } from "../protocols/flow/backlog.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { PendingOperation } from "../protocols/peer/pending.js";
 import type { Traffic } from "../protocols/peer/trace.js";
@@ -59,7 +60,7 @@ export function endpointStats(peer: Peer): EndpointStats {
 export function workerStats({ peers, tags, rma }: Protocols, pendingRequests: number): WorkerStats {
   const all = peers.all();
   const backlogs: Backlogs = (channel) => [
-    peers.memory.leftOn(channel),
+    peers.leftovers.on(channel),
     ...all.map(({ inflow }) => inflow.backlogs[channel]),
   ];
   const shared = snapshot(peers.traffic, backlogs, all);

@@ -1,4 +1,6 @@
-// Random calls and streams, while links stall and are cut and servers drain, die and restart.
+// Random calls, streams and messages, beside idle and greedy peers, while links stall and are cut and
+// servers drain, die and restart.
+import { inspect } from "node:util";
 import { watchInvariants } from "../../src/base/invariant.js";
 import { UcxError } from "../../src/index.js";
 import { createClient, RemoteError, serve } from "../../src/rpc.js";
@@ -13,6 +15,7 @@ const TIMING = {
   keepalive: { intervalMs: 1000, timeoutMs: 1000 },
   timeouts: { connectMs: 20_000, handshakeMs: 1000, closeMs: 2000 },
 };
+const [READ, UNREAD] = [1, 2];
 const ABORTED = Symbol("aborted");
 
 const fillOf = (id, index) => (id * 7 + index) % 251;
@@ -23,10 +26,20 @@ class Scenario {
   private readonly random;
   /** Whether faults may cost a call, or only time. */
   private readonly harsh;
+  /** With them, a client's share of a small server still holds its longest call. */
+  private readonly hasBystanders;
   private readonly workers = [];
   private readonly clients = [];
   private readonly calls = [];
   private readonly restarts = [];
+  private readonly servers = [];
+  private readonly dead = new Set();
+  /** The workers of peers that take all they can, or have fallen idle. */
+  private readonly bystanders = [];
+  private readonly bystanderNames = /greedy|idle/;
+  private readonly lastStarted = new Map();
+  private readonly messages = { sent: 0, received: 0 };
+  private settling = false;
   private current;
   /** Handlers and sources that have begun and not ended. */
   private active = 0;
@@ -37,6 +50,7 @@ class Scenario {
   ) {
     const random = (this.random = new Random(seed));
     this.harsh = random.chance(0.6);
+    this.hasBystanders = random.chance(0.3);
     this.simulation = createSimulation(seed, {
       operationsPerSlice: random.pick([3, 30, 1000]),
       link: () => ({
@@ -57,22 +71,29 @@ class Scenario {
     for (let steps = random.between(5, 40); steps > 0; steps--) {
       if (random.chance(0.6)) await this.pause();
       if (random.chance(0.15)) this.disturb();
+      else if (this.hasBystanders && this.bystanders.length < 5 && random.chance(0.2))
+        await this.addBystander();
       else for (let left = random.chance(0.03) ? 90 : 1; left > 0; left--) this.call(left > 1);
     }
     this.note("faults stop");
+    this.settling = true;
     for (const { wires } of simulation.network.links) wires.forEach((wire) => wire.disarm());
     await simulation.sleep(SETTLE_MS);
     this.verifyCalls();
+    for (const worker of this.bystanders) await worker.close({ force: true });
+    for (const { worker } of this.servers)
+      if (!this.dead.has(worker)) worker.onTag(UNREAD, () => {});
+    await simulation.sleep(3000);
 
     await this.within(
       "a call after the faults",
       this.clients.map((client) => client.call("ping")),
     );
-    for (const worker of this.workers) {
+    for (const worker of this.workers.filter((worker) => !this.dead.has(worker))) {
       const { pending, retainedBytes } = worker.stats();
       this.check(
         pending.length + retainedBytes === 0,
-        `${retainedBytes} bytes and ${JSON.stringify(pending)} are left`,
+        `${retainedBytes} bytes and ${inspect(pending)} are left`,
       );
     }
     await this.within("a restart", this.restarts);
@@ -85,7 +106,11 @@ class Scenario {
       const held = simulation.resourcesOf(worker);
       this.check(held.timers + held.sockets + held.ports === 0, `${JSON.stringify(held)} are left`);
     }
-    if (!this.harsh) for (const warning of simulation.warnings) this.check(false, `${warning}`);
+    const expected = ({ code, message }) =>
+      this.bystanderNames.test(message) ||
+      (code === "UCS_ERR_EXCEEDS_LIMIT" && /held back/.test(message));
+    for (const warning of simulation.warnings)
+      this.check(this.harsh || expected(warning), `${warning}`);
   }
 
   stop(): void {
@@ -113,7 +138,9 @@ class Scenario {
   private async createWorker() {
     const { random } = this;
     const tcp = { maxSendFrameBytes: random.pick([1024, 65_536]) };
-    const limits = { maxWorkerBytes: random.pick([2 ** 21, 2 ** 30]) };
+    const limits = {
+      maxWorkerBytes: random.pick([this.hasBystanders ? 2 ** 23 : 2 ** 21, 2 ** 30]),
+    };
     const onError = (error) => {
       this.check(error.message === "asked for", `onError got ${error.stack}`);
       if (error.id !== undefined) this.calls[error.id].reports++;
@@ -132,7 +159,14 @@ class Scenario {
       this.api(maxConcurrentCalls),
       options,
     );
-    this.current = { worker, server };
+    worker.onTag(READ, ({ data }) => {
+      this.check(
+        data.every((byte) => byte === data.length % 251),
+        "a message is wrong",
+      );
+      this.messages.received++;
+    });
+    this.servers.push((this.current = { worker, server, options }));
     this.note(`a server starts with ${JSON.stringify(options)}`);
   }
 
@@ -141,9 +175,49 @@ class Scenario {
     const dial = async ({ signal }) => {
       const endpoint = await worker.connect({ port: PORT, signal });
       serve(endpoint, { echo: (value) => value });
+      if (!this.settling) void this.chatter(endpoint);
       return endpoint;
     };
     this.clients.push(clientOn(this.simulation, worker, dial));
+  }
+
+  /** Tag messages beside the calls. Those that a flush has vouched for are due at their handler. */
+  private async chatter(endpoint): Promise<void> {
+    for (let left = this.random.magnitude(20) - 1; left > 0 && endpoint.state === "open"; left--) {
+      const length = this.random.magnitude(400_000);
+      this.active++;
+      try {
+        await endpoint.tagSend(READ, new Uint8Array(length).fill(length % 251));
+        await endpoint.flush();
+        this.messages.sent++;
+      } catch (error) {
+        this.check(error.code !== "UCS_ERR_EXCEEDS_LIMIT", `a message failed: ${error}`);
+      }
+      this.active--;
+      await this.pause();
+    }
+  }
+
+  /** A greedy peer fills every flow that it has, and reads nothing. An idle one has had large windows. */
+  private async addBystander(): Promise<void> {
+    const { random, simulation } = this;
+    const name = random.pick(["greedy", "idle"]);
+    // Handlers that never finish would take the few places for good.
+    if (this.current?.options.maxConcurrentCalls !== Infinity) return;
+    const worker = await simulation.createWorker({ ...TIMING, name, onWarning() {}, onError() {} });
+    this.bystanders.push(worker);
+    this.note(`a ${name} peer joins`);
+    const endpoint = await worker.connect({ port: PORT }).catch(() => undefined);
+    if (!endpoint) return;
+    const client = createClient(endpoint);
+    const bytes = new Uint8Array(random.pick([10, 30_000, 100_000]));
+    const ignore = (promise) => void promise.catch(() => {});
+    for (let left = 40; left > 0; left--) {
+      ignore(client.call(name === "idle" ? "ping" : "keep", bytes));
+      if (name === "idle") continue;
+      ignore(endpoint.tagSend(UNREAD, bytes));
+      ignore(client.stream("flood", bytes.length).next());
+    }
   }
 
   private disturb(): void {
@@ -162,6 +236,7 @@ class Scenario {
       const force = harsh && random.chance(0.5);
       this.note(force ? "the server dies" : "the server drains");
       this.current = undefined;
+      if (force) this.dead.add(current.worker);
       const stopped = force ? current.worker.close({ force }) : current.server.close();
       this.restarts.push(
         stopped,
@@ -216,6 +291,10 @@ class Scenario {
     const begin = ({ metadata }) => {
       const call = this.calls[Number(metadata.id)];
       this.check(++call.runs === 1, `call ${call.id} ran twice`);
+      const line = `${this.clients.indexOf(call.client)} ${call.method}`;
+      const inOrder = this.harsh || call.id > (this.lastStarted.get(line) ?? -1);
+      this.check(inOrder, `call ${call.id} started after a later one of its client and method`);
+      this.lastStarted.set(line, call.id);
       return call;
     };
     const counted = (work) => async (argument, context) => {
@@ -230,6 +309,11 @@ class Scenario {
     };
     return {
       ping() {},
+      keep: (bytes, { signal }) =>
+        new Promise((resolve) => signal.addEventListener("abort", () => resolve(bytes))),
+      async *flood(length) {
+        for (;;) yield new Uint8Array(length);
+      },
       sync: (item, context) => (this.checkItem(begin(context), 0, item), item),
       slow: counted(async (call, item) => (await this.pause(), item)),
       back: counted((call, item, { endpoint, signal }) =>
@@ -272,7 +356,7 @@ class Scenario {
     if (aborts)
       simulation.clock.after(random.magnitude(3000) / 100, () => controller.abort(ABORTED));
 
-    const client = random.pick(this.clients);
+    const client = (call.client = random.pick(this.clients));
     const argument = method === "up" || method === "both" ? this.source(call) : this.item(call, 0);
     const most = random.chance(0.2) ? random.between(1, length + 1) : Infinity;
     const done =
@@ -289,11 +373,7 @@ class Scenario {
   private mayFail(call, error, aborts: boolean): boolean {
     if (error === ABORTED) return aborts;
     if (error.id === call.id) call.reports++;
-    if (error instanceof RemoteError)
-      return (
-        error.id === call.id ||
-        (error.code === "UCS_ERR_EXCEEDS_LIMIT" && /more streamed/.test(error.message))
-      );
+    if (error instanceof RemoteError) return error.id === call.id;
     const lost =
       /RESET|ENDPOINT_TIMEOUT|close made no progress|the peer ended the connection: the close was cut/;
     return this.harsh && error instanceof UcxError && lost.test(`${error.code} ${error.message}`);
@@ -313,6 +393,11 @@ class Scenario {
       const told = reports === due || (this.harsh && reports < due);
       this.check(told, `the error of call ${id} was told ${reports} times`);
     }
+    const { sent, received } = this.messages;
+    this.check(
+      this.harsh || received >= sent,
+      `${sent - received} flushed messages were never handled`,
+    );
     this.check(this.active === 0, `${this.active} handlers or sources were never ended`);
   }
 }

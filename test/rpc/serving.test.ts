@@ -149,7 +149,7 @@ test("a client that reads no answers holds up no other", async () => {
   expect((await Promise.all(calls)).length).toBe(40);
 });
 
-test("long streamed arguments that nobody reads fail their calls at maxCallBytes", async () => {
+test("long streamed arguments that nobody reads wait at maxCallBytes", async () => {
   const { startServer, newClient, sleep } = await setUp();
   const release = gate();
   const stall = async (items) => (await items.next(), await release, (await all(items)).length);
@@ -157,12 +157,10 @@ test("long streamed arguments that nobody reads fail their calls at maxCallBytes
   const client = newClient();
   const source = () => count(2, (index) => new Uint8Array(index << 20));
   const calls = upTo(10).map(() => client.call("stall", source()));
-  void Promise.allSettled(calls);
   await sleep(100);
   expect(worker.stats().retainedBytes).toBeLessThan(6 << 20);
-  expect((await thrown(calls[9])).message).toContain("maxCallBytes");
   release.open();
-  expect(await calls[0]).toBe(1);
+  expect(await Promise.all(calls)).toEqual(calls.map(() => 1));
 });
 
 test("a worker serves its peers by address, whoever dialled, and no others", async () => {

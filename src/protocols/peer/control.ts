@@ -1,13 +1,34 @@
 import { malformed } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
-import { FrameId } from "../wire/frame-ids.js";
-import { METERED_CHANNELS, type MeteredChannel } from "./channels.js";
-import type { Protocol } from "./peer.js";
+import type { Credit } from "../flow/credit.js";
+import { Flow, METERED_CHANNELS, type MeteredChannel } from "../flow/flows.js";
+import type { Window } from "../flow/window.js";
+import { FrameId, Serving } from "../wire/frame-ids.js";
+import type { Peer, Protocol } from "./peer.js";
 
 export function readChannel(frame: Reader): MeteredChannel {
   const channel = METERED_CHANNELS[frame.u8()];
   if (channel === undefined) throw malformed("credit for an unknown channel");
   return channel;
+}
+
+function readFlow(frame: Reader): [flow: Flow, id: number] {
+  const flow = frame.u8();
+  if (flow > Flow.Items) throw malformed("credit for an unknown flow");
+  return [flow as Flow, frame.size()];
+}
+
+/** Each gives our end of the flow that the frame names, unless that is over. */
+function creditOf(peer: Peer, frame: Reader): Credit | undefined {
+  const [flow, id] = readFlow(frame);
+  if (flow <= Flow.Stream) return peer.outbox.credits[flow as MeteredChannel];
+  return peer.host.protocols.map((protocol) => protocol.creditOf?.(peer, flow, id)).find(Boolean);
+}
+
+function windowOf(peer: Peer, frame: Reader): Window | undefined {
+  const [flow, id] = readFlow(frame);
+  if (flow <= Flow.Stream) return peer.inflow.backlogs[flow as MeteredChannel];
+  return peer.host.protocols.map((protocol) => protocol.windowOf?.(peer, flow, id)).find(Boolean);
 }
 
 /** The frames that are about the peer's own parts: its ledger, its credit and its profile. */
@@ -32,27 +53,24 @@ export const control: Protocol = {
     },
 
     [FrameId.Credit](source, frame) {
-      source.outbox.credits[readChannel(frame)].grant(frame.size(), frame.size());
-      source.advance();
+      creditOf(source, frame)?.grant(frame.size(), frame.size());
     },
 
     [FrameId.Starved](source, frame) {
-      source.inflow.onStarved(readChannel(frame), frame.size());
+      windowOf(source, frame)?.onStarved(frame.size());
     },
 
     [FrameId.Recall](source, frame) {
-      const credit = source.outbox.credits[readChannel(frame)];
-      const lane = source.answerLane();
-      if (lane) credit.giveBack(lane);
+      creditOf(source, frame)?.giveBack();
     },
 
     [FrameId.CreditReturn](source, frame) {
-      source.inflow.backlogs[readChannel(frame)].onCreditReturned(frame.size(), frame.size());
+      windowOf(source, frame)?.onReturned(frame.size(), frame.size());
     },
 
     // This may come before the program has loaded `ucxjs/rpc`, which then takes the frame over.
     [FrameId.Serving](source, frame) {
-      source.learn({ serves: frame.u8() !== 0 });
+      source.learn({ serves: frame.u8() === Serving.Yes });
     },
   },
 };

@@ -1,16 +1,10 @@
 import { List, type Linked } from "../../base/list.js";
 import type { Lane } from "../../transports/lane.js";
-import { FrameId } from "../wire/frame-ids.js";
-import {
-  CHANNELS,
-  METERED_CHANNELS,
-  OPENING_CREDIT,
-  type Channel,
-  type MeteredChannel,
-  type ReceiveLimits,
-} from "./channels.js";
+import type { MemoryBudget } from "../flow/budget.js";
+import type { Credit } from "../flow/credit.js";
+import { METERED_CHANNELS, type MeteredChannel } from "../flow/flows.js";
+import { Channel } from "./channels.js";
 import type { Pending, PendingOperation } from "./pending.js";
-import type { WorkerMemory } from "./worker-memory.js";
 
 /** What keeps a send from taking its next step. */
 export type Obstacle = "wireup" | "credit" | "earlier operations";
@@ -28,85 +22,12 @@ export interface Outgoing extends Pending, Linked<Outgoing> {
   write(lane: Lane): number;
 }
 
-/** What we may still send on one channel. */
-export class Credit {
-  /** The peer's whole window: no eager message may be longer. */
-  private window = Infinity;
-  private bytesLeft = Infinity;
-  private messages = Infinity;
-  /** The most bytes that we have asked for since the last grant, or -1. */
-  private asked = -1;
-
-  constructor(private readonly channel: MeteredChannel) {}
-
-  get windowBytes(): number {
-    return this.window;
-  }
-
-  get bytes(): number {
-    return this.bytesLeft;
-  }
-
-  open(limits: ReceiveLimits): void {
-    const { limit, messages } = CHANNELS[this.channel];
-    this.window = limits[limit];
-    this.bytesLeft = Math.min(this.window, OPENING_CREDIT.bytes);
-    if (messages > 0)
-      this.messages = Math.min(limits.maxUnexpectedMessages, OPENING_CREDIT.messages);
-  }
-
-  /** Whether one more message of so many bytes may go. */
-  covers(bytes: number): boolean {
-    // An active message's header can exceed a tiny window, and then goes once all else is consumed.
-    return (bytes <= this.bytesLeft || this.bytesLeft >= this.window) && this.messages >= 1;
-  }
-
-  /** Gives false, and takes nothing, unless it covers so many bytes. */
-  take(bytes: number): boolean {
-    if (!this.covers(bytes)) return false;
-    this.bytesLeft -= bytes;
-    this.messages--;
-    return true;
-  }
-
-  /** As `take`, for the data of a message that is counted already. Asks for what it lacks. */
-  takeBytes(lane: Lane, bytes: number): boolean {
-    if (bytes <= this.bytesLeft) this.bytesLeft -= bytes;
-    else {
-      if (bytes <= this.window) this.askFor(lane, bytes);
-      return false;
-    }
-    return true;
-  }
-
-  grant(bytes: number, messages: number): void {
-    this.bytesLeft += bytes;
-    this.messages += messages;
-    this.asked = -1;
-  }
-
-  /** Tells the peer, once, that we are waiting with a message of so many bytes. */
-  ask(lane: Lane, bytes: number): void {
-    this.askFor(lane, this.messages < 1 ? 0 : bytes);
-  }
-
-  /** Gives back all beyond the opening credit. */
-  giveBack(lane: Lane): void {
-    const bytes = Math.max(0, this.bytesLeft - OPENING_CREDIT.bytes);
-    const counted = Number.isFinite(this.messages);
-    const messages = counted ? Math.max(0, this.messages - OPENING_CREDIT.messages) : 0;
-    this.bytesLeft -= bytes;
-    this.messages -= messages;
-    lane.begin(FrameId.CreditReturn, 17).u8(this.channel).u64(bytes).u64(messages);
-    lane.commitAnswer();
-  }
-
-  private askFor(lane: Lane, bytes: number): void {
-    if (bytes <= this.asked) return;
-    this.asked = bytes;
-    lane.begin(FrameId.Starved, 9).u8(this.channel).u64(bytes);
-    lane.commitAnswer();
-  }
+/**
+ * Long values of different size classes go in pieces that take turns, so that none waits for a much
+ * longer one. Those of one class go one after another, so that few are half-way at any time.
+ */
+export function sizeClassOf(length: number): number {
+  return Math.max(0, Math.ceil(Math.log2(length) / 2) - 8);
 }
 
 /** The copies from which the aborted sends to one peer go on. */
@@ -114,13 +35,14 @@ export class Copies {
   private bytes = 0;
 
   constructor(
-    private readonly worker: WorkerMemory,
+    private readonly worker: MemoryBudget,
     private readonly maxBytes: number,
   ) {}
 
   /** The first may have any length, so that no single abort costs a connection. */
   reserve(bytes: number): boolean {
-    const fits = this.bytes + bytes <= this.maxBytes && !this.worker.isGreedy(this.bytes + bytes);
+    const fits =
+      this.bytes + bytes <= this.maxBytes && !this.worker.isOverShare(this.bytes + bytes);
     if (this.bytes > 0 && !fits) return false;
     this.release(-bytes);
     return true;
@@ -129,7 +51,8 @@ export class Copies {
   release(bytes: number): void {
     if (bytes === 0) return;
     this.bytes -= bytes;
-    this.worker.addInUse(-bytes);
+    this.worker.markInUse(-bytes);
+    this.worker.add(-bytes);
   }
 }
 
@@ -140,20 +63,26 @@ const WAITING_FOR: Readonly<Record<Obstacle, string>> = {
 };
 
 /**
- * What waits to be written to one peer. Messages leave in the order they were sent, except that a
- * channel without credit holds back only itself. Transfers, the data that the peer has asked for,
- * alternate with them and need no credit.
+ * What waits to be written to one peer. Messages begin in the order they were sent, except that a
+ * channel without credit holds back only itself. Transfers need no credit: they are the data that the
+ * peer has asked for, and the pieces of long calls. Messages and each size class of transfers take turns.
  */
 export class Outbox {
-  readonly credits = [new Credit(0), new Credit(1), new Credit(2)] as const;
-  private readonly queues = CHANNELS.map(() => new List<Outgoing>());
-  private readonly transfers = new List<Outgoing>();
+  private readonly queues = Object.values(Channel).map(() => new List<Outgoing>());
+  /** By size class. */
+  private readonly transfers: (List<Outgoing> | undefined)[] = [];
   private messageCount = 0;
   #transferCount = 0;
   #lastSequence = 0;
+  private lastClass = 0;
   private transferIsNext = false;
+  /** The channel whose message has had the last step, if that was not its last. */
+  private halfWay: Channel | undefined = undefined;
 
-  constructor(readonly copies: Copies) {}
+  constructor(
+    readonly credits: readonly [Credit, Credit, Credit],
+    readonly copies: Copies,
+  ) {}
 
   get hasMessages(): boolean {
     return this.messageCount > 0;
@@ -188,34 +117,29 @@ export class Outbox {
   removeMessage(send: Outgoing): void {
     this.queues[send.channel]?.remove(send);
     this.messageCount--;
+    if (this.halfWay === send.channel) this.halfWay = undefined;
   }
 
-  addTransfer(send: Outgoing): void {
-    this.transfers.push(send);
+  addTransfer(send: Outgoing, sizeClass: number): void {
+    (this.transfers[sizeClass] ??= new List()).push(send);
     this.#transferCount++;
   }
 
-  removeTransfer(send: Outgoing): void {
-    this.transfers.remove(send);
+  removeTransfer(send: Outgoing, sizeClass: number): void {
+    this.transfers[sizeClass]?.remove(send);
     this.#transferCount--;
   }
 
   /** The send whose turn it is, if any can go on. */
-  takeTurn(): Outgoing | undefined {
-    const transfer = this.transfers.first;
+  takeNext(): Outgoing | undefined {
     this.transferIsNext = !this.transferIsNext;
-    if (this.messageCount === 0 || (transfer && this.transferIsNext)) return transfer;
-    let earliest: Outgoing | undefined;
-    for (const { first } of this.queues) {
-      if (!first || (earliest && earliest.sequence < first.sequence)) continue;
-      if (first.obstacle() === undefined) earliest = first;
-    }
-    return earliest ?? transfer;
+    const yields = this.messageCount === 0 || (this.#transferCount > 0 && this.transferIsNext);
+    return (yields ? undefined : this.nextMessage()) ?? this.nextTransfer();
   }
 
   /** The first of all that is queued. */
   first(): Outgoing | undefined {
-    return this.queues.find(({ first }) => first)?.first ?? this.transfers.first;
+    return this.queues.find(({ first }) => first)?.first ?? this.nextTransfer();
   }
 
   firstOn(channel: Channel): Outgoing | undefined {
@@ -236,5 +160,28 @@ export class Outbox {
       const waitingFor = lane?.blocked ? "room in the transport" : WAITING_FOR[obstacle];
       for (const send of queue) if (send.listed) yield { ...send.describe(), waitingFor };
     }
+  }
+
+  /** A long message gives every other step to other channels. A put does not, as a later message may tell of it. */
+  private nextMessage(): Outgoing | undefined {
+    let [earliest, passed]: (Outgoing | undefined)[] = [];
+    for (const { first } of this.queues) {
+      if (!first || (earliest && earliest.sequence < first.sequence)) continue;
+      if (first.obstacle() !== undefined) continue;
+      if (first.channel === this.halfWay) passed = first;
+      else earliest = first;
+    }
+    const send = earliest ?? passed;
+    this.halfWay = send?.channel === Channel.Rma ? undefined : send?.channel;
+    return send;
+  }
+
+  private nextTransfer(): Outgoing | undefined {
+    const { transfers } = this;
+    for (let left = this.#transferCount > 0 ? transfers.length : 0; left > 0; left--) {
+      const send = transfers[(this.lastClass = (this.lastClass + 1) % transfers.length)]?.first;
+      if (send) return send;
+    }
+    return undefined;
   }
 }

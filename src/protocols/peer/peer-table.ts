@@ -3,6 +3,8 @@ import { Refs } from "../../base/refs.js";
 import type { Cancel, Scheduler } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
+import { MemoryBudget } from "../flow/budget.js";
+import { Leftovers } from "../flow/leftovers.js";
 import { LINGER_MS } from "./lifecycle.js";
 import { Liveness } from "./liveness.js";
 import type { Loss } from "./loss.js";
@@ -12,7 +14,6 @@ import type { Reporter } from "./reporter.js";
 import { Requests } from "./requests.js";
 import type { ProtocolSettings } from "./settings.js";
 import { addTraffic, noTraffic, type Traffic } from "./trace.js";
-import { WorkerMemory } from "./worker-memory.js";
 
 /** A worker asks this seldom whether its sends have arrived, and an unref'd one stays this long to. */
 const CONFIRM_MS = 20;
@@ -42,7 +43,8 @@ interface NewPeer {
 export class PeerTable implements PeerHost {
   readonly requests = new Requests<Peer>();
   readonly refs: Refs;
-  readonly memory: WorkerMemory;
+  readonly memory: MemoryBudget;
+  readonly leftovers: Leftovers;
   readonly liveness: Liveness;
   readonly #protocols: Protocol[] = [];
   private readonly handlers = new Array<FrameHandler | undefined>(256).fill(undefined);
@@ -64,7 +66,13 @@ export class PeerTable implements PeerHost {
   ) {
     this.refs = new Refs(scheduler, () => this.peers.forEach((peer) => this.confirmSoon(peer)));
     this.liveness = new Liveness(scheduler, this.refs, settings.keepalive);
-    this.memory = new WorkerMemory(settings.limits.maxWorkerBytes, scheduler, () => this.size);
+    this.memory = new MemoryBudget(
+      settings.limits.maxWorkerBytes,
+      scheduler,
+      this.refs,
+      () => this.size,
+    );
+    this.leftovers = new Leftovers(this.memory);
   }
 
   get size(): number {

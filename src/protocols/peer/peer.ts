@@ -15,9 +15,14 @@ import type { Scheduler } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
 import { Lane, Pause, type LaneOwner } from "../../transports/lane.js";
 import type { Pipe } from "../../transports/pipe.js";
+import type { MemoryBudget } from "../flow/budget.js";
+import { Credit } from "../flow/credit.js";
+import { Flow, LIMIT_NAMES, METERED_CHANNELS, type MeteredChannel } from "../flow/flows.js";
+import { Inflow, type InflowHost, type Stranded } from "../flow/inflow.js";
+import type { Leftovers } from "../flow/leftovers.js";
+import type { Window } from "../flow/window.js";
 import { FIRST_EXTENSION_ID, FrameId, frameName } from "../wire/frame-ids.js";
-import { Channel, CHANNELS, METERED_CHANNELS, type MeteredChannel } from "./channels.js";
-import { Inflow, type InflowHost, type Stranded } from "./inflow.js";
+import { Channel } from "./channels.js";
 import { Ledger, Need } from "./ledger.js";
 import { Lifecycle, type End, type LifecycleHost } from "./lifecycle.js";
 import type { Liveness, LivenessHost } from "./liveness.js";
@@ -30,7 +35,6 @@ import type { Reporter } from "./reporter.js";
 import type { Requests } from "./requests.js";
 import type { ProtocolSettings } from "./settings.js";
 import { addTraffic, noTraffic, TRACED_HEAD_BYTES, type Traffic } from "./trace.js";
-import type { WorkerMemory } from "./worker-memory.js";
 
 /** `source` owns the lane that the frame came on. A thrown error ends that peer. */
 export type FrameHandler = (source: Peer, frame: Reader, lane: Lane) => void;
@@ -45,6 +49,9 @@ export interface Protocol {
   pending?(peer: Peer): Iterable<PendingOperation>;
   /** What of the program's waits for something that would come on this channel, or on any. */
   stranded?(peer: Peer, channel: MeteredChannel | undefined): Stranded | undefined;
+  /** Each gives its end of a flow of its own, while that lasts. */
+  creditOf?(peer: Peer, flow: Flow, id: number): Credit | undefined;
+  windowOf?(peer: Peer, flow: Flow, id: number): Window | undefined;
   /** Lets go of what an ended peer has left unread, in steps. */
   discard?(peer: Peer): Steps;
   /** Whether messages of this peer lack only time to reach their handlers. */
@@ -72,7 +79,8 @@ export interface PeerHost {
   readonly reporter: Reporter;
   readonly requests: Requests<Peer>;
   readonly liveness: Liveness;
-  readonly memory: WorkerMemory;
+  readonly memory: MemoryBudget;
+  readonly leftovers: Leftovers;
   readonly protocols: readonly Protocol[];
   /** By frame id. */
   readonly frameHandlers: readonly (FrameHandler | undefined)[];
@@ -137,10 +145,13 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.known = createProfile(profile);
     this.#maxFrameBytes = settings.maxSendFrameBytes;
     this.sender = predecessor?.sender ?? this;
-    this.ledger = new Ledger(this.isUcxjs, () => this.advance());
-    this.outbox = new Outbox(new Copies(memory, settings.limits.maxAbortedBytes));
+    const advance = (): void => this.advance();
+    const creditOf = (flow: Flow): Credit => new Credit(this, flow, 0, advance);
+    const credits = [creditOf(Flow.Tag), creditOf(Flow.Am), creditOf(Flow.Stream)] as const;
+    this.ledger = new Ledger(this.isUcxjs, advance);
+    this.outbox = new Outbox(credits, new Copies(memory, settings.limits.maxAbortedBytes));
     this.lifecycle = new Lifecycle(this.asLifecycleHost(), scheduler, settings.timeouts.closeMs);
-    this.inflow = new Inflow(this, scheduler, memory, settings.limits, this.isUcxjs);
+    this.inflow = new Inflow(this, memory, host.leftovers, settings.limits, this.isUcxjs);
     this.receipts = new Receipts(this, () => host.confirmSoon(this));
     this.sending = new Job(scheduler.ready, this);
     this.link = createLink(this);
@@ -249,7 +260,11 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   learn(facts: Partial<Profile>): void {
     const profile = (this.known = createProfile({ ...this.known, ...facts }));
     this.#maxFrameBytes = Math.min(this.#maxFrameBytes, profile.maxFrameBytes ?? Infinity);
-    if (facts.limits) for (const credit of this.outbox.credits) credit.open(facts.limits);
+    const { limits } = facts;
+    for (const channel of limits ? METERED_CHANNELS : []) {
+      const { [LIMIT_NAMES[channel]]: bytes, maxUnexpectedMessages: messages } = profile.limits;
+      this.outbox.credits[channel].open({ bytes, messages });
+    }
     this.updateKeepalive();
     this.advance();
   }
@@ -358,7 +373,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     if (this.uncommitted) lane?.commit();
     this.uncommitted = false;
     if (outbox.transferCount > MAX_WAITING_TRANSFERS) throw notReading();
-    if (lane && outbox.hasMessages) this.clearObstacles(lane);
+    if (lane && outbox.hasMessages) this.clearObstacles();
     if (lifecycle.draining) this.advanceClose(lane);
     this.inflow.pauseUnless(ledger.awaitsPeer || (lifecycle.draining && !ledger.isConfirmed));
   }
@@ -503,26 +518,26 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
       this.uncommitted = true;
       return 0;
     }
-    const send = this.outbox.isEmpty ? undefined : this.outbox.takeTurn();
+    const send = this.outbox.isEmpty ? undefined : this.outbox.takeNext();
     if (send === undefined) return IDLE;
     const before = lane.framesSent;
     const bytes = send.write(lane);
     this.ledger.noteProgress();
     if (lane.framesSent === before) return bytes;
     this.uncommitted = true;
-    if (CHANNELS[send.channel].flushed)
+    if (send.channel !== Channel.Reply)
       this.ledger.noteWritten(lane, send.channel === Channel.Call);
     else this.ledger.noteAnswer(lane.framesSent);
     return bytes;
   }
 
   /** Asks the peer for what the queued sends wait for. */
-  private clearObstacles(lane: Lane): void {
+  private clearObstacles(): void {
     const { outbox } = this;
     if (this.known.remoteId === 0 && outbox.awaitsWireup()) this.link.requestRemoteId();
     for (const channel of METERED_CHANNELS) {
       const send = outbox.firstOn(channel);
-      if (send?.obstacle() === "credit") outbox.credits[channel].ask(lane, send.cost());
+      if (send?.obstacle() === "credit") outbox.credits[channel].ask(send.cost());
     }
   }
 
@@ -626,7 +641,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     const lane = this.sendLane;
     if (!lane) return;
     const { transport, device } = lane.pipe;
-    for (const backlog of this.inflow.backlogs) backlog.onWired();
+    for (const backlog of this.inflow.backlogs) backlog.welcome();
     for (const protocol of this.host.protocols) protocol.onWired?.(this, lane);
     this.host.reporter.traceEndpoint({ type: "ready", peer: this.name, transport, device });
     this.updateKeepalive();

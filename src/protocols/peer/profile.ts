@@ -1,5 +1,5 @@
 import type { U64 } from "../../base/u64.js";
-import type { ReceiveLimits } from "./channels.js";
+import type { ReceiveLimits } from "../flow/flows.js";
 import type { ErrorMode } from "./settings.js";
 
 export type PeerKind =

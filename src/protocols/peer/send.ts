@@ -3,7 +3,7 @@ import { Operation, Watched } from "../../base/operation.js";
 import type { Lane } from "../../transports/lane.js";
 import type { Channel } from "./channels.js";
 import type { Entry, Need } from "./ledger.js";
-import type { Obstacle, Outgoing } from "./outbox.js";
+import { sizeClassOf, type Obstacle, type Outgoing } from "./outbox.js";
 import type { Peer } from "./peer.js";
 import type { PendingOperation } from "./pending.js";
 
@@ -15,7 +15,8 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
   readonly previous: Outgoing | undefined = undefined;
   readonly next: Outgoing | undefined = undefined;
   private place = 0;
-  private queue: "messages" | "transfers" | undefined = undefined;
+  /** Where it is in the outbox: among the messages, or the transfers of this size class. */
+  private queue: "messages" | number | undefined = undefined;
   private begun = false;
   private submitted = false;
   private refused: UcxError | undefined = undefined;
@@ -62,14 +63,13 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
     );
   }
 
-  /** Queues it as data that the peer has asked for. */
-  submitTransfer(): void {
+  /** Queues it as so many bytes that need no credit, and keep no order with other messages. */
+  submitTransfer(length: number): void {
     const { peer } = this;
     if (peer.ended) return;
     this.leaveOutbox();
     this.begun = true;
-    this.queue = "transfers";
-    peer.outbox.addTransfer(this);
+    peer.outbox.addTransfer(this, (this.queue = sizeClassOf(length)));
     peer.advance();
   }
 
@@ -187,7 +187,7 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
 
   private leaveOutbox(): void {
     if (this.queue === "messages") this.peer.outbox.removeMessage(this);
-    else if (this.queue === "transfers") this.peer.outbox.removeTransfer(this);
+    else if (this.queue !== undefined) this.peer.outbox.removeTransfer(this, this.queue);
     this.queue = undefined;
   }
 }

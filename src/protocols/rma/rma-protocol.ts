@@ -135,7 +135,7 @@ export class RmaProtocol implements Protocol {
     const region = this.regions.authorize(lane, address, length, "read");
     const start = Number(address) - region.address;
     const bytes = viewOf(region.bytes, start, start + length);
-    if (peer) new GetReply(peer, region, bytes, request).submitTransfer();
+    if (peer) new GetReply(peer, region, bytes, request).submitTransfer(bytes.length);
   }
 }
 

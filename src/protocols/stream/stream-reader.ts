@@ -15,7 +15,7 @@ import { Operation } from "../../base/operation.js";
 import { Queue } from "../../base/queue.js";
 import { IDLE, Job, type Work } from "../../base/ready-queue.js";
 import { Channel } from "../peer/channels.js";
-import type { Backlog } from "../peer/backlog.js";
+import type { Backlog } from "../flow/backlog.js";
 import type { Peer } from "../peer/peer.js";
 import type { PendingOperation } from "../peer/pending.js";
 import { COPY_STEP_BYTES, Scatter } from "../transfer/delivery.js";

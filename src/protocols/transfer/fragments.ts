@@ -1,7 +1,8 @@
 import { copyOf } from "../../base/bytes.js";
 import { malformed } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
-import { OBJECT_WEIGHT, type Backlog } from "../peer/backlog.js";
+import { OBJECT_WEIGHT } from "../flow/flows.js";
+import type { Backlog } from "../flow/backlog.js";
 import { Need, type Entry } from "../peer/ledger.js";
 import type { Peer } from "../peer/peer.js";
 import type { Pending, PendingOperation } from "../peer/pending.js";

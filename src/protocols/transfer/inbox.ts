@@ -2,7 +2,7 @@ import { afterwards, DONE } from "../../base/operation.js";
 import { Queue } from "../../base/queue.js";
 import { IDLE, Job, type Work } from "../../base/ready-queue.js";
 import type { U64 } from "../../base/u64.js";
-import { HANDLER_WEIGHT } from "../peer/backlog.js";
+import { HANDLER_WEIGHT } from "../flow/flows.js";
 import type { Peer } from "../peer/peer.js";
 import { Arrival } from "./arrival.js";
 import type { MessageQueue, Queued } from "./message-queue.js";

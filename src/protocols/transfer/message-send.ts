@@ -4,7 +4,7 @@ import { invariant } from "../../base/invariant.js";
 import { addU64, type U64 } from "../../base/u64.js";
 import type { Writer } from "../../base/writer.js";
 import type { Lane } from "../../transports/lane.js";
-import type { MeteredChannel } from "../peer/channels.js";
+import type { MeteredChannel } from "../flow/flows.js";
 import { Need } from "../peer/ledger.js";
 import type { Obstacle } from "../peer/outbox.js";
 import type { Peer } from "../peer/peer.js";
@@ -56,8 +56,8 @@ export function chooseMethod(
     preference === undefined
       ? length >= peer.host.settings.rendezvousThreshold
       : preference === "rendezvous";
-  // Credit would never cover what is longer than the peer's whole window.
-  if (rendezvous || (length > 0 && headerBytes + length > peer.outbox.credits[channel].windowBytes))
+  // Credit would never cover what is longer than the peer's whole limit.
+  if (rendezvous || (length > 0 && headerBytes + length > peer.outbox.credits[channel].limitBytes))
     return "rendezvous";
   return fieldBytes + headerBytes + length <= maxFrameBytes ? "one frame" : "fragments";
 }
@@ -122,7 +122,7 @@ export abstract class MessageSend extends PayloadSend {
     if (peer.isUcxjs && target.address !== 0) this.borrowed = loans.findBorrowed(target.address);
     const source = payload.contiguous;
     if (target.address === 0 && loans.suits(source, payload.length)) this.lend(source, target);
-    else this.submitTransfer();
+    else this.submitTransfer(this.payload.length);
   }
 
   /** The receiver wants no data: it has refused the message, discarded it or copied it itself. */
@@ -147,7 +147,7 @@ export abstract class MessageSend extends PayloadSend {
   push(lane: Lane): boolean {
     const { channel, peer } = this;
     const { length } = this.payload;
-    if (!peer.outbox.credits[channel].takeBytes(lane, length)) return false;
+    if (!peer.outbox.credits[channel].takeBytes(length)) return false;
     lane.begin(FrameId.Push, 17).u8(channel).u64(this.requestId).u64(length);
     this.setNeed(Need.Completion);
     return true;
@@ -220,7 +220,7 @@ export abstract class MessageSend extends PayloadSend {
     const wasLending = this.lending;
     this.endLoan();
     super.onAbort();
-    if (wasLending) this.submitTransfer();
+    if (wasLending) this.submitTransfer(this.payload.length);
     // Nobody waits for its match any more, and neither should a close.
     else if (this.need === Need.Match || this.need === Need.Request) this.setNeed(Need.Nothing);
   }
@@ -314,7 +314,7 @@ export abstract class MessageSend extends PayloadSend {
     parts.add(target, offset, size);
     this.target = target;
     this.setNeed(Need.Completion);
-    if (offset === this.payload.offset) this.submitTransfer();
+    if (offset === this.payload.offset) this.submitTransfer(this.payload.length);
   }
 
   /** The send leaves the outbox whenever the next part has not been asked for yet. */

@@ -2,7 +2,7 @@ import { copy, copyIn, copyOf, copyOut, dataViewOf, EMPTY } from "../../base/byt
 import { invariant } from "../../base/invariant.js";
 import type { U64 } from "../../base/u64.js";
 import { FRAME_HEADER_BYTES, KEY_BYTES } from "../../transports/frame-parser.js";
-import type { Backlog } from "../peer/backlog.js";
+import type { Backlog } from "../flow/backlog.js";
 import type { Peer } from "../peer/peer.js";
 import type { Waiting } from "./waiting.js";
 

@@ -29,6 +29,11 @@ const offset = size("offset");
 const status = i8("status");
 const errorMode = choice("errorMode", ["none", "peer"]);
 const channel = choice("channel", ["tag", "am", "stream"]);
+const flow = [
+  choice("flow", ["tag", "am", "stream", "requests", "arguments", "items"]),
+  size("call"),
+];
+const amount = [...flow, size("bytes"), size("messages")];
 const first = [tag, length, key("message")];
 const activeMessage = [u16("id"), u16("flags"), u32("headerLength")];
 const call = [choice("kind", Object.keys(CallKind)), size("call")];
@@ -66,20 +71,19 @@ const FIELDS: Partial<Record<number, readonly Field[]>> = {
   [FrameId.PutRequest]: [address, length, u32("serial")],
   [FrameId.PutAck]: [u32("serial")],
   [FrameId.Fault]: [status],
-  [FrameId.Credit]: [channel, size("bytes"), size("messages")],
-  [FrameId.Starved]: [channel],
+  [FrameId.Credit]: amount,
+  [FrameId.Starved]: [...flow, size("bytes")],
   [FrameId.Body]: [request, offset, length],
   [FrameId.RegionWritten]: [address],
   [FrameId.Push]: [channel, request, length],
   [FrameId.Receipt]: [size("frames")],
-  [FrameId.Recall]: [channel],
-  [FrameId.CreditReturn]: [channel, size("bytes"), size("messages")],
+  [FrameId.Recall]: flow,
+  [FrameId.CreditReturn]: amount,
   [FrameId.Withdraw]: [request, choice("cut", ["no", "yes"])],
-  [FrameId.Serving]: [choice("serving", ["no", "yes"])],
+  [FrameId.Serving]: [choice("serving", ["no", "yes", "never"]), size("lastCall")],
   [FrameId.Call]: call,
   [FrameId.CallLong]: [...call, length],
-  [FrameId.CallPiece]: [size("part"), length],
-  [FrameId.CallCredit]: [...call, size("weight")],
+  [FrameId.CallPiece]: [i8("class"), size("part"), length],
 };
 
 /** A frame's leading fields as `name=value`, as far as `head` holds them. */

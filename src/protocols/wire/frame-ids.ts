@@ -51,7 +51,6 @@ export const FrameId = {
   Call: 82,
   CallLong: 83,
   CallPiece: 84,
-  CallCredit: 85,
 } as const;
 
 export const FIRST_EXTENSION_ID = 64;
@@ -71,6 +70,10 @@ export const CallKind = {
   Refused: 7,
 } as const;
 export type CallKind = (typeof CallKind)[keyof typeof CallKind];
+
+/** What a Serving frame says. "Never" comes from a server that owns the connection, and is going to close it. */
+export const Serving = { No: 0, Yes: 1, Never: 2 } as const;
+export type Serving = (typeof Serving)[keyof typeof Serving];
 
 const names = new Map<number, string>(Object.entries(FrameId).map(([name, id]) => [id, name]));
 

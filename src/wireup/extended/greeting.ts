@@ -4,7 +4,7 @@ import { decodeText } from "../../base/text.js";
 import type { U64 } from "../../base/u64.js";
 import { encode, type Writer } from "../../base/writer.js";
 import { FrameId, frameName } from "../../protocols/wire/frame-ids.js";
-import type { ReceiveLimits } from "../../protocols/peer/channels.js";
+import type { ReceiveLimits } from "../../protocols/flow/flows.js";
 import {
   MIN_FRAME_BYTES,
   type ErrorMode,

@@ -125,8 +125,8 @@ const EXTENDED: Uint8Array[][] = [
   [announce(TAGS.handled, 0), frame(FrameId.Body, [FIRST_MATCH, 0, MESSAGE_BYTES]), WHOLE],
   [frame(FrameId.Body, [GET, 0, MESSAGE_BYTES]), WHOLE],
   [
-    encodeFrame(FrameId.Credit, (out) => out.u8(2).u64(8).u64(1)),
-    encodeFrame(FrameId.Starved, (out) => out.u8(0)),
+    encodeFrame(FrameId.Credit, (out) => out.u8(2).u64(0).u64(8).u64(1)),
+    encodeFrame(FrameId.Starved, (out) => out.u8(0).u64(0).u64(8).u64(0)),
   ],
   [
     announce(TAGS.posted, 0),

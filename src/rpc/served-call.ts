@@ -5,15 +5,21 @@ import { ignore, UcxError } from "../base/errors.js";
 import type { Linked } from "../base/list.js";
 import { afterwards, Deferred, leavable } from "../base/operation.js";
 import { show } from "../base/text.js";
+import {
+  Flow,
+  HANDLER_WEIGHT,
+  OBJECT_WEIGHT,
+  FLOW_KINDS,
+  weightOf,
+} from "../protocols/flow/flows.js";
+import { Window } from "../protocols/flow/window.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
-import { HANDLER_WEIGHT } from "../protocols/peer/backlog.js";
-import type { Peer } from "../protocols/peer/peer.js";
 import { isThenable } from "../protocols/peer/reporter.js";
 import { CallKind } from "../protocols/wire/frame-ids.js";
 import type { Endpoint } from "../worker/endpoint.js";
+import type { Callee, Dispatcher } from "./callee.js";
 import { isEchoOf, packError, reportError } from "./failures.js";
-import { sendMessage, sendNotice, type Shipment } from "./framing.js";
-import type { Gate } from "./gate.js";
+import { sendMessage, sendNotice, type CallSend, type CallRecipient } from "./framing.js";
 import { ItemReader, ItemWriter } from "./items.js";
 import type { Outbound } from "./outbound.js";
 import {
@@ -22,51 +28,22 @@ import {
   oversize,
   packFor,
   Streams,
-  unpack,
-  weightOf,
-  type Request,
+  unpackIfRoom,
+  type RequestFields,
 } from "./parcels.js";
 import { Source } from "./source.js";
-import type { CallTracer } from "./tracing.js";
 import type { Call } from "./types.js";
-import { OPENING_WINDOW, Window, type Tally } from "./window.js";
 
 export type Handler = (argument: unknown, call: Call) => unknown;
-
-/** The server, as one call needs it. */
-export interface Provider {
-  readonly handlers: ReadonlyMap<string, Handler>;
-  readonly tracer: CallTracer;
-  readonly gate: Gate;
-  readonly sendStacks: boolean | undefined;
-  newContext(): AsyncContext;
-  onHandlerDone(): void;
-}
-
-/** One server's hold on one peer. */
-export interface Post<S extends Provider = Provider> {
-  readonly service: S;
-  readonly endpoint: Endpoint;
-}
-
-/** The calls from one peer, as one of them needs them. */
-export interface CallKeeper {
-  readonly peer: Peer;
-  readonly waiting: Tally;
-  readonly working: Tally;
-  readonly isFlooded: boolean;
-  forget(call: IncomingCall): void;
-  review(): void;
-}
 
 const MAX_NAME_SHOWN = 100;
 
 /** A handler's second argument. A signal is dear, so it is made only if it is asked for. */
 class CallContext implements Call {
-  readonly #call: IncomingCall;
+  readonly #call: ServedCall;
 
   constructor(
-    call: IncomingCall,
+    call: ServedCall,
     readonly endpoint: Endpoint,
     readonly metadata: Record<string, string>,
   ) {
@@ -79,33 +56,52 @@ class CallContext implements Call {
 }
 
 /**
- * A call is queued, and then its handler runs. Apart from that it is owed an answer until one is
- * written or it is cancelled.
+ * A call's request arrives, is queued and is decoded, and then its handler runs. Apart from that the
+ * call is owed an answer, until one is written or it is cancelled.
  */
-export class IncomingCall implements Linked<IncomingCall> {
-  readonly previous: IncomingCall | undefined = undefined;
-  readonly next: IncomingCall | undefined = undefined;
-  readonly weight: number;
-  /** Undefined once it has started. */
-  private request: Parcel | undefined;
+export class ServedCall implements CallRecipient, Linked<ServedCall> {
+  readonly previous: ServedCall | undefined = undefined;
+  readonly next: ServedCall | undefined = undefined;
+  /** Set from its arrival until it is decoded. */
+  private request: Parcel | undefined = undefined;
+  /** Set from then until the handler is called. */
+  private decoded: RequestFields | { readonly error: unknown } | undefined = undefined;
+  /** The worker's room for decoded values, when that was last too little for the request. */
+  private tooLittle = -Infinity;
   private cancellation: UcxError | undefined = undefined;
   private controller: AbortController | undefined = undefined;
   private context: AsyncContext | undefined = undefined;
-  private reader: ItemReader | undefined = undefined;
-  private writer: ItemWriter | undefined = undefined;
-  private shipment: Shipment | undefined = undefined;
+  #reader: ItemReader | undefined = undefined;
+  #writer: ItemWriter | undefined = undefined;
+  private sending: CallSend | undefined = undefined;
   /** What the tracing channel waits for. */
   private traced: Deferred<unknown> | undefined = undefined;
   private working = 0;
 
   constructor(
-    private readonly callee: CallKeeper,
-    private readonly post: Post,
+    private readonly callee: Callee,
+    private readonly dispatcher: Dispatcher,
+    private readonly endpoint: Endpoint,
     readonly id: number,
-    request: Parcel,
-  ) {
-    this.request = request;
-    this.weight = weightOf(request.length);
+    /** That of its request. */
+    readonly length: number,
+  ) {}
+
+  get hasStarted(): boolean {
+    return this.context !== undefined;
+  }
+
+  /** Whether `decode` is worth another try. */
+  get mayFit(): boolean {
+    return this.callee.peer.host.memory.roomToDecode > this.tooLittle;
+  }
+
+  get reader(): ItemReader | undefined {
+    return this.#reader;
+  }
+
+  get writer(): ItemWriter | undefined {
+    return this.#writer;
   }
 
   get signal(): AbortSignal {
@@ -116,75 +112,78 @@ export class IncomingCall implements Linked<IncomingCall> {
     return this.controller.signal;
   }
 
-  start(): void {
-    (this.context = this.post.service.newContext()).run(IncomingCall.run, this);
-  }
-
-  onArgument(item: Parcel): void {
-    const { reader, callee } = this;
-    if (item.length <= OPENING_WINDOW || reader?.isAwaited || !callee.isFlooded) reader?.add(item);
+  onMessage(kind: CallKind, parcel: Parcel): void {
+    if (this.cancellation) return;
+    if (kind === CallKind.Argument) this.#reader?.add(parcel);
+    else if (kind === CallKind.ArgumentsEnd) this.#reader?.end(false);
+    else if (kind === CallKind.Cancel) this.cancel(this.callee.abortReason);
     else {
-      const message =
-        "more streamed arguments wait than maxCallBytes or limits.maxWorkerBytes allows";
-      this.cutShort(new UcxError("UCS_ERR_EXCEEDS_LIMIT", message));
+      this.request = parcel;
+      this.callee.enqueue(this);
     }
   }
 
-  onArgumentsEnd(): void {
-    this.reader?.end(false);
+  /** Gives false if the worker has no room for the request's value yet. Otherwise `start` has to follow. */
+  decode(): boolean {
+    const { peer } = this.callee;
+    try {
+      const decoded = unpackIfRoom(peer, this.request as Parcel);
+      if (!decoded) {
+        this.tooLittle = peer.host.memory.roomToDecode;
+        return false;
+      }
+      this.addWorking(decoded.weight);
+      this.decoded = asRequest(decoded.value);
+    } catch (error) {
+      this.decoded = { error };
+    }
+    this.request = undefined;
+    this.addWorking(HANDLER_WEIGHT + OBJECT_WEIGHT);
+    this.context = this.dispatcher.newContext();
+    return true;
   }
 
-  onItemCredit(weight: number): void {
-    this.writer?.grant(weight);
+  start(): void {
+    this.context?.run(ServedCall.run, this);
   }
 
   /** Nobody waits for the answer any more. */
   cancel(reason: UcxError): void {
     const { controller, context } = this;
     this.cancellation = reason;
+    this.request = undefined;
     this.callee.forget(this);
     if (controller && this.working > 0)
       afterwards(() => context?.run((why) => controller.abort(why), reason));
-    this.shipment?.withdraw();
-    this.writer?.stop();
-    this.reader?.cut(true, reason);
+    this.sending?.withdraw();
+    this.#writer?.stop();
+    this.#reader?.cut(true, reason);
   }
 
   /** As `cancel`, but the caller still waits, and is told. */
   cutShort(reason: UcxError): void {
     const { peer } = this.callee;
     this.cancel(reason);
-    if (this.request) sendNotice(peer, CallKind.Refused, this.id);
+    if (!this.hasStarted) sendNotice(peer, CallKind.Refused, this.id);
     else sendMessage(peer, CallKind.Thrown, this.id, this.packError(reason));
   }
 
-  private static readonly run = (call: IncomingCall): void => {
-    try {
-      call.dispatch(call.readRequest());
-    } catch (error) {
-      call.finish(CallKind.Thrown, error);
-    }
+  private static readonly run = (call: ServedCall): void => {
+    const { decoded } = call;
+    call.decoded = undefined;
+    if (Array.isArray(decoded)) call.dispatch(decoded);
+    else call.finish(CallKind.Thrown, decoded?.error);
   };
 
   /** An error's fields and stack can hold secrets, so by default they stay in this process. */
   private get wholeErrors(): boolean {
     const transport = this.callee.peer.route?.pipe.transport;
-    return this.post.service.sendStacks ?? (transport === "self" || transport === "shm");
+    return this.dispatcher.service.sendStacks ?? (transport === "self" || transport === "shm");
   }
 
-  private readRequest(): Request {
-    const parcel = this.request as Parcel;
-    this.request = undefined;
-    this.addWorking(HANDLER_WEIGHT);
-    const { value, weight } = unpack(this.callee.peer, parcel);
-    this.addWorking(weightOf(weight));
-    return asRequest(value);
-  }
-
-  private dispatch([method, streams, argument, metadata = {}]: Request): void {
-    const { service, endpoint } = this.post;
-    const call = new CallContext(this, endpoint, metadata);
-    if (service.tracer.active) this.trace(method, streams, argument, call);
+  private dispatch([method, streams, argument, metadata = {}]: RequestFields): void {
+    const call = new CallContext(this, this.endpoint, metadata);
+    if (this.dispatcher.service.tracer.active) this.trace(method, streams, argument, call);
     else this.execute(method, streams, argument, call);
   }
 
@@ -196,7 +195,7 @@ export class IncomingCall implements Linked<IncomingCall> {
       return promise;
     };
     const event = { side: "server", method, metadata, endpoint } as const;
-    this.post.service.tracer.trace(run, event).catch(ignore);
+    this.dispatcher.service.tracer.trace(run, event).catch(ignore);
   }
 
   private execute(method: string, streams: number, argument: unknown, call: Call): void {
@@ -206,7 +205,7 @@ export class IncomingCall implements Linked<IncomingCall> {
       outcome = this.handle(method, streams, argument, call);
       if (isThenable(outcome)) {
         void this.await(outcome);
-        this.post.service.gate.close(this);
+        this.dispatcher.gate.close(this);
         return;
       }
     } catch (error) {
@@ -216,7 +215,7 @@ export class IncomingCall implements Linked<IncomingCall> {
   }
 
   private handle(method: string, streams: number, argument: unknown, call: Call): unknown {
-    const handler = this.post.service.handlers.get(method);
+    const handler = this.dispatcher.service.handlers.get(method);
     if (!handler) {
       const message = `the api has no method ${show(method.slice(0, MAX_NAME_SHOWN))}`;
       throw Object.assign(new TypeError(message), { code: "ERR_UNKNOWN_METHOD" });
@@ -226,23 +225,25 @@ export class IncomingCall implements Linked<IncomingCall> {
   }
 
   private readArguments(): AsyncIterable<unknown> {
-    const { peer, waiting, working } = this.callee;
-    const reader = (this.reader = new ItemReader(working));
-    reader.attach(peer, new Window(peer, waiting, CallKind.Argument, this.id, 0));
-    this.addWorking(OPENING_WINDOW);
+    const { callee } = this;
+    const reader = (this.#reader = new ItemReader(callee.working));
+    reader.attach(callee.peer, new Window(callee.peer, Flow.Arguments, this.id, callee.arguments));
+    // The least window is never refused to a handler that waits, so it is paid for in advance.
+    this.addWorking(weightOf(FLOW_KINDS[Flow.Arguments].least));
     return leavable(reader.read(), () => reader.cut(false));
   }
 
   private async writeResults(result: unknown): Promise<void> {
-    const { peer, working } = this.callee;
+    const { callee, id, wholeErrors } = this;
+    const { peer, unsent } = callee;
     const source = await result;
     if (!isAsyncIterable(source))
       throw new TypeError("the method gives one result, and no async iterable; use call()");
-    const { id, wholeErrors } = this;
-    const outlet = { peer, tally: working, kind: CallKind.Item, id, wholeErrors };
-    this.writer = new ItemWriter(this.sourceOf(source), outlet, OPENING_WINDOW);
-    if (this.cancellation) this.writer.stop();
-    await this.writer.write();
+    const pack = (value: unknown): Outbound => packFor(peer, value, wholeErrors);
+    const checkRoom = (length: number): void => callee.checkRoom(length);
+    this.#writer = new ItemWriter({ peer, id, unsent, pack, checkRoom }, Flow.Items);
+    if (this.cancellation) this.#writer.stop();
+    await this.#writer.write(this.sourceOf(source));
   }
 
   private sourceOf(results: AsyncIterable<unknown>): Source {
@@ -272,7 +273,7 @@ export class IncomingCall implements Linked<IncomingCall> {
   private finish(kind: CallKind, value: unknown): void {
     if (kind === CallKind.Result) this.traced?.resolve(value);
     else this.traced?.reject(value);
-    this.reader?.cut(true, new UcxError("UCS_ERR_CANCELED", "the call is over"));
+    this.#reader?.cut(true, new UcxError("UCS_ERR_CANCELED", "the call is over"));
     const stream = kind === CallKind.Result && isAsyncIterable(value) ? value : undefined;
     if (stream) void this.sourceOf(stream).release();
     if (this.cancellation) {
@@ -282,8 +283,7 @@ export class IncomingCall implements Linked<IncomingCall> {
       this.answer(CallKind.Thrown, new TypeError(message));
     } else this.answer(kind, value);
     this.addWorking(-this.working);
-    this.callee.review();
-    this.post.service.onHandlerDone();
+    this.dispatcher.onHandlerDone();
   }
 
   private answer(kind: CallKind, value: unknown): void {
@@ -297,24 +297,35 @@ export class IncomingCall implements Linked<IncomingCall> {
     } catch (error) {
       [kind, value, parcel] = [CallKind.Thrown, error, this.packError(error)];
     }
-    this.shipment = sendMessage(callee.peer, kind, this.id, parcel);
-    const thrown = kind === CallKind.Thrown ? { error: value } : undefined;
-    if (this.shipment) this.watchShipment(this.shipment, weightOf(parcel.length), thrown);
-    else callee.forget(this);
+    const sending = (this.sending = sendMessage(callee.peer, kind, this.id, parcel));
+    if (sending === undefined || sending.isWhole) callee.forget(this);
+    else if (kind === CallKind.Thrown) this.keepAnswer(sending, parcel, { error: value });
+    else {
+      try {
+        if (parcel.length > OBJECT_WEIGHT) callee.checkRoom(parcel.length);
+        this.keepAnswer(sending, parcel, undefined);
+      } catch (error) {
+        sending.withdraw();
+        this.answer(CallKind.Thrown, error);
+      }
+    }
   }
 
-  private watchShipment(shipment: Shipment, weight: number, thrown?: { error: unknown }): void {
+  private keepAnswer(
+    sending: CallSend,
+    { length }: Parcel,
+    thrown: { error: unknown } | undefined,
+  ): void {
     const { callee } = this;
-    callee.working.add(weight);
-    shipment.sent
+    callee.unsent.addInUse(length + OBJECT_WEIGHT);
+    sending.sent
       .then(
         () => callee.forget(this),
         (error: unknown) => this.cancellation ?? this.cutShort(error as UcxError),
       )
       .finally(() => {
-        if (shipment.withdraw() && thrown) this.reportLate(thrown.error);
-        callee.working.add(-weight);
-        callee.review();
+        if (sending.withdraw() && thrown) this.reportLate(thrown.error);
+        callee.unsent.addInUse(-length - OBJECT_WEIGHT);
       });
   }
 
@@ -334,6 +345,6 @@ export class IncomingCall implements Linked<IncomingCall> {
 
   private addWorking(bytes: number): void {
     this.working += bytes;
-    this.callee.working.add(bytes);
+    this.callee.working.addDecoded(bytes);
   }
 }
