@@ -31,7 +31,12 @@ export function deliverAtExit(peers: PeerTable): void {
 }
 
 function deliver(): void {
-  const peers = [...tables].flatMap((table) => table.deref()?.all() ?? []);
+  const workers = [...tables].flatMap((table) => table.deref() ?? []);
+  const here = new Set<bigint | undefined>(workers.map(({ uuid }) => uuid));
+  // A worker of this thread reads no more, whatever lies between.
+  const peers = workers
+    .flatMap((worker) => worker.all())
+    .filter(({ profile }) => !here.has(profile.uuid));
   const partings = peers.flatMap((peer) => [...peer.lanes].flatMap((lane) => part(peer, lane)));
   if (!partings.some(({ awaited }) => awaited)) return;
   // Every lane takes part, as its other end may be exiting too, or be on this thread, and wait for us.

@@ -1,5 +1,5 @@
 import { workerClosed, type UcxError } from "../base/errors.js";
-import type { RandomSource, Scheduler } from "../base/scheduler.js";
+import { randomBigInt, type RandomSource, type Scheduler } from "../base/scheduler.js";
 import { AmProtocol } from "./am/am-protocol.js";
 import { control } from "./peer/control.js";
 import { PeerTable } from "./peer/peer-table.js";
@@ -28,7 +28,7 @@ export class Protocols {
     random: RandomSource,
     reporter: Reporter,
   ) {
-    const peers = (this.peers = new PeerTable(settings, scheduler, reporter));
+    const peers = (this.peers = new PeerTable(settings, scheduler, reporter, randomBigInt(random)));
     const tables = (this.tables = new TransferTables(peers, random));
     this.tags = new TagProtocol(peers, tables);
     this.ams = new AmProtocol(peers, tables);

@@ -1,6 +1,6 @@
 import { UcxError, withContext, workerClosed } from "../base/errors.js";
 import { familyOf } from "../base/ip.js";
-import { randomBigInt, type RandomSource } from "../base/scheduler.js";
+import type { RandomSource } from "../base/scheduler.js";
 import type { PeerTable } from "../protocols/peer/peer-table.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { Protocols } from "../protocols/protocols.js";
@@ -83,7 +83,7 @@ export class LocalWorker {
     this.fragments = protocols.tables.fragments;
     this.settings = settings;
     this.random = random;
-    this.uuid = randomBigInt(random);
+    this.uuid = this.peers.uuid;
     random(this.secret);
     this.misfits = new FewWarnings(reporter);
     const transports = openTransports({

@@ -229,6 +229,26 @@ test.each([...BETWEEN_PROCESSES, ...BETWEEN_THREADS, SELF])(
   },
 );
 
+test("an exit does not wait for a worker of its own thread behind a proxy", async () => {
+  const client = run(async (ucx) => {
+    const net = await new Function("return import('node:net')")();
+    const options = { transports: ["tcp"], timeouts: { closeMs: Infinity } };
+    const [a, b] = [await ucx.createWorker(options), await ucx.createWorker(options)];
+    const listener = await b.listen();
+    const proxy = net.createServer((near) =>
+      near.pipe(net.connect(listener.port, "127.0.0.1")).pipe(near),
+    );
+    await new Promise((resolve) => proxy.listen(0, "127.0.0.1", resolve));
+    const [endpoint] = await Promise.all([
+      a.connect({ port: proxy.address().port }),
+      listener.accept(),
+    ]);
+    await endpoint.tagSend(1, new Uint8Array(8));
+    process.exit(7);
+  }, {});
+  expect(await client.ended()).toEqual([7, ""]);
+});
+
 test("the main thread's exit does not wait for a busy thread", async () => {
   const main = run(
     async (ucx, { library }, { builtin }) => {

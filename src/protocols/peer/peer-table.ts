@@ -63,6 +63,8 @@ export class PeerTable implements PeerHost {
     readonly settings: ProtocolSettings,
     readonly scheduler: Scheduler,
     readonly reporter: Reporter,
+    /** The worker's. */
+    readonly uuid: bigint,
   ) {
     this.refs = new Refs(scheduler, () => this.peers.forEach((peer) => this.confirmSoon(peer)));
     this.liveness = new Liveness(scheduler, this.refs, settings.keepalive);

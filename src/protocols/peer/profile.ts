@@ -30,6 +30,8 @@ export interface Profile {
   readonly byAddress: boolean;
   /** Whether the program has had it from `connect`. */
   readonly dialled: boolean;
+  /** That of a ucxjs peer's worker. */
+  readonly uuid: bigint | undefined;
   /** Whether it serves calls. Undefined until it has begun to. */
   readonly serves: boolean | undefined;
 }
@@ -48,7 +50,7 @@ const NO_LIMITS: ReceiveLimits = {
 export function createProfile(known: FirstProfile): Profile {
   const { kind, name, errorMode, remoteId = 0, maxFrameBytes } = known;
   const { limits = NO_LIMITS, putsOnRequest = false, isSelf = false } = known;
-  const { byAddress = false, dialled = false, serves } = known;
+  const { byAddress = false, dialled = false, uuid, serves } = known;
   return Object.freeze({
     kind,
     name,
@@ -60,6 +62,7 @@ export function createProfile(known: FirstProfile): Profile {
     isSelf,
     byAddress,
     dialled,
+    uuid,
     serves,
   });
 }

@@ -45,7 +45,7 @@ function helloFrom(here: LocalWorker, { errorMode, clientId }: ClientOptions): H
     serial: NO_SERIAL,
     secret: EMPTY,
     ticket: 0,
-    terms: termsOf(here.peers.settings),
+    terms: termsOf(here.peers),
     address,
   };
 }

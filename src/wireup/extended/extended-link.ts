@@ -42,12 +42,13 @@ export class ExtendedLink implements Link {
   ) {}
 
   /** Takes what the peer has said of itself. Call it before the lane starts. */
-  agree({ limits, maxFrameBytes, name }: Terms): void {
+  agree({ limits, maxFrameBytes, name, uuid }: Terms): void {
     const { peer, where } = this;
     if (this.lane) return; // The second end of an endpoint that is joined to itself.
     peer.learn({
       limits,
       maxFrameBytes,
+      uuid,
       // Where it is stays in, so that a name cannot pass for another peer.
       name: name === undefined ? peer.name : `peer ${name} (${where})`,
     });
@@ -56,8 +57,7 @@ export class ExtendedLink implements Link {
   /** Answers a greeting, and starts on its lane. `announce` runs before any frame is delivered. */
   welcome(handshake: Handshake, reasons: readonly string[], announce?: () => void): void {
     const { peer, peers } = this;
-    if (!peer.ended)
-      handshake.write(encodeAnswer({ type: "welcome", terms: termsOf(peers.settings) }));
+    if (!peer.ended) handshake.write(encodeAnswer({ type: "welcome", terms: termsOf(peers) }));
     this.start(handshake, reasons, announce);
   }
 

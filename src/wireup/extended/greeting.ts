@@ -5,11 +5,8 @@ import type { U64 } from "../../base/u64.js";
 import { encode, type Writer } from "../../base/writer.js";
 import { FrameId, frameName } from "../../protocols/wire/frame-ids.js";
 import type { ReceiveLimits } from "../../protocols/flow/flows.js";
-import {
-  MIN_FRAME_BYTES,
-  type ErrorMode,
-  type ProtocolSettings,
-} from "../../protocols/peer/settings.js";
+import type { PeerTable } from "../../protocols/peer/peer-table.js";
+import { MIN_FRAME_BYTES, type ErrorMode } from "../../protocols/peer/settings.js";
 import { PROTOCOL_VERSION } from "../address/own-entries.js";
 import {
   readAddress,
@@ -31,10 +28,12 @@ export interface Terms {
   readonly maxFrameBytes: number;
   /** The worker's name, if it has one. In terms that were read, it is escaped. */
   readonly name: string | undefined;
+  readonly uuid: bigint;
 }
 
-export function termsOf({ limits, maxReceiveFrameBytes, name }: ProtocolSettings): Terms {
-  return { limits, maxFrameBytes: maxReceiveFrameBytes, name };
+export function termsOf({ settings, uuid }: PeerTable): Terms {
+  const { limits, maxReceiveFrameBytes, name } = settings;
+  return { limits, maxFrameBytes: maxReceiveFrameBytes, name, uuid };
 }
 
 export interface Hello {
@@ -77,15 +76,16 @@ function readLimits(frame: Reader): ReceiveLimits {
   return Object.fromEntries(values) as ReceiveLimits;
 }
 
-function writeTerms(out: Writer, { maxFrameBytes, name }: Terms): void {
+function writeTerms(out: Writer, { maxFrameBytes, name, uuid }: Terms): void {
   const text = new TextEncoder().encode(name);
-  out.u32(maxFrameBytes).u8(text.length).raw(text);
+  out.u32(maxFrameBytes).u8(text.length).raw(text).u64(uuid);
 }
 
 function readTerms(frame: Reader, limits: ReceiveLimits): Terms {
   const maxFrameBytes = frame.u32();
   if (maxFrameBytes < MIN_FRAME_BYTES) throw malformed(`a frame limit of ${maxFrameBytes}`);
-  return { limits, maxFrameBytes, name: decodeText(frame.take(frame.u8())) || undefined };
+  const name = decodeText(frame.take(frame.u8())) || undefined;
+  return { limits, maxFrameBytes, name, uuid: frame.bigint() };
 }
 
 /** Both sides show these words, so they say who is who. */

@@ -16,7 +16,7 @@ export type Join = (worker: Worker, pipe: ScriptedPipe) => Peer;
 export const joinUcxjs: Join = ({ parts }, pipe) => {
   const { peers } = parts.protocols;
   const link = ExtendedLink.create(peers, "somewhere", "none");
-  link.agree(termsOf(peers.settings));
+  link.agree(termsOf(peers));
   link.start(new Handshake(pipe), []);
   return link.peer;
 };

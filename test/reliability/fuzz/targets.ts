@@ -39,7 +39,7 @@ import { ScriptedPipe } from "./scripted-pipe.js";
 import type { Target } from "./target.js";
 
 const { protocols, wireup } = createBareWorker({ name: "a name" }).worker.parts;
-const terms = termsOf(protocols.peers.settings);
+const terms = termsOf(protocols.peers);
 const { signal } = new AbortController();
 const LOCAL_LANES = {
   shortcuts: [],
