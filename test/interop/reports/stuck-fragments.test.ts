@@ -32,7 +32,7 @@ describeEachUcx("stuck-fragments", (ucx) => {
     });
   });
 
-  test("the receive can be aborted; the rest is discarded and the next message is intact", async () => {
+  test("the receive can be aborted; the message goes whole to the next, and so does a later one", async () => {
     const [into, abort] = [new Uint8Array(message.size), new AbortController()];
     const { worker, native, ep, received, sent } = await sendPart(into, abort.signal);
     abort.abort(new Error("gave up"));
@@ -42,6 +42,9 @@ describeEachUcx("stuck-fragments", (ucx) => {
     native.child.kill("SIGCONT");
     expect(await sent).toEqual({});
     await native.call("tagSend", { ep, tag: message.tag, size: 100_000, seed: 2 });
+    const first = await worker.tagRecv(message.tag);
+    expect(first.length).toBe(message.size);
+    checkPattern(first.data, message.seed);
     const next = await worker.tagRecv(message.tag);
     expect(next.length).toBe(100_000);
     checkPattern(next.data, 2);
