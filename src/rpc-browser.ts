@@ -4,7 +4,7 @@
  * @packageDocumentation
  */
 import { browserServices } from "./platform/browser-platform.js";
-import { Client, type Dial } from "./rpc/client.js";
+import { checkCreateClient, Client, type Dial } from "./rpc/client.js";
 import { Server, type Served, type ServeOptions } from "./rpc/server.js";
 import { NO_TRACER } from "./rpc/tracing.js";
 import type { AnyApi, Handlers } from "./rpc/types.js";
@@ -29,6 +29,8 @@ export function serve(served: Served, api: object, options?: ServeOptions): Serv
 }
 
 /** A client for the `Api` that is served at the other end of an endpoint, or of whichever a function dials. */
-export function createClient<Api = Record<string, unknown>>(to: Endpoint | Dial): Client<Api> {
+export function createClient<Api = Record<string, unknown>>(to: Endpoint | Dial): Client<Api>;
+export function createClient<Api>(to: Endpoint | Dial, options?: unknown): Client<Api> {
+  checkCreateClient(options);
   return new Client(to, browserServices(), NO_TRACER);
 }

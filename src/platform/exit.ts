@@ -54,6 +54,8 @@ function part(peer: Peer, lane: Lane): Parting[] {
   const sends = lane === peer.lane;
   const unconfirmed = sends && !peer.ledger.isConfirmed;
   const io = peer.ended || lane.closed ? undefined : lane.pipe.openSyncIo?.();
+  // A later exit listener may still send.
+  lane.stopBatching();
   lane.flush();
   const queued = unconfirmed && lane.queuedBytes + (io?.unwritten ?? 0) > 0;
   if (sends) peer.receipts.add(lane);

@@ -43,6 +43,16 @@ export type Runtime = Pick<Platform, "scheduler" | "random" | "captureContext" |
 
 const checkCall = optionCheck<CallOptions>("call", { signal: "value", metadata: "value" });
 const checkStream = optionCheck<CallOptions>("stream", { signal: "value", metadata: "value" });
+
+/**
+ * A deadline that was given here, and ignored, would never pass.
+ * @internal
+ */
+export function checkCreateClient(options: unknown): void {
+  if (typeof options === "object")
+    throw invalid("createClient takes no options; give each call its signal");
+}
+
 const checkClose = stopOptionCheck("client.close");
 
 /** A client's calls that have not settled. Those without a peer wait here, in order. */

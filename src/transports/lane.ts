@@ -83,6 +83,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
   private turnEndDue = false;
   private flushAtFrame = 0;
   private earlyFlushes = 0;
+  private batches = true;
   private receiving = false;
   private answersDue = false;
   /** The pipe's end, while input from before it still waits for time. */
@@ -239,6 +240,12 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     this.bytesOut += bytes.length;
     output.consume(bytes.length);
     return bytes;
+  }
+
+  /** This turn is not going to end, so from now on each message leaves at once. */
+  stopBatching(): void {
+    this.batches = false;
+    this.flushAtFrame = 0;
   }
 
   /** Writes nothing more, not even on close. */
@@ -401,7 +408,8 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
 
   private flushEarly(): void {
     const more = this.earlyFlushes++ < EARLY_BATCHES;
-    this.flushAtFrame = this.framesOut + (more ? EARLY_BATCH_FRAMES : NEVER_FRAMES);
+    if (this.batches)
+      this.flushAtFrame = this.framesOut + (more ? EARLY_BATCH_FRAMES : NEVER_FRAMES);
     this.owner.receipts.beforeWrite(this);
     this.flush();
     this.requestTurnEnd();

@@ -232,6 +232,7 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
   streamSend(data: Data, options?: AbortOptions): Promise<void> {
     try {
       if (options !== undefined) checkStreamSend(options);
+      if (this.stream !== undefined) this.peer.lifecycle.sendBuffered();
       return sendStream(this.peer, toBuffers(data, "data"), signalArgument(options));
     } catch (error) {
       return Promise.reject(error);
@@ -277,10 +278,16 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
       );
     if (this.stream && !this.stream.destroyed) return this.stream;
     const { peer } = this;
-    this.stream = createDuplex(this, {
-      beforeClose: (lastCall) => peer.lifecycle.beforeClose(lastCall),
+    const reader = this.parts.protocols.streams.readers.of(peer);
+    this.stream = createDuplex({
+      send: (chunks, signal) => promised(() => sendStream(peer, chunks, signal)),
+      read: (signal, onTaken) => reader.read(undefined, undefined, signal, onTaken),
+      unread: (bytes) => reader.unread(bytes),
+      flush: (signal) => peer.flush(signal),
+      onOvertaking: (sendBuffered) => peer.lifecycle.setSendBuffered(sendBuffered),
+      hasUnreadBytes: () => reader.hasUnreadBytes,
       wasForced: () => peer.lifecycle.forced,
-      hasUnreadBytes: () => this.parts.protocols.streams.readers.of(peer).hasUnreadBytes,
+      closed: this.closed,
     });
     return this.stream;
   }

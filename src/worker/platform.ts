@@ -9,17 +9,16 @@ import type { WorkerSettings } from "./options.js";
 
 /** The part of an endpoint that a `Duplex` is made of. */
 export interface ByteStream {
-  streamSend(data: Data, options: AbortOptions): Promise<void>;
-  streamRecv(options: AbortOptions): Promise<Uint8Array | null>;
-  flush(options: AbortOptions): Promise<void>;
+  send(chunks: Uint8Array[], signal: AbortSignal): Promise<void>;
+  /** `onTaken` has the bytes at the moment that they leave the stream. */
+  read(signal: AbortSignal, onTaken: (bytes: Uint8Array) => void): Promise<Uint8Array | null>;
+  unread(bytes: Uint8Array): void;
+  flush(signal: AbortSignal): Promise<void>;
+  /** Takes a function to call before a flush, a close or another send, which must not pass buffered writes. */
+  onOvertaking(sendBuffered: () => void): void;
+  hasUnreadBytes(): boolean;
+  wasForced(): boolean;
   readonly closed: Promise<unknown>;
-}
-
-export interface StreamHooks {
-  /** Takes a function to call when a close begins, while sends are still accepted. */
-  readonly beforeClose: (lastCall: () => void) => void;
-  readonly hasUnreadBytes: () => boolean;
-  readonly wasForced: () => boolean;
 }
 
 /** Everything that a worker needs from the runtime. An entry point, or a simulation, provides it. */
@@ -32,7 +31,7 @@ export interface Platform {
   /** The default for `onError` and `onWarning`. */
   readonly warn: (problem: unknown) => void;
   readonly captureContext: CaptureContext;
-  readonly createDuplex?: (stream: ByteStream, hooks: StreamHooks) => NodeOnly<"Duplex">;
+  readonly createDuplex?: (stream: ByteStream) => NodeOnly<"Duplex">;
 }
 
 /** The settings without the transports that a runtime lacks. */

@@ -99,6 +99,21 @@ describeLanes("an aborted receive", ({ connect, native, options: laneOptions }) 
     expectBytes((await b.tagRecv(1)).data, data);
   });
 
+  test("of the stream, in a loop of short deadlines, gets to the end of a long read", async () => {
+    const { toB, toA, sleep } = await connect();
+    const data = pattern(40 * MIB);
+    void toB.streamSend(data);
+    let bytes;
+    while (!bytes) {
+      const controller = new AbortController();
+      void sleep(0.01).then(() => controller.abort());
+      bytes = await toA
+        .streamRecv({ length: data.length, signal: controller.signal })
+        .catch(() => undefined);
+    }
+    expectBytes(bytes, data);
+  });
+
   test("in a loop of short deadlines gets every message, in order", async () => {
     const { b, toB, sleep } = await connect();
     const sizes = [8, 4 * MIB, 100, 300_000, 200_000, 2 * MIB];

@@ -78,6 +78,26 @@ describeLanes("a close of the receiver", ({ connect, oneWorker }) => {
 
   if (oneWorker) return;
 
+  test("finds no gap passed over in the messages of a sender that has failed", async () => {
+    const warnings = [];
+    const { b, toB, toA, announced, until } = await connect({
+      onWarning: (warning) => warnings.push(warning),
+    });
+    for (const send of ["tagSend", "amSend"])
+      for (const data of [text("one"), LONG[0], text("three"), LONG[1]]) void toB[send](1, data);
+    await announced();
+    await toB.close({ force: true });
+    await toA.closed;
+    expect(textOf((await b.tagRecv(1)).data)).toBe("one");
+    await failure(b.tagRecv(1), "UCS_ERR_CONNECTION_RESET");
+    expect(textOf((await b.tagRecv(1)).data)).toBe("three");
+    expect(b.tagProbe(1)).toBeUndefined();
+    await collect(2, (handler) => b.onAm(1, handler));
+    await until(() => warnings.length > 0);
+    expect(warnings).toMatchObject([{ code: "UCS_ERR_CONNECTION_RESET" }]);
+    expect(b.stats().retainedBytes).toBe(0);
+  });
+
   test("by force is no loss to a sender that has had an answer", async () => {
     const { a, toB, toA } = await connect();
     await toB.tagSend(1, text("question"));
@@ -96,6 +116,57 @@ describeLanes("a close of the receiver", ({ connect, oneWorker }) => {
     await toA.close({ force: true });
     expect(await failing).toMatchObject([{ code: "UCS_ERR_CONNECTION_RESET" }]);
   });
+});
+
+describeLanes("a duplex beside the endpoint's own calls", ({ connect }) => {
+  const CHUNKS = [1, 2, 3, 4, 5].map((seed) => pattern(20_000, seed));
+  const ALL = Buffer.concat(CHUNKS);
+
+  test.each(["toB", "a"])("has its buffered writes covered by %s.flush()", async (flusher) => {
+    const pair = await connect();
+    const duplex = pair.toB.duplex();
+    for (const chunk of CHUNKS) duplex.write(chunk);
+    await pair[flusher].flush();
+    expect(pair.toA.stats().streamBacklogBytes).toBe(ALL.length);
+    duplex.destroy();
+  });
+
+  test("keeps its writes in order with streamSend", async () => {
+    const { toB, toA } = await connect();
+    const duplex = toB.duplex();
+    for (const chunk of [...CHUNKS, ...CHUNKS]) {
+      if (chunk === CHUNKS[3]) void toB.streamSend(chunk);
+      else duplex.write(chunk);
+    }
+    expectBytes(await toA.streamRecv({ length: 2 * ALL.length }), Buffer.concat([ALL, ALL]));
+    duplex.destroy();
+  });
+
+  test.each([0, 1, 5])(
+    "gives back what it has read ahead, %i turns after a read",
+    async (turns) => {
+      const { toB, toA, sleep } = await connect();
+      const duplex = toA.duplex();
+      for (const chunk of CHUNKS) await toB.streamSend(chunk).then(() => toB.flush());
+      await once(duplex, "readable");
+      const head = duplex.read(99_000);
+      await toB.streamSend(ALL).then(() => toB.flush());
+      const more = duplex.read(10);
+      for (let left = turns; left > 0; left--) await sleep(1);
+      duplex.destroy();
+      const rest = await toA.streamRecv({ length: 2 * ALL.length - 99_010 });
+      expectBytes(Buffer.concat([head, more, rest]), Buffer.concat([ALL, ALL]));
+    },
+  );
+});
+
+test("a sender's close resolves although its receiver is busy with the message for long", async () => {
+  const { simulation, sleep, a, b, toB } = await simulatedPair();
+  await sleep(100);
+  await toB.tagSend(1, text("work"));
+  await b.tagRecv(1);
+  simulation.threadOf(b).freeze();
+  await expect(a.close()).resolves.toBeUndefined();
 });
 
 describe.each(PROTOCOLS)("after a peer has died with sends unread, in $name", ({ extensions }) => {

@@ -249,6 +249,23 @@ test("an exit does not wait for a worker of its own thread behind a proxy", asyn
   expect(await client.ended()).toEqual([7, ""]);
 });
 
+test("the sends of a later exit listener arrive", async () => {
+  const listener = await (await testWorker(tcp)).listen();
+  const client = run(
+    async (ucx, { port }) => {
+      const endpoint = await (await ucx.createWorker()).connect({ port });
+      process.on("exit", () => {
+        for (let tag = 0; tag < 10; tag++) void endpoint.tagSend(tag, new Uint8Array(100));
+      });
+      process.exit(7);
+    },
+    { port: listener.port },
+  );
+  const endpoint = await listener.accept();
+  await endpoint.closed;
+  expect([endpoint.stats().unexpectedMessages, await client.ended()]).toEqual([10, [7, ""]]);
+});
+
 test("the main thread's exit does not wait for a busy thread", async () => {
   const main = run(
     async (ucx, { library }, { builtin }) => {

@@ -99,6 +99,7 @@ describe("decoding gives back what was encoded", () => {
         limits,
         maxFrameBytes: fc.integer({ min: 128, max: 2 ** 30 }),
         name: fc.option(fc.stringMatching(/^[ -~é]{1,127}$/), { nil: undefined }),
+        uuid: word,
       }),
       address,
     });

@@ -2,7 +2,7 @@
 import { Readable } from "node:stream";
 import { expect, test } from "vitest";
 import { CallKind } from "../../src/protocols/wire/frame-ids.js";
-import { serve } from "../../src/rpc.js";
+import { createClient, serve } from "../../src/rpc.js";
 import { feedCalls, whole } from "../reliability/fuzz/calls.js";
 import { NOTHING_HELD, simulate } from "../reliability/support.js";
 import { failure, track } from "../support/outcomes.js";
@@ -251,6 +251,9 @@ test("bad arguments are named", async () => {
   expect(() => serve(a, { echo }, { methods: "echo" })).toThrow("methods must be a list");
   expect(() => serve(a, { echo }, { methods: ["ehco"] })).toThrow('methods lists "ehco"');
   expect(() => newClient(a)).toThrow("createClient takes an Endpoint");
+  expect(() => createClient(() => a.connect({ port: PORT }), { timeout: 10 })).toThrow(
+    "no options",
+  );
   const listener = await a.listen();
   const server = serve(listener, {});
   expect(() => serve(listener, {})).toThrow("served already");

@@ -44,6 +44,7 @@ export const control: Protocol = {
 
     [FrameId.Receipt](source, frame, lane) {
       const handled = frame.size();
+      source.receipts.noteHeard();
       if (handled > lane.framesSent) throw malformed("a receipt for frames that were not sent");
       // An endpoint that is joined to itself has both ends of its lane, and sends on one.
       if (lane !== source.lane) return;

@@ -175,7 +175,7 @@ export class Lifecycle {
   private readonly over = new Deferred<{ readonly error?: UcxError }>();
   /** Set if a native peer is known to have died, and not closed. */
   private death: UcxError | undefined = undefined;
-  private lastCall: (() => void) | undefined = undefined;
+  private onSendBuffered: (() => void) | undefined = undefined;
   private cancelCheck: Cancel | undefined = undefined;
   private readonly seen = { progress: 0, activity: 0, traffic: 0, silentMs: 0, stalledMs: 0 };
 
@@ -221,9 +221,14 @@ export class Lifecycle {
     return this.current === "leaving" || this.current === "awaiting";
   }
 
-  /** `lastCall` runs when either side begins to close, and may still send. It replaces any earlier one. */
-  beforeClose(lastCall: () => void): void {
-    this.lastCall = lastCall;
+  /** Takes the function that sends what a `duplex()` has buffered. It replaces any earlier one. */
+  setSendBuffered(send: () => void): void {
+    this.onSendBuffered = send;
+  }
+
+  /** A close by either side begins with this, while sends are still taken. */
+  sendBuffered(): void {
+    if (!this.#refusal) this.onSendBuffered?.();
   }
 
   /** Resolves at the end, however that goes. `Peer.close` also says whether anything was lost. */
@@ -301,7 +306,7 @@ export class Lifecycle {
 
   private refuseSends(refusal: UcxError): void {
     if (this.#refusal) return;
-    this.lastCall?.();
+    this.sendBuffered();
     this.#refusal ??= refusal;
   }
 

@@ -345,6 +345,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
 
   flush(signal: AbortSignal | undefined): Promise<void> {
     if (this.ended) return quiet(this.lifecycle.closed.then(() => this.reportEnd()));
+    this.lifecycle.sendBuffered();
     const flush = this.ledger.addFlush(this.outbox.lastSequence);
     this.host.scheduler.ready.soon(() => this.advance());
     return flush.promise(this.host, signal);

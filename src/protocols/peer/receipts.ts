@@ -4,8 +4,9 @@ import type { Lane, LaneWatcher } from "../../transports/lane.js";
 import { FrameId } from "../wire/frame-ids.js";
 import type { Ledger } from "./ledger.js";
 
-/** While we read something long, a ucxjs peer hears from us this often, or after this much. */
+/** While we read, a ucxjs peer hears from us this often. */
 const RECEIPT_MS = 25;
+/** So much input is more than receipts, even if no frame of it can be seen yet. */
 const RECEIPT_BYTES = 4096;
 
 /** The peer, as its receipts need it. */
@@ -27,8 +28,10 @@ export class Receipts implements LaneWatcher {
   private framesAtWrite = 0;
   /** The lane's `framesHandled` at the last receipt. */
   private framesAtReceipt = 0;
+  /** The lane's `framesReceived` after the last input, and one more for each receipt since. */
+  private framesAtInput = 0;
   /** The lane's `activity`, and the time, when input last called for a receipt. */
-  private activityAtReceipt = 0;
+  private activityAtInput = 0;
   private timeOfReceipt = -Infinity;
   private confirmationDue = false;
 
@@ -38,16 +41,27 @@ export class Receipts implements LaneWatcher {
     private readonly confirmSoon: () => void,
   ) {}
 
-  /** The peer's probe may be stuck behind the input that we are reading, so a receipt shows it our progress. */
+  /**
+   * The peer's probe may be stuck behind the input that we are reading, or may come when the program
+   * is busy with that input. So a receipt shows it our progress.
+   */
   onInput(lane: Lane, unfinished: boolean): void {
-    if (!unfinished && lane.activity - this.activityAtReceipt < RECEIPT_BYTES) return;
     const { peer } = this;
-    this.activityAtReceipt = lane.activity;
+    const { framesReceived, activity } = lane;
+    const onlyReceipts = framesReceived === this.framesAtInput;
+    this.framesAtInput = framesReceived;
+    if (onlyReceipts && !unfinished && activity - this.activityAtInput < RECEIPT_BYTES) return;
+    this.activityAtInput = activity;
     if (!peer.isUcxjs || peer.ended) return;
     const now = peer.host.scheduler.now();
     if (now - this.timeOfReceipt < RECEIPT_MS) return;
     this.timeOfReceipt = now;
     this.send(lane);
+  }
+
+  /** A receipt calls for none in return. */
+  noteHeard(): void {
+    this.framesAtInput++;
   }
 
   /** A write to a ucxjs peer carries a receipt, and a write to a native peer carries a probe. */

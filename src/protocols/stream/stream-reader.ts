@@ -43,7 +43,8 @@ class StreamRead extends Operation<Uint8Array | null> implements Linked<StreamRe
   constructor(
     private readonly reader: StreamReader,
     readonly length: number | undefined,
-    private readonly into: Buffers | undefined,
+    readonly into: Buffers | undefined,
+    readonly onTaken: ((bytes: Uint8Array) => void) | undefined,
   ) {
     super();
     const single = isList(into) ? undefined : into;
@@ -72,6 +73,13 @@ class StreamRead extends Operation<Uint8Array | null> implements Linked<StreamRe
     this.parts?.write(bytes, start, start + taken);
     this.#filled += taken;
     return taken;
+  }
+
+  /** Takes a block of its own length for its buffer, which spares a read that is tried again the copy. */
+  adopt({ bytes, start, end }: Block): number {
+    if (this.into || this.#filled > 0 || start > 0 || bytes.length !== this.length) return 0;
+    this.#buffer = bytes;
+    return (this.#filled = end);
   }
 
   override abort(reason: unknown): void {
@@ -117,13 +125,14 @@ export class StreamReader implements Work {
     return this.peer.inflow.backlogs[Channel.Stream];
   }
 
-  /** Reads exactly `length` bytes, or with no length whatever is there. `into` is long enough. */
+  /** Reads exactly `length` bytes, or with no length whatever is there. `into` is long enough. `onTaken` is called before the promise resolves. */
   read(
     length: number | undefined,
     into: Buffers | undefined,
     signal: AbortSignal | undefined,
+    onTaken?: (bytes: Uint8Array) => void,
   ): Promise<Uint8Array | null> {
-    const read = new StreamRead(this, length, into);
+    const read = new StreamRead(this, length, into, onTaken);
     this.reads.push(read);
     this.serve();
     return read.promise(this.peer.host, signal);
@@ -151,6 +160,13 @@ export class StreamReader implements Work {
     this.backlog.remove(this.buffered - this.returned, 0);
     this.buffered = this.returned = 0;
     while (this.blocks.shift());
+  }
+
+  /** Puts the first `end` of these bytes back at the front of the stream, and keeps their buffer. */
+  unread(bytes: Uint8Array, end = bytes.length): void {
+    this.blocks.unshift({ bytes, start: 0, end });
+    this.buffered += end;
+    this.returned += end;
   }
 
   /** Takes a read out of the queue. The bytes that it had been given go to the next read. */
@@ -193,14 +209,16 @@ export class StreamReader implements Work {
 
   private serveFrom(block: Block, read: StreamRead): number {
     const end = Math.min(block.end, block.start + COPY_STEP_BYTES);
-    const taken = this.fill(read, block.bytes, block.start, end, this.buffered);
+    const adopted = read.adopt(block);
+    const taken = adopted || this.fill(read, block.bytes, block.start, end, this.buffered);
+    if (adopted === read.length) this.finish(read, block.bytes);
     const alreadyFreed = Math.min(taken, this.returned);
     block.start += taken;
     if (block.start === block.end) this.blocks.shift();
     this.buffered -= taken;
     this.returned -= alreadyFreed;
     this.backlog.remove(taken - alreadyFreed, 0);
-    return taken;
+    return taken - adopted;
   }
 
   private fill(
@@ -217,6 +235,7 @@ export class StreamReader implements Work {
 
   private finish(read: StreamRead, buffer: Uint8Array): void {
     this.reads.remove(read);
+    read.onTaken?.(buffer);
     read.resolve(buffer);
   }
 
@@ -240,16 +259,18 @@ export class StreamReader implements Work {
     this.reads.remove(read);
     // A buffer that was transferred has nothing to give back.
     if (read.filled === 0 || read.filled > (read.buffer?.length ?? 0)) settle();
-    else this.returnSome((this.returning = { read, end: read.filled, settle }));
+    else if (read.into) this.returnSome((this.returning = { read, end: read.filled, settle }));
+    else {
+      this.unread(read.buffer ?? EMPTY, read.filled);
+      settle();
+    }
   }
 
   private returnSome(returning: Returning): number {
     const { read, end, settle } = returning;
     const start = Math.max(0, end - COPY_STEP_BYTES);
     const bytes = copyOf(read.buffer ?? EMPTY, start, end);
-    this.blocks.unshift({ bytes, start: 0, end: bytes.length });
-    this.buffered += bytes.length;
-    this.returned += bytes.length;
+    this.unread(bytes);
     returning.end = start;
     if (start > 0) return bytes.length;
     this.returning = undefined;

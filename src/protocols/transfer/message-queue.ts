@@ -45,6 +45,8 @@ export class MessageQueue implements ArrivalOwner {
   private readonly firstRuns = new Map<Chunk, Run<Arrival>>();
   /** The chunk that rows were last taken from. It is likely to empty, so it is not compacted. */
   private reading: Chunk | undefined = undefined;
+  /** For a peer that has failed: the order of its last whole message, by key. */
+  private readonly lastWhole = new WeakMap<Peer, Map<U64, number>>();
 
   constructor(
     readonly tables: TransferTables,
@@ -206,7 +208,8 @@ export class MessageQueue implements ArrivalOwner {
 
   onLost(arrival: Arrival): void {
     if (!this.has(arrival)) return;
-    this.remove(arrival);
+    // It stays for a receive to report, so that the program does not go on past a gap unawares.
+    if (!arrival.peer.lifecycle.error || !this.precedesWhole(arrival)) this.remove(arrival);
     this.policy.onChange(arrival.peer, false);
   }
 
@@ -214,6 +217,22 @@ export class MessageQueue implements ArrivalOwner {
     if (!this.has(arrival)) return;
     if (!arrival.isFree || arrival.error) this.remove(arrival);
     this.policy.onReleased?.(arrival);
+  }
+
+  /** Whether a later message of its failed peer, with the same key, has arrived whole. */
+  private precedesWhole({ peer, key, order }: Arrival): boolean {
+    const known = this.lastWhole.get(peer) ?? new Map<U64, number>();
+    this.lastWhole.set(peer, known);
+    if (!known.has(key)) {
+      known.set(key, 0);
+      for (
+        let after = 0, entry;
+        (entry = this.find(key, undefined, peer, after));
+        after = entry.order
+      )
+        if (entry.ready && !(entry instanceof Arrival && entry.error)) known.set(key, entry.order);
+    }
+    return order < (known.get(key) ?? 0);
   }
 
   private push(entry: Queued): void {
