@@ -41,7 +41,7 @@ export function sendMessage(
   parcel: Outbound,
 ): CallSend | undefined {
   const { lane, lifecycle, outbox } = peer;
-  const clear = lane?.blocked === false && lifecycle.state === "open" && !outbox.hasMessages;
+  const clear = lane?.blocked === false && lifecycle.refusal === undefined && !outbox.hasMessages;
   if (!clear || !fitsOneFrame(peer, parcel)) return new CallSend(peer, kind, id, parcel);
   writeWhole(lane, kind, id, parcel);
   peer.ledger.noteMessage(lane);

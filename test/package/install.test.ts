@@ -35,6 +35,7 @@ describe.each(Object.entries(projects))("installed from %s", (_, project) => {
 
   test("it holds the build, the docs, the examples and the licence, and depends on two packages", () => {
     expect(readdirSync(installed).sort()).toEqual([
+      "CHANGELOG.md",
       "LICENSE",
       "README.md",
       "dist",

@@ -5,7 +5,7 @@ import { measured } from "../memory/support.js";
 import { MIB } from "../support/bytes.js";
 import { inProcess } from "../support/elsewhere.js";
 import { testWorker } from "../support/lanes.js";
-import { failure } from "../support/outcomes.js";
+import { failure, track } from "../support/outcomes.js";
 import { count, thrown, upTo } from "./support.js";
 
 async function service({ createWorker, rpc }, { port = 0 }, { tell, retained, plateau }) {
@@ -30,6 +30,8 @@ async function service({ createWorker, rpc }, { port = 0 }, { tell, retained, pl
       for await (const item of items)
         await new Promise((resolve) => waiting.push(() => resolve(item)));
     },
+    releaseOnceFull: () =>
+      plateau(() => waiting.length, 100).then(() => waiting.splice(0).forEach((each) => each())),
     work: (id) => (ran.push(id), sleep(20).then(() => id)),
     hang: () => (tell("hanging"), new Promise(() => {})),
     sum: (floats) => floats[0] + floats.at(-1),
@@ -175,7 +177,7 @@ test.each([
 );
 
 test.each(["keep", "hold"])(
-  "in a 128 MiB heap, values that swell when decoded end no server (%s)",
+  "in a 128 MiB heap, values that swell when decoded wait their turn (%s)",
   async (method) => {
     const server = await start(0, 128);
     const swelling = upTo(50_000).map(() => new Map());
@@ -185,8 +187,12 @@ test.each(["keep", "hold"])(
         client.call(method, method === "keep" ? swelling : count(1, () => swelling)),
       ),
     );
-    expect((await thrown(Promise.race(calls))).message).toContain("limits.maxWorkerBytes");
-    expect(await (await clientOf(server)).call("echo", 1)).toBe(1);
+    const [polite, all] = [
+      await clientOf(server),
+      Promise.all(calls.map((call) => call.then(() => 1))),
+    ];
+    for (const state = track(all); !state.settled;) await polite.call("releaseOnceFull");
+    expect(await all).toHaveLength(36);
   },
 );
 
