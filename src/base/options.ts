@@ -18,16 +18,20 @@ export function optionCheck<Options>(call: string, kinds: OptionKinds<Options>):
   const known = new Map<string, unknown>(Object.entries(kinds));
   const names = [...known.keys()];
   const check = (options: Record<string, unknown>): void => {
-    // An instance may have other fields, but one with no option at all is a misplaced argument.
-    const literal = isLiteral(options);
-    if (!literal && !names.some((name) => name in options)) throw notOptions(options);
+    // A misplaced buffer has a key for each byte.
+    if (ArrayBuffer.isView(options)) throw notOptions(options);
+    let hasOption = false;
     for (const name in options) {
       const kind = known.get(name);
-      if (kind === undefined && literal)
+      hasOption ||= kind !== undefined;
+      if (kind === undefined && isLiteral(options))
         throw invalid(`unknown option ${show(name)} of ${call}; known are ${names.join(", ")}`);
       if (kind === "flag" && options[name] !== undefined && typeof options[name] !== "boolean")
         throw invalid(`${name} must be true or false, not ${show(options[name])}`);
     }
+    // An instance may have other fields, but one with no option at all is a misplaced argument.
+    if (!hasOption && !isLiteral(options) && !names.some((name) => name in options))
+      throw notOptions(options);
   };
   const notOptions = (value: unknown): Error =>
     invalid(`the options of ${call} must be { ${names.join(", ")} }, not ${show(value)}`);
