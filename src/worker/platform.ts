@@ -1,9 +1,7 @@
 import type { CaptureContext } from "../base/context.js";
-import type { Data } from "../base/bytes.js";
 import type { RandomSource, Scheduler } from "../base/scheduler.js";
 import type { Tracer } from "../protocols/peer/trace.js";
 import type { Transport, TransportKind, TransportOwner } from "../transports/transport.js";
-import type { AbortOptions } from "./arguments.js";
 import type { NodeOnly } from "./node-only.js";
 import type { WorkerSettings } from "./options.js";
 

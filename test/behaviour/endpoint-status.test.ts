@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { PROTOCOLS, simulate, simulatedPair } from "../reliability/support.js";
-import { MIB, pattern } from "../support/bytes.js";
+import { pattern } from "../support/bytes.js";
 import { describeLanes } from "../support/lanes.js";
 
 const COUNTERS = ["framesSent", "framesReceived", "bytesSent", "bytesReceived"];

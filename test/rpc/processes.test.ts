@@ -6,7 +6,7 @@ import { MIB } from "../support/bytes.js";
 import { inProcess } from "../support/elsewhere.js";
 import { testWorker } from "../support/lanes.js";
 import { failure, track } from "../support/outcomes.js";
-import { count, thrown, upTo } from "./support.js";
+import { count, upTo } from "./support.js";
 
 async function service({ createWorker, rpc }, { port = 0 }, { tell, retained, plateau }) {
   const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
