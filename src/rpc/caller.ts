@@ -340,7 +340,8 @@ export class Caller implements Work {
     this.observers.clear();
   }
 
-  start(call: OutgoingCall): void {
+  /** A call that `hasWaited` for a peer was made in an unknown turn, and so passes no other. */
+  start(call: OutgoingCall, hasWaited: boolean): void {
     const { peer, queued, order } = this;
     const error = oversize(peer, call.request);
     if (error) {
@@ -351,10 +352,13 @@ export class Caller implements Work {
     peer.refs.hold();
     const { first } = queued;
     const heldUp = first !== undefined && (order.isHolding || !fitsOneFrame(peer, first.request));
-    const isNext = (first === undefined || heldUp) && order.mayPass(call, first);
+    const mayPass = hasWaited
+      ? first === undefined && !order.isHolding
+      : order.mayPass(call, first);
+    const isNext = (first === undefined || heldUp) && mayPass;
     if (isNext && this.credit.take(call.request.length)) this.send(call);
     else {
-      order.noteQueued(call, first === undefined);
+      order.noteQueued(call, first === undefined, hasWaited);
       call.waitIn(queued, queued.last);
       this.advance();
     }

@@ -92,7 +92,7 @@ class Calls implements CallOwner, RouteUser, Work {
     this.unsettled.add(call.serial, call);
     this.route.scheduler.anchor(1); // While it waits for a server, no worker keeps the thread alive.
     const caller = this.waiting.first ? undefined : this.route.find();
-    if (caller) caller.start(call);
+    if (caller) caller.start(call, false);
     else this.wait(call);
     try {
       call.request.keep(0);
@@ -173,7 +173,7 @@ class Calls implements CallOwner, RouteUser, Work {
     const { cut } = call;
     if (cut && cut.since + route.timeouts.connectMs <= route.scheduler.now())
       call.abort(this.neverWhole(cut.reason));
-    else if (caller) caller.start(call);
+    else if (caller) caller.start(call, true);
     else if (this.deadlineOf(call) <= route.scheduler.now()) call.abort(this.timedOut());
     else return IDLE;
     return call.request.document.length;

@@ -9,6 +9,8 @@ interface Place {
   readonly method: string;
   readonly index: number;
   readonly turn: number;
+  /** It may have been made in any earlier turn too. */
+  readonly hasWaited: boolean;
 }
 
 /**
@@ -43,19 +45,20 @@ export class CallOrder implements TurnTask {
   /** Whether the call has to wait for a request that is half-way. */
   holdsUp(call: Call): boolean {
     if (!this.isHolding) return false;
-    const turn = this.places.get(call)?.turn ?? this.turn;
+    const { turn = this.turn, hasWaited = false } = this.places.get(call) ?? {};
+    if (hasWaited) return true;
     return [...this.halfWay].some((other) => other.method === call.method || other.turn === turn);
   }
 
-  noteQueued(call: Call, isFirst: boolean): void {
+  noteQueued(call: Call, isFirst: boolean, hasWaited: boolean): void {
     if (isFirst) this.lastQueued.clear();
-    this.lastQueued.set(call.method, this.place(call).index);
+    this.lastQueued.set(call.method, this.place(call, hasWaited).index);
     this.queuedInTurn = this.turn;
   }
 
   /** Gives the function to call when the request is written or withdrawn. */
   noteHalfWay(call: Call): () => void {
-    const place = this.places.get(call) ?? this.place(call);
+    const place = this.places.get(call) ?? this.place(call, false);
     this.halfWay.add(place);
     return () => void this.halfWay.delete(place);
   }
@@ -65,8 +68,8 @@ export class CallOrder implements TurnTask {
     this.turn++;
   }
 
-  private place(call: Call): Place {
-    const place = { method: call.method, index: ++this.lastIndex, turn: this.turn };
+  private place(call: Call, hasWaited: boolean): Place {
+    const place = { method: call.method, index: ++this.lastIndex, turn: this.turn, hasWaited };
     this.places.set(call, place);
     if (!this.turnEndDue) this.scheduler.atTurnEnd(this);
     this.turnEndDue = true;

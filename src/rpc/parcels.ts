@@ -3,7 +3,7 @@
 import { EMPTY, kindOf } from "../base/bytes.js";
 import { invalid, malformed, UcxError } from "../base/errors.js";
 import { show } from "../base/text.js";
-import { decodeParcel, type Decoded } from "../protocols/objects/decode.js";
+import { decodeParcel, NO_ROOM, type Decoded } from "../protocols/objects/decode.js";
 import { encodeParcel } from "../protocols/objects/encode.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
 import { Preparation } from "../protocols/objects/prepare.js";
@@ -57,12 +57,8 @@ export function unpack({ host }: Peer, parcel: Parcel): Decoded {
 /** A few bytes can stand for a large value. Gives undefined if that has to wait until the worker has less. */
 export function unpackIfRoom({ host: { memory } }: Peer, parcel: Parcel): Decoded | undefined {
   const room = Math.max(memory.roomToDecode, SMALL_VALUE_BYTES);
-  try {
-    return decodeParcel(parcel, Math.min(room, memory.limit));
-  } catch (error) {
-    if (room >= memory.limit || (error as UcxError).code !== "UCS_ERR_EXCEEDS_LIMIT") throw error;
-    return undefined;
-  }
+  const decoded = decodeParcel(parcel, Math.max(memory.limit, SMALL_VALUE_BYTES), room);
+  return decoded.value === NO_ROOM ? undefined : decoded;
 }
 
 function isRecord(value: unknown): value is object {

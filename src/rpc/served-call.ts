@@ -228,6 +228,7 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
     const { callee } = this;
     const reader = (this.#reader = new ItemReader(callee.working));
     reader.attach(callee.peer, new Window(callee.peer, Flow.Arguments, this.id, callee.arguments));
+    if (this.cancellation) reader.cut(true, this.cancellation);
     // The least window is never refused to a handler that waits, so it is paid for in advance.
     this.addWorking(weightOf(FLOW_KINDS[Flow.Arguments].least));
     return leavable(reader.read(), () => reader.cut(false));

@@ -4,6 +4,7 @@ import { createClient, serve } from "../../src/rpc.js";
 import { simulate } from "../reliability/support.js";
 import { KIB, MIB } from "../support/bytes.js";
 import { failure, track } from "../support/outcomes.js";
+import { clientOn } from "./simulated-client.js";
 import { aborted, all, count, gate, upTo } from "./support.js";
 
 const PORT = 7000;
@@ -97,6 +98,51 @@ test.each([
   const sizes = Promise.all(clients.map(({ client }) => client.call("size", value)));
   expect(await peakDuring(sizes)).toBeLessThan(2 * limit);
   expect(await sizes).toEqual(clients.map(() => value.length));
+});
+
+test("a value that can never be decoded within the limit fails its call, even beside running ones", async () => {
+  const api = {
+    wait: (_, { signal }) => aborted(signal),
+    take: () => {},
+    read: (items) => all(items),
+  };
+  const { client } = await (await setUp(api, { limits: { maxWorkerBytes: MIB } })).join();
+  const swelling = new Array(100_000).fill({});
+  client.call("wait").catch(() => {});
+  for (const call of [
+    client.call("take", swelling),
+    client.call(
+      "read",
+      count(1, () => swelling),
+    ),
+  ])
+    await expect(call).rejects.toThrow(`limits.maxWorkerBytes (${MIB})`);
+});
+
+test("a long call that was aborted while it waited for room holds up no shorter one", async () => {
+  const api = { keep: (_, { signal }) => aborted(signal), size: ({ length }) => length };
+  const { join, sleep } = await setUp(api, { limits: { maxWorkerBytes: 4 * MIB } });
+  const [greedy, { client }] = [await join(), await join()];
+  for (let left = 100; left > 0; left--)
+    greedy.client.call("keep", new Uint8Array(50 * KIB)).catch(() => {});
+  await sleep(100);
+  const controller = new AbortController();
+  const long = client.call("size", new Uint8Array(8 * MIB), { signal: controller.signal });
+  await sleep(100);
+  controller.abort("enough");
+  await expect(long).rejects.toBe("enough");
+  expect(await client.call("size", new Uint8Array(100 * KIB))).toBe(100 * KIB);
+});
+
+test("calls that have waited for a connection keep their order behind a long one", async () => {
+  const log = [];
+  const methods = upTo(3000).map((index) => `method ${index}`);
+  const api = Object.fromEntries(methods.map((method) => [method, () => void log.push(method)]));
+  const { simulation } = await setUp(api, SLOW);
+  const own = await simulation.createWorker();
+  const client = clientOn(simulation, own, () => own.connect({ port: PORT }));
+  await Promise.all(methods.map((method, index) => client.call(method, index === 0 ? FILE : 0)));
+  expect(log).toEqual(methods);
 });
 
 test("the memory that was kept for an aborted long call is freed", async () => {

@@ -10,6 +10,8 @@ const CROWDED_PART = 1 - PROMISED_PART;
 const OVERRUN_PART = 3 / 2;
 /** This much is divided evenly among the peers. An account within its share never waits for others. */
 const SHARED_PART = 1 / 4;
+/** Decoded values may take this much, so that one of the whole limit fits beside small ones. */
+const DECODED_PART = 9 / 8;
 /** Waiting accounts are woken each time that so much has been freed. */
 const WAKING_PART = 1 / 32;
 const MIN_SHARE_BYTES = 4096;
@@ -65,7 +67,7 @@ export class MemoryBudget {
 
   /** It leaves out what still waits to be decoded, which could otherwise keep everything from starting. */
   get roomToDecode(): number {
-    return this.limit - this.decoded;
+    return this.limit * DECODED_PART - this.decoded;
   }
 
   /** Whether most of what can be promised is still free. */

@@ -32,7 +32,7 @@ export class Credit implements FlowEnd {
   private limit = Infinity;
   private bytesLeft = Infinity;
   private messagesLeft = Infinity;
-  /** The most bytes that we have asked for since the last grant, or -1. */
+  /** The bytes that we have asked for since the last grant, or -1. */
   private asked = -1;
 
   constructor(
@@ -106,7 +106,8 @@ export class Credit implements FlowEnd {
   }
 
   private askFor(bytes: number): void {
-    if (bytes <= this.asked) return;
+    // A call's message that was aborted must not speak for the next. A push and a message can both wait.
+    if (FLOW_KINDS[this.flow].buffers ? bytes <= this.asked : bytes === this.asked) return;
     this.asked = bytes;
     sendAmount(this.host, FrameId.Starved, this, bytes, 0);
   }

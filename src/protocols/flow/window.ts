@@ -123,7 +123,7 @@ export class Window implements FlowEnd, Recallable {
 
   /** `wantedBytes` is 0 if it is messages that the sender lacks. */
   onStarved(wantedBytes: number): void {
-    this.wanted = Math.max(this.wanted, wantedBytes);
+    this.wanted = Math.max(this.kind.buffers ? this.wanted : 0, wantedBytes);
     if (this.mayGrow) this.lacking = wantedBytes > 0 ? "bytes" : "messages";
     this.use = "recent";
     this.review();

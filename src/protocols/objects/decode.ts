@@ -37,11 +37,15 @@ function startDecoders(): NonNullable<typeof decoders> {
   return { plain: plain(true), plainMaps: plain(false), rich };
 }
 
+/** Stands for a value that was not built, as it is within the limit but over the room that there is now. */
+export const NO_ROOM = Symbol("no room");
+
 function decode(
   bytes: Uint8Array,
   maps: Maps,
   maxBytes: number,
   arrays?: Parcel["arrays"],
+  room = Infinity,
 ): Decoded {
   const marked = bytes[0] === RICH_MARKER;
   const start = marked ? 1 : 0;
@@ -52,6 +56,7 @@ function decode(
   if (!rich && richType !== undefined)
     throw unknownExtension(richType, "; if ucxjs 0.2.0 wrote it, read it with richTypes");
   const weight = inspection.weigh(!rich && !hasOddKeys);
+  if (weight > room) return { value: NO_ROOM, weight };
   decoders ??= startDecoders();
   const decoder = rich ? decoders.rich : hasOddKeys ? decoders.plainMaps : decoders.plain;
   try {
@@ -175,7 +180,11 @@ export function decodeDocument(bytes: Uint8Array, maps: Maps, maxBytes: number):
 }
 
 /** Each of its arrays must have a buffer to itself, which the value then uses. */
-export function decodeParcel({ document, arrays, length }: Parcel, maxBytes: number): Decoded {
-  const { value, weight } = decode(document, "objects", maxBytes, arrays);
+export function decodeParcel(
+  { document, arrays, length }: Parcel,
+  maxBytes: number,
+  room?: number,
+): Decoded {
+  const { value, weight } = decode(document, "objects", maxBytes, arrays, room);
   return { value, weight: weight + length };
 }
