@@ -14,12 +14,12 @@ describeEachUcx("an exit", (ucx) => {
     const target =
       by === "listener"
         ? { host: native.ip, port: await portOf(native) }
-        : { address: [...(await native.call("address", {})).address] };
+        : { address: (await native.call("address", {})).address };
     const client = inProcess(
       async (ucx, { target, record, count }) => {
         // With no deadline, the process ends only if the peer answers.
         const worker = await ucx.createWorker({ timeouts: { closeMs: Infinity } });
-        const address = target.address && Uint8Array.from(target.address);
+        const address = target.address && Buffer.from(target.address.slice("hex:".length), "hex");
         const endpoint = await worker.connect(address ? { address } : target);
         const data = Uint8Array.from(record);
         for (let tag = 0; tag < count; tag++) await endpoint.tagSend(tag, data);
