@@ -3,8 +3,13 @@ import { describe, expect, test } from "vitest";
 import { clientServerExample, startExample } from "./support/examples.js";
 import { type Child, freePort } from "./support/processes.js";
 
+/** `ucp_hello_world` writes one line of its settings to stderr. */
 export async function expectSuccess(child: Child, output: string): Promise<void> {
-  expect(await child.exited).toMatchObject({ code: 0, output: expect.stringContaining(output) });
+  expect(await child.exited).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/^(INFO: .*\n)?$/),
+    output: expect.stringContaining(output),
+  });
 }
 
 export async function helloWorld(start: Record<"server" | "client", (args: string[]) => Child>) {

@@ -28,6 +28,7 @@ describeEachUcx("example-hangs", (ucx) => {
       const { server, client } = await clientServerExample(run, { ...run, native: ucx });
       expect(await server.exited).toMatchObject({
         code: 0,
+        stderr: "",
         stdout: expect.stringContaining(`Received ${run.iterations} × ${run.size} bytes`),
       });
       expect(await client.exited).toMatchObject({ code: 0, stderr: "" });
@@ -39,6 +40,7 @@ describeEachUcx("example-hangs", (ucx) => {
     async (run) => {
       const { server, client } = await clientServerExample({ ...run, native: ucx }, run);
       expect(await client.exited).toMatchObject({ code: 0, stderr: "" });
+      expect(client.stdout).not.toContain("Not confirmed");
       // It never exits, but says when it is ready for its next client.
       await server.waitForOutput(/Waiting for connection[^]*Waiting for connection/);
       const text = Buffer.alloc(run.size - 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ").toString();
