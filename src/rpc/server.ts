@@ -181,8 +181,7 @@ export class Server implements AsyncDisposable {
    */
   private onLost(callee: Callee): void {
     const { departed, peers } = this;
-    const { maxDepartedBytes, maxWorkerBytes } = peers.settings.limits;
-    const mostBytes = Math.min(maxDepartedBytes, maxWorkerBytes) / 2;
+    const { limit } = peers.leftovers;
     this.callees.delete(callee);
     if (this.listener && callee.peer.inflow.leftoverBytes > 0)
       departed.push(new WeakRef(callee.peer));
@@ -190,10 +189,9 @@ export class Server implements AsyncDisposable {
       const peer = departed.peek()?.deref();
       const left = peer?.inflow.leftoverBytes ?? 0;
       if (!peer || left === 0) continue;
-      if (bytes <= mostBytes) return;
+      if (bytes <= limit.bytes / 2) return;
       bytes -= left;
-      const limit = `limits.${maxDepartedBytes <= maxWorkerBytes ? "maxDepartedBytes" : "maxWorkerBytes"}`;
-      const message = `${peer.name}: it left messages that nothing has received, which are dropped as such messages fill half of ${limit} (${2 * mostBytes})`;
+      const message = `${peer.name}: it left messages that nothing has received, which are dropped as such messages fill half of ${limit.name} (${limit.bytes})`;
       peer.warn(new UcxError("UCS_ERR_EXCEEDS_LIMIT", message));
       void peer.discard();
     }

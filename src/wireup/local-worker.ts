@@ -158,14 +158,13 @@ export class LocalWorker {
   /** Why no new peer can be taken on beside so many that wait, if that is so. */
   refusal(waiting = 0): UcxError | undefined {
     const { size, leftovers, settings } = this.peers;
-    const { maxEndpoints, maxDepartedBytes, maxWorkerBytes } = settings.limits;
+    const { maxEndpoints } = settings.limits;
     const full = (why: string): UcxError => new UcxError("UCS_ERR_EXCEEDS_LIMIT", why);
     if (this.closed) return workerClosed();
     if (size + waiting >= maxEndpoints)
       return full(`the worker has limits.maxEndpoints peers (${maxEndpoints})`);
-    if (leftovers.bytes <= Math.min(maxDepartedBytes, maxWorkerBytes)) return undefined;
-    const limit = maxDepartedBytes <= maxWorkerBytes ? "maxDepartedBytes" : "maxWorkerBytes";
-    return full(`the unread messages of departed peers are over limits.${limit}`);
+    if (leftovers.bytes <= leftovers.limit.bytes) return undefined;
+    return full(`the unread messages of departed peers are over ${leftovers.limit.name}`);
   }
 
   close(): void {

@@ -24,6 +24,8 @@ export interface Amount {
   readonly messages: number;
 }
 
+export const NO_AMOUNT: Amount = { bytes: 0, messages: 0 };
+
 /** What a waiting message takes beside its bytes, as a row of a queue. */
 export const ROW_WEIGHT = 16;
 /** The same as an object, with a promise or two and entries in tables. */

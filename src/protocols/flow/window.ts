@@ -2,7 +2,7 @@ import { invariant } from "../../base/invariant.js";
 import { FrameId } from "../wire/frame-ids.js";
 import type { Account, Recallable } from "./budget.js";
 import { sendAmount, type FlowEnd, type FlowHost } from "./credit.js";
-import { FLOW_KINDS, weightOf, type Amount, type Flow, type FlowKind } from "./flows.js";
+import { FLOW_KINDS, weightOf, NO_AMOUNT, type Amount, type Flow, type FlowKind } from "./flows.js";
 
 const GROWTH = 4;
 /** Credit is given again once this part of it has come or gone. */
@@ -10,7 +10,6 @@ const REVIEW_PART = 1 / 4;
 /** More than comes between two reviews. Infinity would make V8 keep the field as a float. */
 const NEVER = 2 ** 29;
 const RESERVATION_MS = 500;
-const NOTHING: Amount = { bytes: 0, messages: 0 };
 
 /**
  * The receiver's end of a flow: what has come and is not yet consumed, and the credit that is out.
@@ -163,7 +162,7 @@ export class Window implements FlowEnd, Recallable {
   protected room(size: Amount, wanted: number): Amount {
     const { heldBytes, heldMessages } = this;
     // Credit for a few messages at a time would cost a frame for each.
-    if (heldBytes * 2 > size.bytes || heldMessages * 2 > size.messages) return NOTHING;
+    if (heldBytes * 2 > size.bytes || heldMessages * 2 > size.messages) return NO_AMOUNT;
     return { bytes: wanted + size.bytes - heldBytes, messages: size.messages - heldMessages };
   }
 

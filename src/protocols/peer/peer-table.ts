@@ -74,7 +74,7 @@ export class PeerTable implements PeerHost {
       this.refs,
       () => this.size,
     );
-    this.leftovers = new Leftovers(this.memory);
+    this.leftovers = new Leftovers(this.memory, settings.limits.maxDepartedBytes);
   }
 
   get size(): number {
