@@ -17,13 +17,14 @@ function isLiteral(value: object): boolean {
 export function optionCheck<Options>(call: string, kinds: OptionKinds<Options>): OptionCheck {
   const known = new Map<string, unknown>(Object.entries(kinds));
   const names = [...known.keys()];
+  /** The last name of a value that was met. A loop mostly gives the same one option each time. */
+  let usual: string | undefined;
   const check = (options: Record<string, unknown>): void => {
-    // A misplaced buffer has a key for each byte.
-    if (ArrayBuffer.isView(options)) throw notOptions(options);
     let hasOption = false;
     for (const name in options) {
       const kind = known.get(name);
       hasOption ||= kind !== undefined;
+      if (kind === "value") usual = name;
       if (kind === undefined && isLiteral(options))
         throw invalid(`unknown option ${show(name)} of ${call}; known are ${names.join(", ")}`);
       if (kind === "flag" && options[name] !== undefined && typeof options[name] !== "boolean")
@@ -37,7 +38,10 @@ export function optionCheck<Options>(call: string, kinds: OptionKinds<Options>):
     invalid(`the options of ${call} must be { ${names.join(", ")} }, not ${show(value)}`);
   return (options) => {
     if (options === undefined || options === null) return;
-    if (typeof options !== "object") throw notOptions(options);
-    check(options as Record<string, unknown>);
+    // A misplaced buffer has a key for each byte.
+    if (typeof options !== "object" || ArrayBuffer.isView(options)) throw notOptions(options);
+    let isUsual = false;
+    for (const name in options) if (!(isUsual = name === usual)) break;
+    if (!isUsual) check(options as Record<string, unknown>);
   };
 }

@@ -58,7 +58,9 @@ export class Protocols {
     this.isClosed = true;
     const refusal = workerClosed();
     const named = peers.all().filter(({ profile }) => profile.kind !== "anonymous");
-    const losses = named.filter((peer) => peer.closeWithWorker(refusal)).map(({ loss }) => loss);
+    const losses = named
+      .filter((peer) => peer.closing.closeWithWorker(refusal))
+      .map(({ loss }) => loss);
     // In a row, since `Promise.all` would go through them all in one turn.
     for (const { lifecycle } of named) await lifecycle.closed;
     for (const loss of losses) loss.noteReported();

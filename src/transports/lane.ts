@@ -195,7 +195,7 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     const { length } = payload;
     const end = position + FRAME_HEADER_BYTES + KEY_BYTES + length;
     if (
-      end > this.batchBytes ||
+      (end > this.batchBytes && !this.full) ||
       length >= this.inPlaceBytes ||
       end > output.capacity ||
       this.owner.tracesFrames

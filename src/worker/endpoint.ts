@@ -186,7 +186,9 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
   /** Sends a tag message. From `rendezvousThreshold` on, it waits for a receive to match it. */
   tagSend(tag: Tag, data: Data, options?: TagSendOptions): Promise<void> {
     try {
-      if (options !== undefined) checkTagSend(options);
+      if (options === undefined)
+        return this.tagSender.send(u64Argument(tag, "tag"), toBuffers(data, "data"));
+      checkTagSend(options);
       return this.sendByTag(tag, data, options);
     } catch (error) {
       return Promise.reject(error);
@@ -318,7 +320,7 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
     const { peer } = this;
     return closeWith(options, peer.host, {
       force: () => peer.lifecycle.raise("force"),
-      close: () => peer.close().finally(() => options?.discard && peer.discard()),
+      close: () => peer.closing.close().finally(() => options?.discard && peer.discard()),
     });
   }
 
@@ -332,8 +334,8 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
     const buffers = toBuffers(data, "data");
     const sync = options?.sync === true;
     const signal = signalArgument(options);
-    if (options?.protocol === undefined) return this.tagSender.send(key, buffers, sync, signal);
-    const protocol = choiceArgument(options.protocol, "protocol", PROTOCOLS);
+    if (!sync && options?.protocol === undefined) return this.tagSender.send(key, buffers, signal);
+    const protocol = choiceArgument(options?.protocol, "protocol", PROTOCOLS);
     return this.tagSender.submit(key, buffers, sync, signal, protocol);
   }
 

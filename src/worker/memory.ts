@@ -10,7 +10,7 @@ import { Get } from "../protocols/rma/get.js";
 import { Put } from "../protocols/rma/put.js";
 import type { Region } from "../protocols/rma/regions.js";
 import { checkRkey, packRkey } from "../protocols/wire/rkey.js";
-import type { RemoteWindow } from "../protocols/rma/window.js";
+import type { RemoteRegion } from "../protocols/rma/remote-region.js";
 import { ATOMIC_OPS } from "../protocols/wire/frame-ids.js";
 import {
   choiceArgument,
@@ -100,7 +100,7 @@ export class RemoteMemory {
   readonly address: bigint;
   /** Its length in bytes. */
   readonly length: number;
-  private readonly window: RemoteWindow;
+  private readonly remote: RemoteRegion;
   private readonly misalignment: number;
 
   /** @internal */
@@ -120,17 +120,17 @@ export class RemoteMemory {
       throw invalid(`rkey is not a packed key: ${(error as Error).message}`);
     }
     this.misalignment = Number(this.address % 8n);
-    this.window = protocols.rma.windowOn(peer, address);
+    this.remote = protocols.rma.remoteRegion(peer, address);
   }
 
   /** Writes `data` at `offset`. Resolves when `data` is free again; `flush()` says that it is applied. */
   put(offset: number, data: Data, options?: AbortOptions): Promise<void> {
     try {
-      const { window } = this;
+      const { remote } = this;
       checkPut(options);
       const buffers = toBuffers(data, "data");
       this.checkBounds(offset, lengthOf(buffers));
-      return new Put(window, offset, buffers).submit(signalArgument(options));
+      return new Put(remote, offset, buffers).submit(signalArgument(options));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -139,19 +139,19 @@ export class RemoteMemory {
   /** Reads at `offset`: so many bytes, or as many as fill the given buffer. */
   get(offset: number, lengthOrInto: number | Data, options?: AbortOptions): Promise<Uint8Array> {
     try {
-      const { window } = this;
+      const { remote } = this;
       checkGet(options);
       const into = typeof lengthOrInto === "number" ? undefined : toBuffers(lengthOrInto, "into");
       const length = into ? lengthOf(into) : integerArgument(lengthOrInto, "length");
       this.checkBounds(offset, length);
-      const { maxMessageBytes } = window.peer.host.settings.limits;
+      const { maxMessageBytes } = remote.peer.host.settings.limits;
       if (!into && length > maxMessageBytes) {
         throw new UcxError(
           "UCS_ERR_EXCEEDS_LIMIT",
           `a get of ${length} bytes is over limits.maxMessageBytes (${maxMessageBytes})`,
         );
       }
-      return new Get(window, offset, length, into).submit(signalArgument(options));
+      return new Get(remote, offset, length, into).submit(signalArgument(options));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -211,7 +211,7 @@ export class RemoteMemory {
     size: 4 | 8,
   ): Promise<Word | undefined> {
     try {
-      const { window } = this;
+      const { remote } = this;
       const toWord = size === 4 ? word32 : word64;
       checkAtomic(options);
       choiceArgument(op, "op", ATOMIC_OPS);
@@ -223,7 +223,7 @@ export class RemoteMemory {
         value: toWord(value, "value"),
         compare: op === "cswap" ? toWord(options?.compare, "compare") : 0,
       };
-      return new Atomic(window, offset, access, options?.fetch !== false).submit(
+      return new Atomic(remote, offset, access, options?.fetch !== false).submit(
         signalArgument(options),
       );
     } catch (error) {

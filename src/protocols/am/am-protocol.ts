@@ -113,8 +113,8 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
   }
 
   onAnnounced(peer: Peer, frame: Reader, prefix: number, announcement: Announcement): void {
-    const [key, header] = [idAt(frame, prefix), takeHeader(frame, prefix)];
-    const arrival = this.queue.addArrival(peer, { ...announcement, key, header });
+    const envelope = announcement(idAt(frame, prefix), takeHeader(frame, prefix));
+    const arrival = this.queue.addArrival(peer, envelope);
     this.offer(arrival);
     arrival.watch();
   }

@@ -71,6 +71,11 @@ export class Inflow implements BacklogOwner {
     return this.#paused;
   }
 
+  /** Whether `pauseUnless` has nothing to do. */
+  get isAtRest(): boolean {
+    return !this.atLimit && !this.#paused;
+  }
+
   get watchesRemovals(): boolean {
     return this.phase === "ended";
   }

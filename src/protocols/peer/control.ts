@@ -22,13 +22,13 @@ function readFlow(frame: Reader): [flow: Flow, id: number] {
 function creditOf(peer: Peer, frame: Reader): Credit | undefined {
   const [flow, id] = readFlow(frame);
   if (flow <= Flow.Stream) return peer.outbox.credits[flow as MeteredChannel];
-  return peer.host.protocols.map((protocol) => protocol.creditOf?.(peer, flow, id)).find(Boolean);
+  return peer.askProtocols((protocol) => protocol.creditOf?.(peer, flow, id));
 }
 
 function windowOf(peer: Peer, frame: Reader): Window | undefined {
   const [flow, id] = readFlow(frame);
   if (flow <= Flow.Stream) return peer.inflow.backlogs[flow as MeteredChannel];
-  return peer.host.protocols.map((protocol) => protocol.windowOf?.(peer, flow, id)).find(Boolean);
+  return peer.askProtocols((protocol) => protocol.windowOf?.(peer, flow, id));
 }
 
 /** The frames that are about the peer's own parts: its ledger, its credit and its profile. */
@@ -44,7 +44,7 @@ export const control: Protocol = {
 
     [FrameId.Receipt](source, frame, lane) {
       const handled = frame.size();
-      source.receipts.noteHeard();
+      source.receipts.noteHeard(lane);
       if (handled > lane.framesSent) throw malformed("a receipt for frames that were not sent");
       // An endpoint that is joined to itself has both ends of its lane, and sends on one.
       if (lane !== source.lane) return;

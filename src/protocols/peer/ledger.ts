@@ -79,6 +79,7 @@ class Flush extends Operation<undefined> implements Linked<Flush> {
 const PROGRESS_PROBE_BYTES = 256 * 1024;
 
 const FLUSHES_PER_STEP = 256;
+export const FLUSH_STEP_WEIGHT = 64 * 1024;
 
 const FLUSH: PendingOperation = {
   operation: "flush",
@@ -152,6 +153,11 @@ export class Ledger {
     return this.isConfirmed && this.owed === 0 && !this.awaitsCompletions && !this.flushes.first;
   }
 
+  /** Whether no flush waits, and no announced message, which a flush or a close might have to push. */
+  get isAtRest(): boolean {
+    return this.flushes.first === undefined && this.entries[Need.Request].first === undefined;
+  }
+
   get answersAreRead(): boolean {
     return this.confirmed >= this.lastAnswer;
   }
@@ -189,8 +195,8 @@ export class Ledger {
   }
 
   noteSend(lane: Lane): void {
-    this.lastSend = lane.framesSent;
-    this.noteMessage(lane);
+    this.lastSend = this.lastMessage = lane.framesSent;
+    if (!this.isUcxjs) this.probeForProgress(lane);
   }
 
   /** A send has written frames. Unless they were answers, a flush covers them. */

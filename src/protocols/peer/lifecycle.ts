@@ -168,7 +168,7 @@ const TRAFFIC_BYTES = 4096;
 /** The life cycle of one peer, from wireup to its end. Others raise events and read the state. */
 export class Lifecycle {
   private current: State = "connecting";
-  #refusal: UcxError | undefined = undefined;
+  private whyRefused: UcxError | undefined = undefined;
   #error: UcxError | undefined = undefined;
   #forced = false;
   private readonly wired = new Deferred<undefined>();
@@ -191,7 +191,7 @@ export class Lifecycle {
 
   /** Why new sends are refused, once they are. */
   get refusal(): UcxError | undefined {
-    return this.#refusal;
+    return this.whyRefused;
   }
 
   /** Why it ended, unless that was a clean close. */
@@ -212,6 +212,10 @@ export class Lifecycle {
     return this.over.promise;
   }
 
+  get isOpen(): boolean {
+    return this.current === "open";
+  }
+
   /** Whether it waits for "drained". */
   get draining(): boolean {
     return this.current === "draining" || this.current === "answering";
@@ -228,7 +232,7 @@ export class Lifecycle {
 
   /** A close by either side begins with this, while sends are still taken. */
   sendBuffered(): void {
-    if (!this.#refusal) this.onSendBuffered?.();
+    if (!this.whyRefused) this.onSendBuffered?.();
   }
 
   /** Resolves at the end, however that goes. `Peer.close` also says whether anything was lost. */
@@ -240,7 +244,7 @@ export class Lifecycle {
 
   /** Raises "force" when there is time, as for one of many. Sends are refused from now on. */
   forceSoon(refusal: UcxError): void {
-    this.#refusal ??= refusal;
+    this.whyRefused ??= refusal;
     this.scheduler.ready.soon(() => this.raise("force"));
   }
 
@@ -267,7 +271,7 @@ export class Lifecycle {
         if (action === "announceAndLeave") host.takeLeave();
         return;
       case "drain":
-        if (!this.#refusal)
+        if (!this.whyRefused)
           this.refuseSends(this.current === "answering" ? this.closedThere() : this.closedHere());
         this.scheduler.ready.soon(() => this.beginDrain());
         return;
@@ -305,9 +309,9 @@ export class Lifecycle {
   }
 
   private refuseSends(refusal: UcxError): void {
-    if (this.#refusal) return;
+    if (this.whyRefused) return;
     this.sendBuffered();
-    this.#refusal ??= refusal;
+    this.whyRefused ??= refusal;
   }
 
   /** The error that `closed` reports, if any. */
@@ -341,8 +345,8 @@ export class Lifecycle {
   }
 
   private end(ending: Ending, error: UcxError | undefined): void {
-    const reason = error ?? this.#refusal ?? this.closedHere();
-    this.#refusal = reason;
+    const reason = error ?? this.whyRefused ?? this.closedHere();
+    this.whyRefused = reason;
     this.#error = error;
     this.cancelCheck?.();
     this.cancelCheck = undefined;

@@ -164,7 +164,8 @@ export class Outbox {
 
   /** A long message gives every other step to other channels. A put does not, as a later message may tell of it. */
   private nextMessage(): Outgoing | undefined {
-    let [earliest, passed]: (Outgoing | undefined)[] = [];
+    let earliest: Outgoing | undefined;
+    let passed: Outgoing | undefined;
     for (const { first } of this.queues) {
       if (!first || (earliest && earliest.sequence < first.sequence)) continue;
       if (first.obstacle() !== undefined) continue;

@@ -1,15 +1,7 @@
-import { UcxError, workerClosed, type UcxErrorCode } from "../../base/errors.js";
-import { afterwards, paced, quiet } from "../../base/operation.js";
+import { UcxError, type UcxErrorCode } from "../../base/errors.js";
+import { paced, quiet } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
-import {
-  eachIn,
-  eachOf,
-  IDLE,
-  Job,
-  runSteps,
-  type Steps,
-  type Work,
-} from "../../base/ready-queue.js";
+import { IDLE, Job, runSteps, type Steps, type Work } from "../../base/ready-queue.js";
 import type { Refs } from "../../base/refs.js";
 import type { Scheduler } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
@@ -23,12 +15,13 @@ import type { Leftovers } from "../flow/leftovers.js";
 import type { Window } from "../flow/window.js";
 import { FIRST_EXTENSION_ID, FrameId, frameName } from "../wire/frame-ids.js";
 import { Channel } from "./channels.js";
-import { Ledger, Need } from "./ledger.js";
-import { Lifecycle, type End, type LifecycleHost } from "./lifecycle.js";
+import { Closing } from "./closing.js";
+import { FLUSH_STEP_WEIGHT, Ledger } from "./ledger.js";
+import { Lifecycle } from "./lifecycle.js";
 import type { Liveness, LivenessHost } from "./liveness.js";
 import { Loss } from "./loss.js";
 import { Copies, Outbox } from "./outbox.js";
-import type { Pending, PendingOperation } from "./pending.js";
+import type { PendingOperation } from "./pending.js";
 import { createProfile, type FirstProfile, type Profile } from "./profile.js";
 import { Receipts } from "./receipts.js";
 import type { Reporter } from "./reporter.js";
@@ -98,7 +91,6 @@ export interface LaneChoice {
 
 /** Answers are written whether or not there is room. A peer that never reads them is cut off here. */
 const MAX_ANSWER_BACKLOG_BYTES = 64 * 1024 * 1024;
-const FLUSH_STEP_WEIGHT = 64 * 1024;
 const MAX_WAITING_TRANSFERS = 1_000_000;
 
 /**
@@ -107,6 +99,7 @@ const MAX_WAITING_TRANSFERS = 1_000_000;
  */
 export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   readonly lifecycle: Lifecycle;
+  readonly closing = new Closing(this);
   readonly outbox: Outbox;
   readonly ledger: Ledger;
   readonly inflow: Inflow;
@@ -131,8 +124,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   private refusalsTold: Set<UcxErrorCode> | undefined = undefined;
   private drains = 0;
   private uncommitted = false;
-  /** The close that tells the program of a loss, once there is one. A worker's waits less for matches. */
-  private closer: "endpoint" | "worker" | undefined = undefined;
 
   constructor(
     readonly host: PeerHost,
@@ -150,7 +141,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     const credits = [creditOf(Flow.Tag), creditOf(Flow.Am), creditOf(Flow.Stream)] as const;
     this.ledger = new Ledger(this.isUcxjs, advance);
     this.outbox = new Outbox(credits, new Copies(memory, settings.limits.maxAbortedBytes));
-    this.lifecycle = new Lifecycle(this.asLifecycleHost(), scheduler, settings.timeouts.closeMs);
+    this.lifecycle = new Lifecycle(this.closing, scheduler, settings.timeouts.closeMs);
     this.inflow = new Inflow(this, memory, host.leftovers, settings.limits, this.isUcxjs);
     this.receipts = new Receipts(this, () => host.confirmSoon(this));
     this.sending = new Job(scheduler.ready, this);
@@ -207,6 +198,13 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     return total;
   }
 
+  /** Grows by about one for each byte of input. */
+  get activity(): number {
+    let total = this.pastTraffic.bytesReceived;
+    for (const lane of this.#lanes) total += lane.activity;
+    return total;
+  }
+
   /** A full pipe that drains counts too: it may be all that shows of a long put. */
   get signsOfLife(): number {
     return this.activity + this.drains;
@@ -232,6 +230,13 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   /** A protocol's state for this peer. `PerPeer` is the way to it. */
   stateIn<T>(slot: number, create: (peer: Peer) => T): T {
     return (this.protocolStates[slot] ??= create(this)) as T;
+  }
+
+  /** The first answer that any protocol gives. */
+  askProtocols<T>(question: (protocol: Protocol) => T | undefined): T | undefined {
+    let answer;
+    for (const protocol of this.host.protocols) answer ??= question(protocol);
+    return answer;
   }
 
   speaksFor(other: Peer): boolean {
@@ -303,6 +308,31 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.lifecycle.raise("wired");
   }
 
+  /** Tells the flows and the protocols that there is a lane. */
+  announce(): void {
+    const lane = this.sendLane;
+    if (!lane) return;
+    const { transport, device } = lane.pipe;
+    for (const backlog of this.inflow.backlogs) backlog.welcome();
+    for (const protocol of this.host.protocols) protocol.onWired?.(this, lane);
+    this.host.reporter.traceEndpoint({ type: "ready", peer: this.name, transport, device });
+    this.updateKeepalive();
+    this.advance();
+  }
+
+  /** Nothing more is sent. */
+  unwire(): void {
+    this.sendLane = undefined;
+    this.updateKeepalive();
+  }
+
+  /** A close has its own deadline, and would take the answers to probes for progress. */
+  updateKeepalive(): void {
+    const needed = this.known.errorMode === "peer" && this.sendLane?.pipe.detectsDeath === false;
+    if (needed && this.lifecycle.state === "open") this.host.liveness.watch(this);
+    else this.host.liveness.unwatch(this);
+  }
+
   // Sending
 
   /**
@@ -344,7 +374,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   }
 
   flush(signal: AbortSignal | undefined): Promise<void> {
-    if (this.ended) return quiet(this.lifecycle.closed.then(() => this.reportEnd()));
+    if (this.ended) return quiet(this.closing.flush());
     this.lifecycle.sendBuffered();
     const flush = this.ledger.addFlush(this.outbox.lastSequence);
     this.host.scheduler.ready.soon(() => this.advance());
@@ -356,7 +386,9 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
    * the outbox or the ledger calls this; it is cheap, and safe at any time between two frames.
    */
   advance(): void {
-    this.sending.run();
+    const isAtRest =
+      this.outbox.isEmpty && this.ledger.isAtRest && this.inflow.isAtRest && this.lifecycle.isOpen;
+    if (!isAtRest) this.sending.run();
   }
 
   step(): number {
@@ -375,29 +407,11 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     this.uncommitted = false;
     if (outbox.transferCount > MAX_WAITING_TRANSFERS) throw notReading();
     if (lane && outbox.hasMessages) this.clearObstacles();
-    if (lifecycle.draining) this.advanceClose(lane);
+    if (lifecycle.draining) this.closing.advance();
     this.inflow.pauseUnless(ledger.awaitsPeer || (lifecycle.draining && !ledger.isConfirmed));
   }
 
   // Closing
-
-  /** Rejects if something that was sent may not have arrived, unless an earlier close has said so. */
-  async close(): Promise<void> {
-    const { lifecycle, loss } = this;
-    const repeated = this.ended && this.closer !== undefined;
-    this.closer = "endpoint";
-    await lifecycle.close();
-    loss.noteReported();
-    if (loss.error && !repeated) throw loss.error;
-  }
-
-  /** Gives whether the worker's close answers for a loss: not if another close does, or the peer has left. */
-  closeWithWorker(refusal: UcxError): boolean {
-    if (this.lifecycle.refusal) return false;
-    this.closer = "worker";
-    void this.lifecycle.close(refusal);
-    return true;
-  }
 
   /** Once the peer has ended, lets go of all that it has left unread. */
   async discard(): Promise<void> {
@@ -410,12 +424,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   /** Ends the peer because of `cause`, which gets its name. */
   fail(cause: unknown): void {
     this.lifecycle.raise("fault", cause);
-  }
-
-  /** Fails an operation because the peer closes. The end can still be clean. */
-  drop(operation: Pending, reason: UcxError): void {
-    if (operation.unsent) this.loss.noteDrop(operation.describe(), operation.heard === true);
-    operation.fail(reason);
   }
 
   /** A send was refused, and the program may not be listening. Said once for each cause. */
@@ -481,37 +489,11 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   }
 
   stranded(channel: MeteredChannel | undefined): Stranded | undefined {
-    return this.host.protocols.map((protocol) => protocol.stranded?.(this, channel)).find(Boolean);
+    return this.askProtocols((protocol) => protocol.stranded?.(this, channel));
   }
 
   warn(warning: UcxError): void {
     this.host.reporter.warn(warning);
-  }
-
-  private get activity(): number {
-    let total = this.pastTraffic.bytesReceived;
-    for (const lane of this.#lanes) total += lane.activity;
-    return total;
-  }
-
-  private get isDrained(): boolean {
-    return this.outbox.isEmpty && this.ledger.isSettled;
-  }
-
-  private get hasWaitingCalls(): boolean {
-    return this.host.protocols.some((protocol) => {
-      const [first] = protocol.pending?.(this) ?? [];
-      return first !== undefined;
-    });
-  }
-
-  /** For a flush after the end. */
-  private reportEnd(): void {
-    const { lifecycle, ledger, loss } = this;
-    const failure =
-      lifecycle.error ?? loss.error ?? (ledger.isConfirmed ? undefined : lifecycle.refusal);
-    loss.noteReported();
-    if (failure) throw failure;
   }
 
   private write(lane: Lane): number {
@@ -542,37 +524,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     }
   }
 
-  private advanceClose(lane: Lane | undefined): void {
-    const { ledger } = this;
-    if (lane && this.outbox.isEmpty) ledger.probeMessages(lane);
-    // The change that has led here may be half done, and the end must not cut into it.
-    if (this.isDrained)
-      afterwards(() => {
-        if (this.isDrained) this.lifecycle.raise("drained");
-      });
-  }
-
-  private dropEach(next: () => Pending | undefined, reason: UcxError): void {
-    const nextOrEnd = (): Pending | undefined => {
-      const send = this.ended ? undefined : next();
-      if (!send) this.advance();
-      return send;
-    };
-    this.inSteps(eachOf(nextOrEnd, (send) => this.drop(send, reason)));
-  }
-
-  private dropUnmatched(): void {
-    const { ledger } = this;
-    this.inSteps(
-      eachIn(ledger.operations([Need.Handler, Need.Nothing]), (operation) => operation.refuse?.()),
-    );
-    if (this.closer !== "worker") return;
-    const giveUp = (send: Pending): void => {
-      if (!send.unsent) send.fail(workerClosed());
-    };
-    this.inSteps(eachIn(ledger.operations([Need.Match]), giveUp));
-  }
-
   private canBuffer(lane: Lane, bytes: number): boolean {
     return (
       !lane.closed &&
@@ -587,110 +538,6 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
     if (lane.queuedBytes <= maxSendQueueBytes + MAX_ANSWER_BACKLOG_BYTES) return true;
     this.fail(notReading());
     return false;
-  }
-
-  /** A close has its own deadline, and would take the answers to probes for progress. */
-  private updateKeepalive(): void {
-    const needed = this.known.errorMode === "peer" && this.sendLane?.pipe.detectsDeath === false;
-    if (needed && this.lifecycle.state === "open") this.host.liveness.watch(this);
-    else this.host.liveness.unwatch(this);
-  }
-
-  /** What the life cycle drives is for it alone, and so is not among the peer's own methods. */
-  private asLifecycleHost(): LifecycleHost {
-    const { ledger, outbox } = this;
-    return {
-      name: () => this.name,
-      isConfirmed: () => ledger.isConfirmed,
-      isDrained: () => this.isDrained,
-      progress: () => ledger.progress,
-      activity: () => this.activity,
-      // A ucxjs peer takes no new send after our goodbye, so its input has an end. A native one may go on.
-      awaitsBehindInput: () => (this.lifecycle.draining ? !ledger.isConfirmed : this.isUcxjs),
-      firstPending: () => {
-        const [first] = this.describePending();
-        return first;
-      },
-      announce: () => this.announce(),
-      drain: () => {
-        this.updateKeepalive();
-        ledger.pushUpTo(Infinity);
-        this.inSteps(eachIn(ledger.operations(), (operation) => operation.onClosing?.()));
-        this.advance();
-      },
-      takeLeave: () => {
-        if (this.sendLane) this.link.takeLeave(this.sendLane);
-      },
-      stopSending: () => {
-        this.sendLane = undefined;
-        this.updateKeepalive();
-        this.inflow.readToTheEnd();
-      },
-      dropUnmatched: () => this.dropUnmatched(),
-      dropStarved: (reason) => {
-        for (const channel of outbox.starvedChannels())
-          this.dropEach(() => outbox.firstOn(channel), reason);
-      },
-      tearDown: (end, done) => {
-        this.stop(end);
-        this.inSteps(this.tearDown(end, done));
-      },
-    };
-  }
-
-  private announce(): void {
-    const lane = this.sendLane;
-    if (!lane) return;
-    const { transport, device } = lane.pipe;
-    for (const backlog of this.inflow.backlogs) backlog.welcome();
-    for (const protocol of this.host.protocols) protocol.onWired?.(this, lane);
-    this.host.reporter.traceEndpoint({ type: "ready", peer: this.name, transport, device });
-    this.updateKeepalive();
-    this.advance();
-  }
-
-  /** The part of the end that cannot wait: nothing more is sent or read. */
-  private stop({ error, unfinished }: End): void {
-    const { ledger, loss } = this;
-    if (error && (unfinished || ledger.hasUnconfirmedSends)) loss.noteFailure(error);
-    // Whatever waits for the peer is about to hear of the error.
-    if (error && (ledger.hasFlushes || this.hasWaitingCalls)) loss.noteReported();
-    this.sendLane = undefined;
-    this.updateKeepalive();
-    this.link.release(error);
-    this.inflow.end();
-    for (const lane of this.#lanes) lane.ignoreInput();
-  }
-
-  private *tearDown({ reason, error, abandoned }: End, done: () => void): Steps {
-    const { outbox, ledger, host, loss } = this;
-    const settle = (operation: Pending): void =>
-      abandoned ? operation.fail(reason) : this.drop(operation, reason);
-    while (ledger.advanceFlushes(undefined, outbox.oldestSequence)) yield FLUSH_STEP_WEIGHT;
-    yield* ledger.failFlushes(reason);
-    yield* eachOf(() => outbox.first(), settle);
-    yield* eachIn(ledger.operations(), settle);
-    for (const protocol of host.protocols) yield* protocol.onEnd?.(this, reason) ?? [];
-    for (const lane of this.#lanes) {
-      lane.close();
-      this.disownLane(lane);
-    }
-    const unheard = loss.conclude(this.name, error);
-    if (unheard && !this.closer) this.warn(unheard);
-    host.forget(this);
-    host.reporter.traceEndpoint({ type: "closed", peer: this.name, error });
-    this.whenDelivered(done);
-  }
-
-  private inSteps(steps: Steps): void {
-    runSteps(this.host.scheduler.ready, steps).catch((error: unknown) => this.fail(error));
-  }
-
-  /** A program that sees the end has seen the messages before it. */
-  private whenDelivered(done: () => void): void {
-    const { protocols, scheduler } = this.host;
-    if (!protocols.some((protocol) => protocol.isDelivering?.(this))) done();
-    else scheduler.ready.add(() => this.whenDelivered(done));
   }
 }
 

@@ -26,7 +26,7 @@ export interface ReceiptsOwner {
 export class Receipts implements LaneWatcher {
   /** The lane's `framesSent` at its last write. */
   private framesAtWrite = 0;
-  /** The lane's `framesHandled` at the last receipt. */
+  /** The lane's `framesHandled` at the last receipt, and one more for each frame since that needs none. */
   private framesAtReceipt = 0;
   /** The lane's `framesReceived` after the last input, and one more for each receipt since. */
   private framesAtInput = 0;
@@ -60,8 +60,14 @@ export class Receipts implements LaneWatcher {
   }
 
   /** A receipt calls for none in return. */
-  noteHeard(): void {
+  noteHeard(lane: Lane): void {
     this.framesAtInput++;
+    this.waive(lane);
+  }
+
+  /** The frame being handled is a request or its answer. The peer's promise speaks for it, so no write has to. */
+  waive({ framesHandled }: Lane): void {
+    if (this.framesAtReceipt === framesHandled - 1) this.framesAtReceipt = framesHandled;
   }
 
   /** A write to a ucxjs peer carries a receipt, and a write to a native peer carries a probe. */

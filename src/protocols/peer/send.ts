@@ -110,8 +110,9 @@ export abstract class Send<T = undefined> extends Operation<T> implements Outgoi
     return this.request;
   }
 
-  protected override get isWatched(): true {
-    return true;
+  /** Only a send that may yet be refused or dropped needs to know whether the program hears of that. */
+  protected override get isWatched(): boolean {
+    return !this.begun || this.hasDataLeft();
   }
 
   /** It has nothing more to write, and waits for the peer. */

@@ -11,7 +11,7 @@ import { Send } from "../peer/send.js";
 import { ATOMIC_OPS, FrameId } from "../wire/frame-ids.js";
 import { sendCompletion } from "./put.js";
 import { accessError, type RegionTable } from "./regions.js";
-import type { RemoteWindow } from "./window.js";
+import type { RemoteRegion } from "./remote-region.js";
 
 /** An atomic operation. `"cswap"` stores its value if the word equals `compare`. */
 export type AtomicOp = "add" | "and" | "or" | "xor" | "swap" | "cswap";
@@ -62,17 +62,17 @@ function apply(bytes: Uint8Array, offset: number, { op, value, compare }: Atomic
 
 export class Atomic extends Send<Word | undefined> {
   constructor(
-    private readonly window: RemoteWindow,
+    private readonly remote: RemoteRegion,
     private readonly offset: number,
     private readonly access: AtomicAccess,
     private readonly fetch: boolean,
   ) {
-    super(window.peer, Channel.Rma);
+    super(remote.peer, Channel.Rma);
   }
 
   onReply(frame: Reader): void {
     const old = readWord(frame, sizeOf(this.access.value));
-    this.window.replies.receive();
+    this.remote.replies.receive();
     this.finishAnswered(this.fetch ? old : undefined);
   }
 
@@ -90,14 +90,14 @@ export class Atomic extends Send<Word | undefined> {
   }
 
   private applyDirectly(): boolean {
-    const { window, offset, access } = this;
+    const { remote, offset, access } = this;
     const size = sizeOf(access.value);
-    const loan = window.enter(offset + size, "write");
+    const loan = remote.enter(offset + size, "write");
     if (!loan) return false;
     const old = isAligned(loan.bytes, offset, size) ? apply(loan.bytes, offset, access) : undefined;
     loan.leave();
     if (old === undefined) return false;
-    window.reportWrite(loan);
+    remote.reportWrite(loan);
     this.finish(this.fetch ? old : undefined);
     return true;
   }
@@ -112,14 +112,14 @@ export class Atomic extends Send<Word | undefined> {
       FrameId.AtomicRequest,
       HEADER_BYTES + (op === "cswap" ? 2 * size : size),
     );
-    out.u64(this.window.addressOf(this.offset)).u64(peer.profile.remoteId);
+    out.u64(this.remote.addressOf(this.offset)).u64(peer.profile.remoteId);
     out
       .u64(replied ? this.awaitAnswer(lane, Need.Completion) : 0)
       .u8(size)
       .u8(ATOMIC_OPS.indexOf(op));
     if (op === "cswap") writeWord(out, compare);
     writeWord(out, value);
-    if (replied) this.window.replies.expect();
+    if (replied) this.remote.replies.expect();
     else {
       peer.ledger.expectCompletion();
       this.finish(undefined);
@@ -146,6 +146,7 @@ export function serveAtomic(regions: RegionTable, source: Peer, frame: Reader, l
     sendCompletion(peer);
     return;
   }
+  source.receipts.waive(lane);
   const replyLane = peer?.answerLane();
   if (!replyLane) return;
   writeWord(replyLane.begin(FrameId.AtomicReply, 8 + size).u64(request), old);

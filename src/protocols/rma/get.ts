@@ -16,19 +16,19 @@ import { writePiece, type Download } from "../transfer/pieces.js";
 import { FrameId } from "../wire/frame-ids.js";
 import { HOST_MEMORY } from "../wire/rkey.js";
 import type { Region } from "./regions.js";
-import type { RemoteWindow, Replies } from "./window.js";
+import type { RemoteRegion, Replies } from "./remote-region.js";
 
 export class Get extends Send<Uint8Array> implements Download {
   readonly assembly: Assembly;
   private delivering = false;
 
   constructor(
-    private readonly window: RemoteWindow,
+    private readonly remote: RemoteRegion,
     private readonly offset: number,
     length: number,
     private readonly into: Buffers | undefined,
   ) {
-    super(window.peer, Channel.Rma);
+    super(remote.peer, Channel.Rma);
     this.assembly = new Assembly(length, true);
     if (into && !isList(into)) this.assembly.moveTo(into);
   }
@@ -40,7 +40,7 @@ export class Get extends Send<Uint8Array> implements Download {
     const data = this.settled ? new Uint8Array() : assembly.handOver();
     this.delivering = true;
     const finish = (): void => {
-      if (this.requestId !== 0) this.window.replies.receive();
+      if (this.requestId !== 0) this.remote.replies.receive();
       if (into && lengthOf(into) < assembly.length) this.reject(bufferLost("into"));
       this.finishAnswered(data);
     };
@@ -58,17 +58,17 @@ export class Get extends Send<Uint8Array> implements Download {
   }
 
   protected step(lane: Lane): boolean {
-    const { assembly, window, offset, peer } = this;
+    const { assembly, remote, offset, peer } = this;
     if (assembly.complete || this.copyDirectly()) {
       this.onPiece();
       return assembly.complete;
     }
     // The loan was recalled if some has been copied; the owner will then refuse the request.
     assembly.restart();
-    window.replies.expect();
+    remote.replies.expect();
     const out = lane
       .begin(FrameId.GetRequest, 36)
-      .u64(window.addressOf(offset))
+      .u64(remote.addressOf(offset))
       .u64(assembly.length);
     out.u64(peer.profile.remoteId).u64(this.awaitAnswer(lane, Need.Completion)).u32(HOST_MEMORY);
     return true;
@@ -84,10 +84,10 @@ export class Get extends Send<Uint8Array> implements Download {
   }
 
   private copyDirectly(): boolean {
-    const { assembly, offset, window } = this;
+    const { assembly, offset, remote } = this;
     const length = Math.min(assembly.length - assembly.received, LOAN_STEP_BYTES);
-    const target = window.mayBeLent ? assembly.space(length) : undefined;
-    const loan = window.enter(offset + assembly.length, "read");
+    const target = remote.mayBeLent ? assembly.space(length) : undefined;
+    const loan = remote.enter(offset + assembly.length, "read");
     if (!loan) return false;
     const start = offset + assembly.received;
     if (target) copy(target, 0, loan.bytes, start, start + length);

@@ -7,7 +7,7 @@ import { LOAN_STEP_BYTES } from "../transfer/loans.js";
 import { PayloadSend } from "../transfer/payload-send.js";
 import { FrameId } from "../wire/frame-ids.js";
 import { HOST_MEMORY } from "../wire/rkey.js";
-import type { RemoteWindow } from "./window.js";
+import type { RemoteRegion } from "./remote-region.js";
 
 const HEADER_BYTES = 20;
 
@@ -15,11 +15,11 @@ export class Put extends PayloadSend {
   private rangeChecked = false;
 
   constructor(
-    private readonly window: RemoteWindow,
+    private readonly remote: RemoteRegion,
     private readonly offset: number,
     data: Buffers,
   ) {
-    super(window.peer, Channel.Rma, data);
+    super(remote.peer, Channel.Rma, data);
   }
 
   protected step(lane: Lane): boolean {
@@ -32,8 +32,8 @@ export class Put extends PayloadSend {
   }
 
   private copyDirectly(): boolean {
-    const { window, payload, offset } = this;
-    const loan = window.enter(offset + payload.length, "write");
+    const { remote, payload, offset } = this;
+    const loan = remote.enter(offset + payload.length, "write");
     if (!loan) return false;
     const start = offset + payload.offset;
     const length = Math.min(payload.remaining, LOAN_STEP_BYTES);
@@ -42,21 +42,21 @@ export class Put extends PayloadSend {
     } finally {
       loan.leave();
     }
-    if (payload.remaining === 0) window.reportWrite(loan);
+    if (payload.remaining === 0) remote.reportWrite(loan);
     return true;
   }
 
   private emulate(lane: Lane): void {
-    const { peer, window, payload, offset } = this;
+    const { peer, remote, payload, offset } = this;
     const frameLength = this.fragmentLength(HEADER_BYTES);
     // Where direct access is possible, completions tell when it is safe; so frames are used.
-    const asBody = frameLength < payload.remaining && !window.mayBeLent;
+    const asBody = frameLength < payload.remaining && !remote.mayBeLent;
     const length = asBody ? Math.min(payload.remaining, lane.pipe.pieceBytes) : frameLength;
     // An empty put at the far end makes a ucxjs target refuse a bad range before any of it is written.
     if (peer.isUcxjs && length < payload.remaining && !this.rangeChecked)
       this.writeFrame(lane, offset + payload.length, 0);
     this.rangeChecked = true;
-    if (asBody) peer.ledger.beginPut(lane, window.addressOf(offset + payload.offset), length);
+    if (asBody) peer.ledger.beginPut(lane, remote.addressOf(offset + payload.offset), length);
     else this.writeFrame(lane, offset + payload.offset, length);
     payload.writeTo(lane, length);
   }
@@ -66,7 +66,7 @@ export class Put extends PayloadSend {
     peer.ledger.expectCompletion();
     lane
       .begin(FrameId.Put, HEADER_BYTES + length)
-      .u64(this.window.addressOf(offset))
+      .u64(this.remote.addressOf(offset))
       .u64(peer.profile.remoteId)
       .u32(HOST_MEMORY);
   }

@@ -14,7 +14,7 @@ import { Fence, GetReply } from "./get.js";
 import { sendCompletion } from "./put.js";
 import { RegionTable, type Region } from "./regions.js";
 import { Sharing } from "./sharing.js";
-import { RemoteWindow, Replies } from "./window.js";
+import { RemoteRegion, Replies } from "./remote-region.js";
 
 /** Serves the accesses of peers to a worker's regions, and keeps the order of its own. */
 export class RmaProtocol implements Protocol {
@@ -41,7 +41,8 @@ export class RmaProtocol implements Protocol {
     [FrameId.AtomicRequest]: (source, frame, lane) =>
       serveAtomic(this.regions, source, frame, lane),
 
-    [FrameId.AtomicReply](source, frame) {
+    [FrameId.AtomicReply](source, frame, lane) {
+      source.receipts.waive(lane);
       source.host.requests.find(frame.u64(), source, Atomic)?.onReply(frame);
     },
 
@@ -78,9 +79,9 @@ export class RmaProtocol implements Protocol {
     await allFree;
   }
 
-  windowOn(peer: Peer, address: U64): RemoteWindow {
+  remoteRegion(peer: Peer, address: U64): RemoteRegion {
     const [replies, loans] = [this.replies.of(peer), this.tables.loans.of(peer)];
-    return new RemoteWindow(peer, address, replies, loans, this.sharing);
+    return new RemoteRegion(peer, address, replies, loans, this.sharing);
   }
 
   fence(peer: Peer): void {

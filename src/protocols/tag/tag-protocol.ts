@@ -158,7 +158,7 @@ export class TagProtocol implements Protocol, Announced {
   }
 
   onAnnounced(peer: Peer, frame: Reader, identity: number, announcement: Announcement): void {
-    this.addArrival(peer, { ...announcement, key: frame.u64At(identity), header: EMPTY }).watch();
+    this.addArrival(peer, announcement(frame.u64At(identity), EMPTY)).watch();
   }
 
   onEnd(peer: Peer, reason: UcxError): Steps {
@@ -262,8 +262,13 @@ export class TagProtocol implements Protocol, Announced {
   }
 
   private addArrival(peer: Peer, envelope: Envelope): Arrival {
-    const arrival = this.matcher.queue.addArrival(peer, envelope);
-    this.matcher.ownerOf(arrival)?.offer(arrival, true);
+    const { queue } = this.matcher;
+    const posted = this.matcher.match(envelope.key, peer, queue.nextOrder);
+    const allowed = envelope.length <= peer.host.settings.limits.maxMessageBytes;
+    if (allowed && posted instanceof TagReceive && !posted.mayAbort && posted.takeTag(envelope.key))
+      return queue.passArrival(peer, envelope, posted);
+    const arrival = queue.addArrival(peer, envelope);
+    posted?.offer(arrival, true);
     return arrival;
   }
 }

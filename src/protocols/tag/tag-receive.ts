@@ -34,24 +34,27 @@ export class TagReceive<R> extends Receive<R> implements Posted {
     (this.table = table).add(this);
   }
 
-  takeFrame(tag: U64, frame: Reader, from: Peer): boolean {
+  /** Stops waiting, as it gets a message with this tag. Gives false if its buffer has gone. */
+  takeTag(tag: U64): boolean {
     if (!this.isIntact) return false;
     this.withdraw();
     this.matchedTag = tag;
+    return true;
+  }
+
+  takeFrame(tag: U64, frame: Reader, from: Peer): boolean {
+    if (!this.takeTag(tag)) return false;
     if (!this.accepts(frame.remaining, from)) return true;
     this.complete(copyOut(frame.bytes, frame.view, frame.position, frame.end, this.target), from);
     return true;
   }
 
   offer(message: Queued): void {
-    if (!this.isIntact) {
+    if (this.takeTag(message.key)) this.matcher.give(message, this);
+    else {
       this.abort(bufferLost("into"));
       this.matcher.ownerOf(message)?.offer(message, false);
-      return;
     }
-    this.withdraw();
-    this.matchedTag = message.key;
-    this.matcher.give(message, this);
   }
 
   onEnd(reason: UcxError): void {

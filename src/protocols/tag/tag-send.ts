@@ -46,13 +46,8 @@ export class TagSender {
     private readonly peer: Peer,
   ) {}
 
-  send(
-    tag: U64,
-    data: Buffers,
-    synchronous: boolean,
-    signal: AbortSignal | undefined,
-  ): Promise<void> {
-    if (synchronous || isList(data)) return this.submit(tag, data, synchronous, signal);
+  send(tag: U64, data: Buffers, signal?: AbortSignal): Promise<void> {
+    if (isList(data)) return this.submit(tag, data, false, signal);
     const { peer } = this;
     const { length } = data;
     const small = length <= this.oneFrameBytes || this.fitsOneFrame(length);
@@ -74,8 +69,7 @@ export class TagSender {
 
   private fitsOneFrame(length: number): boolean {
     // Until wireup is done, the peer's limits are not known.
-    const fits =
-      this.peer.lifecycle.state === "open" && tagMethod(this.peer, length, false) === "one frame";
+    const fits = this.peer.lifecycle.isOpen && tagMethod(this.peer, length, false) === "one frame";
     if (fits) this.oneFrameBytes = length;
     return fits;
   }

@@ -151,7 +151,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
   private receiver: Receive<unknown> | undefined = undefined;
   private entry: Entry | undefined = undefined;
   /** The memory that this message has added to the backlog, and how much of that is handed out. */
-  private readonly counted = { bytes: 0, overhead: 0, handedOut: 0 };
+  private readonly counted = { bytes: 0, messages: 0, overhead: 0, handedOut: 0 };
   /** The message has left the queue, and only a claimed probe or a deferred handler refers to it. */
   private handedOut = false;
   /** A standing handler is sure to get this message, so our own close waits for it too. */
@@ -213,10 +213,17 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     this.assembly.discard();
   }
 
+  /** In place of `open`, for a message that a receive awaits and is sure to keep: it takes no room in the backlog. */
+  passTo(receiver: Receive<unknown>): void {
+    this.backlog.pass(this.header.length, 1);
+    this.giveTo(receiver);
+  }
+
   /** In place of `open`, for a whole message that is in the backlog already. */
   adopt(data: Uint8Array): void {
     this.state = "whole";
     this.counted.bytes = this.header.length + data.length;
+    this.counted.messages = 1;
     this.assembly.adopt(data);
     this.weigh();
   }
@@ -475,6 +482,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
 
   private count(bytes: number, messages: number): void {
     this.counted.bytes += bytes;
+    this.counted.messages += messages;
     this.weigh();
     if (this.handedOut) this.handOut();
     this.backlog.add(bytes, messages);
@@ -491,7 +499,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     if (from === to) return;
     if (to === "inUse") backlog.countInUse(length, 1);
     if (from === "inUse") backlog.countInUse(length, -1);
-    if (from !== "backlog") return;
+    if (from !== "backlog" || counted.messages === 0) return;
     backlog.addOverhead(-counted.overhead);
     if (counted.handedOut > 0) backlog.addHandedOut(-counted.handedOut);
     backlog.remove(counted.bytes, 1);

@@ -8,6 +8,7 @@ import type { Backlog } from "../flow/backlog.js";
 import type { Peer } from "../peer/peer.js";
 import { Arrival, eagerEnvelope, type ArrivalOwner, type Envelope } from "./arrival.js";
 import { QueueIndex } from "./queue-index.js";
+import type { Receive } from "./receive.js";
 import { Chunk, MAX_ROW_BYTES, Run } from "./rows.js";
 import type { TransferTables } from "./transfer-tables.js";
 import { masked, type Pattern } from "./waiting.js";
@@ -94,6 +95,13 @@ export class MessageQueue implements ArrivalOwner {
     if (count === 0) return;
     this.lastOrder += count;
     run.backlog.add(run.appendFrames(count, frame.bytes, frame.position, frame.end), count);
+  }
+
+  /** A message that is no row, and that goes to `receive` without a place in the queue. `watch` follows. */
+  passArrival(peer: Peer, envelope: Envelope, receive: Receive<unknown>): Arrival {
+    const arrival = new Arrival(this, peer, ++this.lastOrder, envelope);
+    arrival.passTo(receive);
+    return arrival;
   }
 
   /** Keeps a message that is no row. The caller offers it to the receives, and then calls its `watch`. */

@@ -132,7 +132,8 @@ export abstract class MessageSend extends PayloadSend {
       throw malformed("the end of a rendezvous that was not announced");
     this.endLoan();
     if (status === 0) this.onDelivered();
-    else if (codeOf(status) === "UCS_ERR_CANCELED") this.peer.drop(this, this.refusal(status));
+    else if (codeOf(status) === "UCS_ERR_CANCELED")
+      this.peer.closing.drop(this, this.refusal(status));
     else this.fail(this.refusal(status));
   }
 

@@ -1,6 +1,7 @@
 import { UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
 import type { Steps } from "../../base/ready-queue.js";
+import type { U64 } from "../../base/u64.js";
 import type { Lane } from "../../transports/lane.js";
 import { readChannel } from "../peer/control.js";
 import type { Peer, Protocol } from "../peer/peer.js";
@@ -11,7 +12,8 @@ import { MessageSend, SYNCHRONOUS, type Opcode } from "./message-send.js";
 import { downloadFrames } from "./pieces.js";
 import type { TransferTables } from "./transfer-tables.js";
 
-export type Announcement = Omit<Envelope, "key" | "header">;
+/** The envelope of a rendezvous, given what its protocol reads of the announcement. */
+export type Announcement = (key: U64, header: Uint8Array) => Envelope;
 
 /** A protocol whose messages can go by rendezvous. */
 export interface Announced {
@@ -40,7 +42,14 @@ export class TransferProtocol implements Protocol {
       const opcode = synchronous ? kind - SYNCHRONOUS : kind;
       if (!(opcode in this.byOpcode))
         throw new UcxError("UCS_ERR_UNSUPPORTED", `a rendezvous of unknown kind ${opcode}`);
-      const announcement = { length, rendezvous: true, synchronous, senderRequest };
+      const announcement: Announcement = (key, header) => ({
+        key,
+        header,
+        length,
+        rendezvous: true,
+        synchronous,
+        senderRequest,
+      });
       if (peer) this.byOpcode[opcode as Opcode].onAnnounced(peer, frame, identity, announcement);
     },
 

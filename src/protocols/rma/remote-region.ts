@@ -22,7 +22,7 @@ export class Replies {
 }
 
 /** A peer's region, as its initiator sees it. */
-export class RemoteWindow {
+export class RemoteRegion {
   private loan: Loan | undefined = undefined;
 
   constructor(
