@@ -3,6 +3,7 @@ import { describe, expect, it } from "vitest";
 import { Reader } from "../../src/base/reader.js";
 import { toU64 } from "../../src/base/u64.js";
 import { encode } from "../../src/base/writer.js";
+import { FrameId } from "../../src/protocols/wire/frame-ids.js";
 import { FRAME_HEADER_BYTES } from "../../src/transports/frame-parser.js";
 import {
   readWorkerAddress,
@@ -10,7 +11,10 @@ import {
   writeAddress,
 } from "../../src/wireup/address/packed-address.js";
 import { encodeHello, readHello } from "../../src/wireup/extended/greeting.js";
+import { encodeFrame } from "../../src/wireup/handshake.js";
 import { decodeOffer, encodeOffer } from "../../src/wireup/native/listener-message.js";
+import { MESSAGE_BYTES, TAGS } from "./fuzz/frame-samples.js";
+import { feedLivePeer, joinUcxjs } from "./fuzz/live-peer.js";
 import { mutate } from "./fuzz/mutation.js";
 import { judge } from "./fuzz/target.js";
 import { TARGETS } from "./fuzz/targets.js";
@@ -112,3 +116,19 @@ describe("decoding gives back what was encoded", () => {
     fc.assert(property, SEEDED);
   });
 });
+
+it.each(Object.entries(TAGS))(
+  "a synchronous message with an impossible id leaves nothing behind, if its tag is %s",
+  async (_, tag) => {
+    const first = encodeFrame(FrameId.EagerSyncFirst, (out) =>
+      out
+        .u64(tag)
+        .u64(MESSAGE_BYTES)
+        .u64(77)
+        .u64(3)
+        .u64(2n ** 63n)
+        .u64(0),
+    );
+    await expect(feedLivePeer(joinUcxjs, first)).rejects.toThrow("too large, or in use");
+  },
+);

@@ -114,6 +114,7 @@ export class AmProtocol implements Protocol, Announced, InboxOwner {
 
   onAnnounced(peer: Peer, frame: Reader, prefix: number, announcement: Announcement): void {
     const envelope = announcement(idAt(frame, prefix), takeHeader(frame, prefix));
+    this.tables.answerable.check(peer, envelope.senderRequest);
     const arrival = this.queue.addArrival(peer, envelope);
     this.offer(arrival);
     arrival.watch();

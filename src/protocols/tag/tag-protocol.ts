@@ -263,6 +263,7 @@ export class TagProtocol implements Protocol, Announced {
 
   private addArrival(peer: Peer, envelope: Envelope): Arrival {
     const { queue } = this.matcher;
+    this.tables.answerable.check(peer, envelope.senderRequest);
     const posted = this.matcher.match(envelope.key, peer, queue.nextOrder);
     const allowed = envelope.length <= peer.host.settings.limits.maxMessageBytes;
     if (allowed && posted instanceof TagReceive && !posted.mayAbort && posted.takeTag(envelope.key))

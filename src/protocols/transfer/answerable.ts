@@ -19,12 +19,15 @@ export class Answerable {
     this.byPeer = peers.perPeer(() => new IdTable());
   }
 
+  /** Refuses a message before it can be matched to a receive. */
+  check(peer: Peer, id: U64): void {
+    if (peer.isUcxjs && id !== 0 && (typeof id !== "number" || this.find(peer, id)))
+      throw malformed("the id of a message is too large, or in use");
+  }
+
   add(message: Message): void {
     const { peer, senderRequest: id } = message;
-    if (!peer.isUcxjs || id === 0) return;
-    if (typeof id !== "number" || this.find(peer, id))
-      throw malformed("the id of a message is too large, or in use");
-    this.byPeer.of(peer).add(id, message);
+    if (peer.isUcxjs && id !== 0) this.byPeer.of(peer).add(Number(id), message);
   }
 
   delete({ peer, senderRequest: id }: Message): void {

@@ -523,7 +523,6 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
       peer.ledger.strike(entry);
       answerable.delete(this);
     }
-    // A bad id throws, and the peer's end then has to find the message in the ledger.
     if (!entry) answerable.add(this);
     peer.advance();
   }
