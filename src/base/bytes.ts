@@ -12,6 +12,7 @@ export const EMPTY: Uint8Array = new Uint8Array(0);
 /** What a runtime can do better than the language alone. */
 export interface MemoryHooks {
   copyLarge(target: Uint8Array, at: number, source: Uint8Array): void;
+  allocateUnfilled(length: number): ArrayBufferLike;
   /** What peers may make a worker keep, unless the program says otherwise. */
   readonly defaultWorkerBytes: number;
 }
@@ -86,6 +87,8 @@ const LOOP_COPY_BYTES = 48;
 /** And up to here it beats `set` alone. */
 const WORD_COPY_BYTES = 16;
 const LARGE_COPY_BYTES = 512;
+/** From here zeroing costs more than a second view does. */
+const UNFILLED_BYTES = 4096;
 
 export function copy(
   target: Uint8Array,
@@ -116,12 +119,26 @@ export function allocate(length: number): Uint8Array {
   try {
     return new Uint8Array(length);
   } catch (cause) {
-    throw new UcxError("UCS_ERR_NO_MEMORY", `cannot allocate ${length} bytes`, { cause });
+    throw noMemory(length, cause);
   }
 }
 
+/** As `allocate`, for a caller that writes every byte before anyone else can see them. */
+export function allocateUnfilled(length: number): Uint8Array {
+  if (length < UNFILLED_BYTES || hooks === undefined) return allocate(length);
+  try {
+    return new Uint8Array(hooks.allocateUnfilled(length));
+  } catch (cause) {
+    throw noMemory(length, cause);
+  }
+}
+
+function noMemory(length: number, cause: unknown): UcxError {
+  return new UcxError("UCS_ERR_NO_MEMORY", `cannot allocate ${length} bytes`, { cause });
+}
+
 export function copyOf(source: Uint8Array, start: number, end: number): Uint8Array {
-  const bytes = allocate(end - start);
+  const bytes = allocateUnfilled(end - start);
   copy(bytes, 0, source, start, end);
   return bytes;
 }
@@ -160,7 +177,7 @@ export function copyOut(
   into: Uint8Array | undefined,
 ): Uint8Array {
   const length = end - start;
-  const target = into ?? allocate(length);
+  const target = into ?? allocateUnfilled(length);
   let done = 0;
   for (; length <= LOOP_COPY_BYTES && done + 4 <= length; done += 4) {
     const word = view.getInt32(start + done, true);

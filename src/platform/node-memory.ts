@@ -11,6 +11,7 @@ export const nodeMemory: MemoryHooks = {
   copyLarge(target, at, source) {
     fill.call(target, source, at, at + source.length);
   },
+  allocateUnfilled: (length) => Buffer.allocUnsafeSlow(length).buffer,
   // Bookkeeping is on the heap, and a worker can be taken to one and a half times its limit.
   defaultWorkerBytes: Math.floor(oldGenerationBytes() / 3),
 };

@@ -36,10 +36,10 @@ export function encodeFor(
 export function decodeFrom(
   from: Peer | undefined,
   message: Uint8Array,
-  options: ObjectOptions | undefined,
+  richTypes: boolean | undefined,
   maxBytes: number,
 ): unknown {
-  const maps = options?.richTypes ? (from?.isUcxjs ? "either" : "maps") : "objects";
+  const maps = richTypes ? (from?.isUcxjs ? "either" : "maps") : "objects";
   return decodeDocument(message, maps, maxBytes);
 }
 
@@ -56,5 +56,5 @@ export function decodeObject<T = unknown>(bytes: Bytes, options?: ObjectOptions)
   const given = toBytes(bytes, "bytes");
   // A `TextDecoder` may refuse shared memory, and another thread could change it after inspection.
   const document = isShared(given) ? copyOf(given, 0, given.length) : given;
-  return decodeFrom(undefined, document, options, defaultWorkerBytes()) as T;
+  return decodeFrom(undefined, document, options?.richTypes, defaultWorkerBytes()) as T;
 }

@@ -81,11 +81,7 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
   tagRecv(tag: Tag, options?: MaskOptions & IntoOptions): Promise<TagMessage<From>> {
     try {
       if (options !== undefined) checkTagRecv(options);
-      const signal = signalArgument(options);
-      const wanted = u64Argument(tag, "tag");
-      const mask = maskArgument(options?.mask);
-      const into = intoArgument(options);
-      return this.protocols.tags.receive(this.from, wanted, mask, into, signal, this.presenter);
+      return this.receive(tag, options);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -96,23 +92,17 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
     tag: Tag,
     options?: MaskOptions & ObjectOptions & AbortOptions,
   ): Promise<ObjectMessage<T, From>> {
-    const { maxWorkerBytes } = this.protocols.peers.settings.limits;
-    const { mask, signal, richTypes } = options ?? {};
-    const decode = ({ tag, data, length, endpoint }: TagMessage<From>): ObjectMessage<T, From> => {
-      try {
-        const value = decodeFrom(endpoint?.peer, data, { richTypes }, maxWorkerBytes) as T;
-        return { tag, length, endpoint, value };
-      } catch (error) {
-        throw withContext(endpoint?.name ?? "a native peer", error);
-      }
-    };
-    return promised(() => {
-      checkTagRecvObject(options);
-      const received = this.tagRecv(tag, { mask, signal });
+    try {
+      if (options !== undefined) checkTagRecvObject(options);
+      const richTypes = options?.richTypes;
       return quiet(
-        received.then((message) => this.decoding.run(message.length, () => decode(message))),
+        this.receive(tag, options).then((message) =>
+          this.decoding.run(message.length, () => this.decode<T>(message, richTypes)),
+        ),
       );
-    });
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /**
@@ -167,6 +157,32 @@ export abstract class TagReceiver<From extends Endpoint | undefined = Endpoint |
           return new PlainReceive(into, signal, present).start(found);
         }),
     };
+  }
+
+  /** @internal */
+  private receive(
+    tag: Tag,
+    options: (MaskOptions & IntoOptions) | undefined,
+  ): Promise<TagMessage<From>> {
+    const signal = signalArgument(options);
+    const wanted = u64Argument(tag, "tag");
+    const mask = maskArgument(options?.mask);
+    const into = intoArgument(options);
+    return this.protocols.tags.receive(this.from, wanted, mask, into, signal, this.presenter);
+  }
+
+  /** @internal */
+  private decode<T>(
+    { tag, data, length, endpoint }: TagMessage<From>,
+    richTypes: boolean | undefined,
+  ): ObjectMessage<T, From> {
+    const { maxWorkerBytes } = this.protocols.peers.settings.limits;
+    try {
+      const value = decodeFrom(endpoint?.peer, data, richTypes, maxWorkerBytes) as T;
+      return { tag, length, endpoint, value };
+    } catch (error) {
+      throw withContext(endpoint?.name ?? "a native peer", error);
+    }
   }
 
   /** @internal */

@@ -1,4 +1,5 @@
-import { allocate, copy, dataViewOf, lengthOf } from "../../base/bytes.js";
+import { allocateUnfilled, copy, dataViewOf, lengthOf } from "../../base/bytes.js";
+import { Binary, Block } from "./blocks.js";
 import {
   addExtension,
   APART,
@@ -7,67 +8,95 @@ import {
   IN_PLACE,
   NodeBuffer,
   RICH_MARKER,
+  Tag,
   TAG_TOKEN,
   Type,
   type Packr,
   type Parcel,
   type Reserve,
 } from "./msgpackr.js";
-import { Binary, cannotEncode, NegativeZero, Preparation, Refusal, Tagged } from "./prepare.js";
+import { cannotEncode, Listed, NegativeZero, Preparation, Refusal, Tagged } from "./prepare.js";
 
 const SCRATCH_BYTES = 64 * 1024;
-/** From here an array is left out of msgpackr's buffer, which would grow to a multiple of it. */
-const LONG_BYTES = 16 * 1024;
+/** From here a block is left out of msgpackr's buffer, and so is copied only once. */
+const LONG_BYTES = 1024;
 /** By the width of their length: 1, 2 or 4 bytes. */
 const [BIN_TOKENS, EXTENSION_TOKENS] = [0xc4, 0xc7];
-const FLOAT64_TOKEN = 0xcb;
+const [FLOAT64_TOKEN, MAP16_TOKEN, MAP32_TOKEN] = [0xcb, 0xde, 0xdf];
+const MAX_SHORT_MAP = 15;
+const SHORT_MAP_TOKEN = 0x80;
 /** No type is written for these classes, but msgpackr wants one. */
 const UNUSED_TYPE = 0x7f;
 
-/** The long arrays of the document being written, and where each belongs in it. */
-let gaps: { readonly at: number; readonly bytes: Uint8Array }[] = [];
+/** The long blocks of the document being written, and where each belongs in it. */
+let gaps: { readonly at: number; readonly block: Block }[] = [];
 /** While a parcel is written: the arrays that stay out of its document. */
 let apart: Uint8Array[] | undefined;
 let writesRich = false;
 
-function packBinary({ bytes, kind }: Binary, reserve: Reserve): undefined {
-  if (apart && kind !== undefined && bytes.length >= APART_BYTES) {
-    const { target, position } = reserve(3);
-    target.set([TAG_TOKEN, Type.Bytes, kind + APART], position);
-    // A view of a fixed length has none once its buffer is transferred or has shrunk.
-    apart.push(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length));
-    return;
-  }
-  const length = bytes.length + (kind === undefined ? 0 : 1);
-  if (length >= 2 ** 32) throw new Refusal("holds an array of 4 GiB or more");
-  const step = length < 0x100 ? 0 : length < 0x10000 ? 1 : 2;
-  const head = [(kind === undefined ? BIN_TOKENS : EXTENSION_TOKENS) + step];
-  for (let shift = 8 * ((1 << step) - 1); shift >= 0; shift -= 8) head.push(length >>> shift);
-  if (kind !== undefined) head.push(Type.Bytes, kind);
-  const long = bytes.length >= LONG_BYTES;
-  const { target, position } = reserve(head.length + (long ? 0 : bytes.length));
-  target.set(head, position);
-  if (long) gaps.push({ at: position + head.length, bytes });
-  else copy(target, position + head.length, bytes, 0, bytes.length);
+/** A token, and a length in so many bytes. */
+function headOf(token: number, length: number, width: number): number[] {
+  const head = [token];
+  for (let shift = 8 * (width - 1); shift >= 0; shift -= 8) head.push(length >>> shift);
+  return head;
 }
 
-addExtension<Binary>({ type: UNUSED_TYPE, Class: Binary, pack: packBinary });
+/** Writes `head`, and gives the place of so many more bytes. */
+function put(head: readonly number[], reserve: Reserve, more = 0): ReturnType<Reserve> {
+  const place = reserve(head.length + more);
+  for (const byte of head) place.target[place.position++] = byte;
+  return place;
+}
+
+function packBlock(block: Block, reserve: Reserve): undefined {
+  const { type, length } = block;
+  if (apart && block instanceof Binary && block.kind !== undefined && length > APART_BYTES) {
+    const { bytes, kind } = block;
+    put([TAG_TOKEN, Type.Bytes, kind + APART], reserve);
+    // A view of a fixed length has none once its buffer is transferred or has shrunk.
+    apart.push(new Uint8Array(bytes.buffer, bytes.byteOffset, length - 1));
+    return;
+  }
+  if (length >= 2 ** 32) throw new Refusal("holds an array of 4 GiB or more");
+  const step = length < 0x100 ? 0 : length < 0x10000 ? 1 : 2;
+  const tokens = type === undefined ? BIN_TOKENS : EXTENSION_TOKENS;
+  const head = headOf(tokens + step, length, 1 << step);
+  if (type !== undefined) head.push(type);
+  const long = length >= LONG_BYTES;
+  const { target, position } = put(head, reserve, long ? 0 : length);
+  if (long) gaps.push({ at: position, block });
+  else block.writeTo(target, position);
+}
+
+function mapHead(size: number): number[] {
+  if (size <= MAX_SHORT_MAP) return [SHORT_MAP_TOKEN + size];
+  return size < 0x10000 ? headOf(MAP16_TOKEN, size, 2) : headOf(MAP32_TOKEN, size, 4);
+}
+
+addExtension<Block>({ type: UNUSED_TYPE, Class: Block, pack: packBlock });
+addExtension<Listed>({
+  type: UNUSED_TYPE,
+  Class: Listed,
+  pack({ list }, reserve, packValue) {
+    put(writesRich ? [TAG_TOKEN, Tag.Fields, 0] : mapHead(list.length / 2), reserve);
+    if (writesRich) packValue(list);
+    else for (const item of list) packValue(item);
+  },
+});
 addExtension<Tagged>({
   type: UNUSED_TYPE,
   Class: Tagged,
-  pack({ tag, content, plain }, reserve, packValue) {
-    const { target, position } = reserve(writesRich ? 3 : 0);
-    if (writesRich) target.set([TAG_TOKEN, tag, 0], position);
-    packValue(writesRich ? content : plain);
+  pack({ tag, content }, reserve, packValue) {
+    put([TAG_TOKEN, tag, 0], reserve);
+    packValue(content);
   },
 });
 addExtension<NegativeZero>({
   type: UNUSED_TYPE,
   Class: NegativeZero,
   pack({ value }, reserve) {
-    const { target, position } = reserve(9);
-    target[position] = FLOAT64_TOKEN;
-    dataViewOf(target).setFloat64(position + 1, value);
+    const { target, position } = put([FLOAT64_TOKEN], reserve, 8);
+    dataViewOf(target).setFloat64(position, value);
   },
 });
 
@@ -99,16 +128,17 @@ function write(prepared: unknown, rich: boolean, arrays?: Uint8Array[]): Uint8Ar
   }
 }
 
-/** The marker, what msgpackr wrote and the long arrays, in a buffer of their own. */
+/** The marker, what msgpackr wrote and the long blocks, in a buffer of their own. */
 function join(packed: Uint8Array, end: number, rich: boolean): Uint8Array {
   let from = 0;
   let to = rich ? 1 : 0;
-  const whole = allocate(gaps.reduce((sum, { bytes }) => sum + bytes.length, to + end));
+  const whole = allocateUnfilled(gaps.reduce((sum, { block }) => sum + block.length, to + end));
   if (rich) whole[0] = RICH_MARKER;
-  for (const { at, bytes } of gaps) {
+  for (const { at, block } of gaps) {
     copy(whole, to, packed, from, at);
-    copy(whole, (to += at - from), bytes, 0, bytes.length);
-    [from, to] = [at, to + bytes.length];
+    block.writeTo(whole, (to += at - from));
+    from = at;
+    to += block.length;
   }
   copy(whole, to, packed, from, end);
   return whole;

@@ -1,14 +1,7 @@
 // An error travels as three parts: its kind, the fields that it does not list, and those that it does.
 
 import { kindOf } from "../../base/bytes.js";
-import {
-  copyFields,
-  define,
-  expectIndexes,
-  isFields,
-  startsWithDigit,
-  type Fields,
-} from "./fields.js";
+import { define, expectIndexes, isFields, startsWithDigit, type Fields } from "./fields.js";
 import { HIDDEN_FIELDS, RemoteError } from "./remote-error.js";
 
 export type ErrorParts = [kind: string, hidden: Fields, listed: Fields];
@@ -47,7 +40,7 @@ export function partsOf(error: object, whole: boolean): ErrorParts {
   const kind = kindOfError(error);
   const source = error as Fields;
   const hasFields = whole || kind === DELIBERATE;
-  const listed = hasFields ? copyFields(error) : {};
+  const listed: Fields = hasFields ? { ...error } : {};
   const hidden: Fields = {};
   for (const key of HIDDEN_FIELDS) {
     const isText = key === "name" || key === "message";

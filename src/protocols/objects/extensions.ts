@@ -3,6 +3,7 @@
 
 import { copyOf, dataViewOf } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
+import { readDoubles, readText } from "./blocks.js";
 import { readError, readStoredError } from "./errors.js";
 import { define, isFields, objectOf } from "./fields.js";
 import { addExtension, APART, BYTE_KINDS, KnownDate, NodeBuffer, Tag, Type } from "./msgpackr.js";
@@ -61,7 +62,7 @@ function text(value: unknown, what: string): string {
   return value;
 }
 
-function readText([json]: unknown[]): unknown {
+function readJsonText([json]: unknown[]): unknown {
   if (typeof json !== "string" || !json.startsWith('"')) throw new Error("a text is no string");
   return JSON.parse(json);
 }
@@ -72,8 +73,11 @@ function readBoxed([value]: unknown[]): unknown {
 }
 
 function readFields(list: unknown[]): object {
-  const keys = list.filter((_, at) => at % 2 === 0).map((key) => text(key, "a field's key"));
-  const values = list.filter((_, at) => at % 2 === 1);
+  const [keys, values]: [string[], unknown[]] = [[], []];
+  for (let at = 0; at < list.length; at += 2) {
+    keys.push(text(list[at], "a field's key"));
+    values.push(list[at + 1]);
+  }
   return objectOf(keys, values);
 }
 
@@ -119,6 +123,9 @@ function readRegExp(parts: unknown[]): RegExp {
 }
 
 addExtension({ type: Type.Bytes, unpack: unpackBytes });
+addExtension({ type: Type.Doubles, unpack: readDoubles });
+addExtension({ type: Type.Latin1, unpack: (data) => readText(data, "latin1") });
+addExtension({ type: Type.Utf16, unpack: (data) => readText(data, "utf16le") });
 addExtension({ type: Type.Timestamp, unpack: unpackTimestamp });
 addExtension({ type: Tag.Array, read: readArray });
 addExtension({ type: Tag.Boxed, read: readBoxed });
@@ -128,4 +135,4 @@ addExtension({ type: Tag.RegExp, read: readRegExp });
 addExtension({ type: Tag.Row, read: readRow });
 addExtension({ type: Tag.Set, read: (items) => new Set(items) });
 addExtension({ type: Tag.StoredError, read: readStoredError });
-addExtension({ type: Tag.Text, read: readText });
+addExtension({ type: Tag.Text, read: readJsonText });

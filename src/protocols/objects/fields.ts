@@ -36,22 +36,6 @@ export function objectOf(keys: readonly string[], values: readonly unknown[]): F
   return object;
 }
 
-/** Its own enumerable fields. Each getter runs once. */
-export function copyFields(source: object): Fields {
-  // Indexes come first, so one key tells whether there are any.
-  for (const first in source) {
-    if (!startsWithDigit(first)) break;
-    const keys = Reflect.ownKeys(source).filter((key) =>
-      Object.prototype.propertyIsEnumerable.call(source, key),
-    );
-    const copy = {};
-    expectIndexes(copy);
-    for (const key of keys) define(copy, key as string, Reflect.get(source, key), true);
-    return copy;
-  }
-  return { ...source };
-}
-
 /** Whether a decoded value is an object of fields, and so no string or array with a key for each byte. */
 export function isFields(value: unknown): value is Fields {
   return (

@@ -35,7 +35,13 @@ const PROTO = Array.from("__proto__", (letter) => letter.charCodeAt(0));
 const MAX_INDEX_DIGITS = 10;
 const [UINT32_TOKEN, STRING32_TOKEN, ARRAY32_TOKEN] = [0xce, 0xdb, 0xdd];
 const TAGS: readonly number[] = Object.values(Tag).filter((tag) => tag !== Tag.Row);
-const RICH_TYPES: readonly number[] = [Type.BigInt, Type.Bytes];
+const RICH_TYPES: readonly number[] = [
+  Type.BigInt,
+  Type.Bytes,
+  Type.Doubles,
+  Type.Latin1,
+  Type.Utf16,
+];
 
 /** The bytes from `start` to `end` have to be replaced before decoding. */
 export interface Edit {

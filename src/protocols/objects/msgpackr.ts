@@ -57,7 +57,16 @@ export const RICH_MARKER = 0xc1;
 export const MAX_OBJECT_DEPTH = 512;
 
 /** The types of extensions that hold data. */
-export const Type = { Undefined: 0x00, BigInt: 0x42, Bytes: 0x74, Timestamp: 0xff } as const;
+export const Type = {
+  Undefined: 0x00,
+  BigInt: 0x42,
+  Bytes: 0x74,
+  Timestamp: 0xff,
+  // Only calls have these.
+  Doubles: 0x44,
+  Latin1: 0x4c,
+  Utf16: 0x55,
+} as const;
 
 /** The token of an extension with one byte of data, which every tag is. */
 export const TAG_TOKEN = 0xd4;
@@ -102,11 +111,16 @@ export interface Parcel {
 /** The class that msgpackr has seen. Fake timers may replace the global one later. */
 export const { Date: KnownDate } = globalThis;
 
+interface TextMethods {
+  write(text: string, encoding: string): number;
+  toString(encoding: string): string;
+}
+
 /** A browser has none. */
 export const { Buffer: NodeBuffer } = globalThis as {
   Buffer?: {
     allocUnsafeSlow(length: number): Uint8Array;
-    from(buffer: ArrayBufferLike): Uint8Array;
+    from(buffer: ArrayBufferLike, offset?: number, length?: number): Uint8Array & TextMethods;
     isBuffer(value: unknown): boolean;
   };
 };

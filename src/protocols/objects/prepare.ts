@@ -5,8 +5,9 @@
 import { copyOf, kindOf, toBytes } from "../../base/bytes.js";
 import { invalid, type UcxError } from "../../base/errors.js";
 import { escapeText, show } from "../../base/text.js";
+import { Binary, Doubles, Text } from "./blocks.js";
 import { fieldsOf, isError, partsOf, type ErrorParts } from "./errors.js";
-import { copyFields, objectOf, type Fields } from "./fields.js";
+import { objectOf, startsWithDigit, type Fields } from "./fields.js";
 import {
   APART_BYTES,
   BYTE_KINDS,
@@ -16,21 +17,17 @@ import {
   Tag,
 } from "./msgpackr.js";
 
-/** Bytes, with their place in `BYTE_KINDS` unless they go as MessagePack's own. */
-export class Binary {
-  constructor(
-    readonly bytes: Uint8Array,
-    readonly kind: number | undefined,
-  ) {}
-}
-
-/** A value that a rich document has as a tag and its content, and a plain one as `plain`. */
+/** A value that a rich document has as a tag and its content. */
 export class Tagged {
   constructor(
     readonly tag: number,
     readonly content: unknown,
-    readonly plain?: unknown,
   ) {}
+}
+
+/** An object as its keys and values in turn: a map in a plain document, and a tag in a rich one. */
+export class Listed {
+  constructor(readonly list: readonly unknown[]) {}
 }
 
 /** msgpackr would write it as the integer 0. */
@@ -48,6 +45,8 @@ export interface Rules {
   readonly richTypes?: boolean | undefined;
   /** It is a call's: long arrays travel apart, and a stream has no place in it. */
   readonly inCall?: boolean;
+  /** The receiver is on this host, where a copy costs less than a conversion. */
+  readonly nearby?: boolean;
   /** Errors keep only their name, message and code, unless they were made for callers. */
   readonly briefErrors?: boolean;
   /** It is written later, so its bytes are copied too. */
@@ -56,6 +55,12 @@ export interface Rules {
 
 /** Cycles are looked for only from this depth, which few values reach. */
 const SHALLOW = 24;
+/** A wider object is a dictionary. V8 is slow to copy one, and no other object would share its record. */
+const MAX_RECORD_FIELDS = 64;
+/** From so many objects, a call's value is faster as records than as plain maps. */
+const RECORDS_FROM = 8;
+/** From these lengths, a call's text and its lists of numbers are faster as one block. */
+const [BLOCK_TEXT_LENGTH, BLOCK_ITEMS] = [4096, 128];
 const MAX_PATH_SHOWN = 8;
 /** Each is written, so that a short document cannot stand for a long array. */
 const MAX_HOLES = 2 ** 20;
@@ -73,11 +78,20 @@ const [KEYS_PER_LEVEL, MAX_USUAL_KEY_LENGTH] = [16, 64];
 /** The keys that were last found to be ordinary, by their place. The next row has the same ones. */
 const usualKeys = new Array<string>(8 * KEYS_PER_LEVEL).fill("");
 
+/** Whether a record, and an object that msgpackr copies from, can have this key. */
+function isRecordKey(key: string, place: number): boolean {
+  if (usualKeys[place] === key) return true;
+  if (key === RESERVED_KEY || !isWellFormed(key)) return false;
+  if (key.length <= MAX_USUAL_KEY_LENGTH) usualKeys[place] = key;
+  return true;
+}
+
 /** Makes the copies for one document, and finds out which format that needs. */
 export class Preparation {
   private needsRich: boolean;
   /** Whether values keep their types, and are not mapped to those of plain MessagePack. */
   private readonly exact: boolean;
+  private objects = 0;
   private deepAncestors: object[] | undefined = undefined;
 
   constructor(
@@ -90,7 +104,7 @@ export class Preparation {
   }
 
   get rich(): boolean {
-    return this.needsRich;
+    return this.needsRich || (this.objects >= RECORDS_FROM && this.rules.inCall === true);
   }
 
   copy(value: unknown): unknown {
@@ -116,8 +130,7 @@ export class Preparation {
       case "number":
         return Object.is(value, -0) ? new NegativeZero() : value;
       case "string":
-        if (!this.exact || isWellFormed(value)) return value;
-        return this.asRich(new Tagged(Tag.Text, [JSON.stringify(value)]));
+        return this.ofString(value);
       case "boolean":
         return value;
       case "undefined":
@@ -134,6 +147,14 @@ export class Preparation {
   private asRich<T>(prepared: T): T {
     this.needsRich = true;
     return prepared;
+  }
+
+  private ofString(text: string): unknown {
+    const { inCall, nearby = false } = this.rules;
+    const block = inCall && text.length >= BLOCK_TEXT_LENGTH ? Text.of(text, nearby) : undefined;
+    if (block) return this.asRich(block);
+    if (!this.exact || isWellFormed(text)) return text;
+    return this.asRich(new Tagged(Tag.Text, [JSON.stringify(text)]));
   }
 
   private ofObject(value: object): unknown {
@@ -159,36 +180,48 @@ export class Preparation {
 
   /** An instance's symbol keys are its class's own business, as its private fields are. */
   private ofFields(value: object, isLiteral: boolean): object {
-    const copy = copyFields(value);
-    if (isLiteral) refuseSymbolKeys(copy);
-    let hasOddKey = false;
+    const keys = Object.keys(value);
+    if (isLiteral) refuseSymbolKeys(value);
+    // Indexes come first, so one key tells whether there are any.
+    if (keys.length > MAX_RECORD_FIELDS || startsWithDigit(keys[0] ?? ""))
+      return this.ofListed(value as Fields, keys);
     let place = this.depth * KEYS_PER_LEVEL;
+    for (const key of keys)
+      if (!isRecordKey(key, ++place & (usualKeys.length - 1)))
+        return this.ofListed(value as Fields, keys);
+    const copy: Fields = { ...value };
     for (const key in copy) {
-      place = (place + 1) & (usualKeys.length - 1);
-      if (usualKeys[place] !== key) {
-        if (key === RESERVED_KEY || !isWellFormed(key)) hasOddKey = true;
-        else if (key.length <= MAX_USUAL_KEY_LENGTH) usualKeys[place] = key;
-      }
       const field = copy[key];
       if (isSimple(field) || !Object.prototype.hasOwnProperty.call(copy, key)) continue;
       copy[key] = this.inside(key, field);
     }
-    return hasOddKey ? this.withOddKeys(copy) : copy;
+    this.objects++;
+    return copy;
   }
 
-  private withOddKeys(fields: Fields): object {
-    const keys = Object.keys(fields);
-    if (!this.exact) refuseCollisions(keys);
-    const list = keys.flatMap((key) => [this.of(key), fields[key]]);
-    return new Tagged(Tag.Fields, list, fields);
+  private ofListed(fields: Fields, keys: readonly string[]): Listed {
+    const list = new Array<unknown>(2 * keys.length);
+    keys.forEach((key, index) => (list[2 * index + 1] = fields[key]));
+    if (!this.exact && !keys.every(isWellFormed)) refuseCollisions(keys);
+    keys.forEach((key, index) => {
+      const field = list[2 * index + 1];
+      list[2 * index] = this.ofString(key);
+      if (!isSimple(field)) list[2 * index + 1] = this.inside(key, field);
+    });
+    // A plain map is read key by key, and then counted.
+    this.objects += Math.ceil(keys.length / MAX_RECORD_FIELDS);
+    return new Listed(list);
   }
 
   private ofArray(array: readonly unknown[]): unknown {
-    const values = Object.values(array);
     const { length } = array;
+    if (length === 0 && !hasKeys(array)) return [];
+    const values = Object.values(array);
     let isDense = values.length === length;
     for (let index = 0; isDense && index < length; index++) isDense = index in array;
-    return isDense ? this.ofItems(values) : this.ofOddArray(array, values);
+    if (!isDense) return this.ofOddArray(array, values);
+    const block = this.rules.inCall && length >= BLOCK_ITEMS ? Doubles.of(values) : undefined;
+    return block ? this.asRich(block) : this.ofItems(values);
   }
 
   /** It has holes, or fields beside its items, as the result of a match does. */
@@ -317,7 +350,14 @@ export class Preparation {
 /** The commonest values that need no preparing. A zero may be negative. */
 function isSimple(value: unknown): boolean {
   if (typeof value === "number") return value !== 0;
-  return typeof value === "string" ? isWellFormed(value) : typeof value === "boolean";
+  if (typeof value !== "string") return typeof value === "boolean";
+  return value.length < BLOCK_TEXT_LENGTH && isWellFormed(value);
+}
+
+/** Far quicker than `Object.keys` for an empty array. */
+function hasKeys(object: object): boolean {
+  for (const _ in object) return true;
+  return false;
 }
 
 function hasToJson(value: object): value is { toJSON(): unknown } {
@@ -336,8 +376,9 @@ function isDetached(value: object): boolean {
 }
 
 function refuseSymbolKeys(fields: object): void {
-  const symbols = Object.getOwnPropertySymbols(fields);
-  if (symbols.length > 0) throw new Refusal(`has the key ${String(symbols[0])}, which is a symbol`);
+  for (const symbol of Object.getOwnPropertySymbols(fields))
+    if (Object.prototype.propertyIsEnumerable.call(fields, symbol))
+      throw new Refusal(`has the key ${String(symbol)}, which is a symbol`);
 }
 
 /** What a reader of plain MessagePack makes of a prepared key: text, or else a value of these contents. */
