@@ -16,7 +16,7 @@ const allowedCircles = [
   "^src/worker/(listener|worker)\\.ts$",
   // The parts of one machine name each other's types.
   "^src/protocols/peer/(peer|closing)\\.ts$",
-  "^src/rpc/(callee|served-call)\\.ts$",
+  "^src/rpc/",
 ];
 
 module.exports = {

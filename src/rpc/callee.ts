@@ -1,120 +1,23 @@
-// The serving side: which calls start, and when.
-
-import type { AsyncContext } from "../base/context.js";
 import { malformed, UcxError } from "../base/errors.js";
 import { IdTable } from "../base/id-table.js";
 import { List } from "../base/list.js";
-import { Queue } from "../base/queue.js";
-import { eachIn, IDLE, Job, type Steps, type Work } from "../base/ready-queue.js";
+import { eachIn, runSteps, type Steps } from "../base/ready-queue.js";
 import { Account } from "../protocols/flow/budget.js";
-import { Flow } from "../protocols/flow/flows.js";
+import { Flow, OBJECT_WEIGHT } from "../protocols/flow/flows.js";
 import { PATIENCE_MS } from "../protocols/flow/inflow.js";
 import { Window } from "../protocols/flow/window.js";
-import type { PeerTable } from "../protocols/peer/peer-table.js";
 import type { Peer } from "../protocols/peer/peer.js";
+import type { PendingOperation } from "../protocols/peer/pending.js";
 import { CallKind, FrameId, Serving } from "../protocols/wire/frame-ids.js";
 import type { Endpoint } from "../worker/endpoint.js";
+import type { Dispatcher } from "./dispatcher.js";
 import { sendNotice } from "./framing.js";
-import { Gate } from "./gate.js";
 import { expectIn } from "./items.js";
-import { ServedCall, type Handler } from "./served-call.js";
-import type { CallTracer } from "./tracing.js";
+import { ServedCall } from "./served-call.js";
 
-/** What a call counts as against the thread's time, in bytes. A handler may be slow, so the clock is read after each. */
-const CALL_WEIGHT = 64 * 1024;
-
-/** What one server does with its calls. */
-export interface Service {
-  readonly handlers: ReadonlyMap<string, Handler>;
-  readonly maxConcurrentCalls: number;
-  readonly maxCallBytes: number;
-  readonly sendStacks: boolean | undefined;
-  readonly tracer: CallTracer;
-  readonly onLost: (callee: Callee) => void;
-}
-
-/** Starts one server's calls, from all peers in turn, as far as `maxConcurrentCalls` and the thread's time allow. */
-export class Dispatcher implements Work {
-  readonly gate: Gate;
-  private readonly context: AsyncContext;
-  private readonly line = new Queue<Callee>();
-  private readonly job: Job;
-  private running = 0;
-  private stepping = false;
-  private atGate = false;
-  private onIdle: (() => void) | undefined = undefined;
-
-  constructor(
-    private readonly peers: PeerTable,
-    readonly service: Service,
-  ) {
-    this.gate = Gate.of(peers.scheduler);
-    this.job = new Job(peers.scheduler.ready, this);
-    this.context = peers.reporter.captureContext();
-  }
-
-  /** One context for all calls would pass on a store that a handler has entered. */
-  newContext(): AsyncContext {
-    return this.context.run(this.peers.reporter.captureContext, undefined);
-  }
-
-  /** With `now`, a handler may be called at once. */
-  enqueue(callee: Callee, now: boolean): void {
-    this.line.push(callee);
-    if (now && !this.atGate) this.job.run();
-    else this.wake();
-  }
-
-  onHandlerDone(): void {
-    if (--this.running === 0) this.onIdle?.();
-    this.wake();
-  }
-
-  /** Resolves once no handler runs. */
-  whenIdle(): Promise<void> {
-    return new Promise((resolve) => {
-      if (this.running === 0) resolve();
-      else this.onIdle = resolve;
-    });
-  }
-
-  step(): number {
-    if (!this.canStart) return IDLE;
-    if (!this.gate.isOpen) {
-      this.wake();
-      return IDLE;
-    }
-    void this.peers.scheduler.nextTurn(); // The thread's time runs from here, at the latest.
-    this.stepping = true;
-    try {
-      const call = this.line.shift()?.takeNext(this);
-      if (call) this.running++;
-      call?.start();
-    } finally {
-      this.stepping = false;
-    }
-    return CALL_WEIGHT;
-  }
-
-  fail(error: unknown): void {
-    this.peers.reporter.warn(error as UcxError);
-  }
-
-  private get canStart(): boolean {
-    return this.line.length > 0 && this.running < this.service.maxConcurrentCalls;
-  }
-
-  /** Its caller may be a continuation, with a handler's result waiting in the next. */
-  private wake(): void {
-    if (this.stepping || this.atGate || this.job.waiting || !this.canStart) return;
-    this.atGate = true;
-    this.gate.wait(this.onGateOpen);
-  }
-
-  private readonly onGateOpen = (): void => {
-    this.atGate = false;
-    this.job.run();
-  };
+/** Such a server has to see every call, to refuse it. So its waiting calls take memory, but no credit. */
+function shedsLoad({ service }: Dispatcher): boolean {
+  return service.maxWaitingCalls < Infinity;
 }
 
 /** The calls from one peer. They start in order, as far as the memory that they take allows. */
@@ -127,6 +30,8 @@ export class Callee {
   readonly working: Account;
   /** Answers and items that are not yet written. */
   readonly unsent: Account;
+  /** The calls whose handlers still run, though nobody waits for them. */
+  readonly abandoned = new List<ServedCall>();
   private readonly queued = new List<ServedCall>();
   /** Those that are owed an answer. */
   private readonly calls = new IdTable<ServedCall>();
@@ -135,6 +40,9 @@ export class Callee {
   private serving: Serving = Serving.No;
   /** The id of the last call that a server has taken. */
   private lastTaken = 0;
+  private unstarted = 0;
+  /** The caller sends its refused calls again, and a next server here would start later ones before them. */
+  private isDialled = false;
   /** Whether it is in its dispatcher's line. */
   private inLine = false;
   private onAnswered: (() => void) | undefined = undefined;
@@ -167,24 +75,34 @@ export class Callee {
 
   serve(dispatcher: Dispatcher, endpoint: Endpoint): void {
     this.server = { dispatcher, endpoint };
-    this.serving = Serving.Yes;
+    if (this.serving !== Serving.Never) this.serving = Serving.Yes;
+    const { maxCallBytes } = dispatcher.service;
     for (const account of [this.arguments, this.working, this.unsent])
-      account.setLimit(dispatcher.service.maxCallBytes);
+      account.setLimit(maxCallBytes);
+    this.window.account.setLimit(shedsLoad(dispatcher) ? maxCallBytes : Infinity);
     this.announce();
+  }
+
+  /** The peer's client owns the connection, and dials another for the next server. It has seen a server here. */
+  onDialled(): void {
+    this.isDialled = true;
+    if (this.serving === Serving.No) this.serving = Serving.Never;
   }
 
   /** Tells the peer whether it is served, if it ever was, and once there is a lane. */
   announce(): void {
     const lane = this.server && this.peer.isUcxjs ? this.peer.answerLane() : undefined;
-    const isBehind = Number(this.window.messages > 0);
+    const isBehind = Number(this.unstarted > 0);
     lane?.begin(FrameId.Serving, 10).u8(this.serving).u64(this.lastTaken).u8(isBehind);
     lane?.commitAnswer();
   }
 
   /** Refuses new calls, and resolves once the others are answered. With `last`, no other server will follow. */
   drain(last: boolean): Promise<void> {
-    this.serving = last ? Serving.Never : Serving.No;
+    this.serving = last || this.isDialled ? Serving.Never : Serving.No;
     this.announce();
+    const steps = eachIn(this.calls.values(), (call) => call.onDrain());
+    if (this.calls.size > 0) void runSteps(this.peer.host.scheduler.ready, steps);
     return new Promise((resolve) => {
       if (this.calls.size === 0) resolve();
       else this.onAnswered = resolve;
@@ -209,54 +127,72 @@ export class Callee {
   }
 
   /** A request begins to arrive. Gives its call, unless that is refused. */
-  begin(id: number, length: number): ServedCall | undefined {
+  begin(id: number, length: number, timeLeftMs: number | undefined): ServedCall | undefined {
     const { peer, server, calls, window } = this;
     if (!Number.isSafeInteger(id)) throw malformed("the id of a call is too large");
-    if (calls.get(id)) throw malformed("two calls have one id");
+    if (calls.get(id) !== undefined) throw malformed("two calls have one id");
     expectIn(window, length);
-    if (!server || this.serving !== Serving.Yes || peer.lifecycle.refusal) {
-      sendNotice(peer, CallKind.Refused, id);
+    const serves =
+      server !== undefined && this.serving === Serving.Yes && peer.lifecycle.refusal === undefined;
+    if (!serves || server.dispatcher.isBusy) {
+      sendNotice(peer, serves ? CallKind.Busy : CallKind.Refused, id);
       window.remove(length, 1);
       return undefined;
     }
-    const call = new ServedCall(this, server.dispatcher, server.endpoint, id, length);
+    const deadline = timeLeftMs === undefined ? undefined : peer.host.scheduler.now() + timeLeftMs;
+    const call = new ServedCall(this, server.dispatcher, server.endpoint, id, length, deadline);
     calls.add(id, call);
     this.lastTaken = Math.max(this.lastTaken, id);
+    this.unstarted++;
+    server.dispatcher.countWaiting(1);
     peer.refs.hold();
     return call;
   }
 
   /** The call's request is whole. */
   enqueue(call: ServedCall): void {
+    const { window } = this;
     this.queued.push(call);
+    if (shedsLoad(call.dispatcher)) {
+      window.account.addInUse(call.length + OBJECT_WEIGHT);
+      window.remove(call.length, 1);
+    }
     this.joinLine(true);
   }
 
-  /** Gives the call that `dispatcher` is to start now, if there is room for one. */
-  takeNext(dispatcher: Dispatcher): ServedCall | undefined {
+  /** Starts the first call, if there is room for it. */
+  startNext(dispatcher: Dispatcher): void {
     const call = this.queued.first;
-    if (dispatcher !== this.server?.dispatcher) return undefined;
+    if (dispatcher !== this.server?.dispatcher) return;
     this.inLine = false;
-    if (call === undefined || !this.hasRoom()) return undefined;
-    if (!call.decode()) {
-      this.working.whenRoom(this.review);
-      return undefined;
-    }
-    this.queued.remove(call);
-    this.leaveWindow(call);
-    this.joinLine(false);
-    return call;
+    if (call === undefined || !this.hasRoom()) return;
+    if (call.tryStart()) this.joinLine(false);
+    else this.working.whenRoom(this.review);
+  }
+
+  /** The call starts, or is not going to. */
+  stopWaiting(call: ServedCall): void {
+    const { window, queued } = this;
+    const { length, dispatcher } = call;
+    const isQueued = queued.has(call);
+    if (isQueued) queued.remove(call);
+    dispatcher.countWaiting(-1);
+    if (isQueued && shedsLoad(dispatcher)) window.account.addInUse(-length - OBJECT_WEIGHT);
+    else window.remove(length, 1);
+    // The client of a closing server goes on to the next only once every call that was taken here has started.
+    if (--this.unstarted === 0 && this.serving !== Serving.Yes) this.announce();
   }
 
   /** The call is owed no answer any more. */
   forget(call: ServedCall): void {
-    if (this.calls.get(call.id) !== call) return;
     this.calls.delete(call.id);
     this.peer.refs.release();
     if (this.calls.size === 0) this.onAnswered?.();
-    if (call.hasStarted) return;
-    if (this.queued.has(call)) this.queued.remove(call);
-    this.leaveWindow(call);
+  }
+
+  *describe(): Iterable<PendingOperation> {
+    for (const call of this.calls.values()) yield call.describe();
+    for (const call of this.abandoned) yield call.describe();
   }
 
   /**
@@ -278,12 +214,6 @@ export class Callee {
     this.server?.dispatcher.service.onLost(this);
   }
 
-  /** The client of a closing server goes on to the next only once every call that was taken here has started. */
-  private leaveWindow({ length }: ServedCall): void {
-    this.window.remove(length, 1);
-    if (this.serving !== Serving.Yes && this.window.messages === 0) this.announce();
-  }
-
   /** If there is none, `review` follows when there may be. */
   private hasRoom(): boolean {
     const { working, unsent } = this;
@@ -294,7 +224,7 @@ export class Callee {
   }
 
   private joinLine(now: boolean): void {
-    if (!this.server || this.inLine || this.queued.first === undefined) return;
+    if (this.queued.first === undefined || this.inLine || this.server === undefined) return;
     this.inLine = true;
     this.server.dispatcher.enqueue(this, now);
   }

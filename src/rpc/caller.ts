@@ -1,256 +1,22 @@
-// The calling side: one call, and all the calls to one peer.
-
-import type { CaptureContext } from "../base/context.js";
-import { malformed, UcxError } from "../base/errors.js";
+import { UcxError } from "../base/errors.js";
 import { IdTable } from "../base/id-table.js";
-import { List, type Linked } from "../base/list.js";
 import { afterwards } from "../base/operation.js";
 import { eachIn, IDLE, Job, runSteps, type Steps, type Work } from "../base/ready-queue.js";
-import type { Scheduler } from "../base/scheduler.js";
-import { unwatchSignal, watchSignal, type Abortable } from "../base/signals.js";
 import { Account } from "../protocols/flow/budget.js";
 import { Credit } from "../protocols/flow/credit.js";
 import { Flow } from "../protocols/flow/flows.js";
-import { Window } from "../protocols/flow/window.js";
-import type { Parcel } from "../protocols/objects/msgpackr.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { PendingOperation } from "../protocols/peer/pending.js";
 import { CallKind, Serving } from "../protocols/wire/frame-ids.js";
-import { asRemoteError, isEchoOf, isHandlersOwn, reportError } from "./failures.js";
-import {
-  fitsOneFrame,
-  sendMessage,
-  sendNotice,
-  type CallSend,
-  type CallRecipient,
-} from "./framing.js";
-import { ItemWriter, namingPeer, type ItemReader } from "./items.js";
+import type { Balancer } from "./balancer.js";
+import { CallQueue } from "./call-queue.js";
+import { isHandlersOwn, notServing, reportError } from "./failures.js";
+import { fitsOneFrame, type CallRecipient } from "./framing.js";
+import { namingPeer } from "./items.js";
 import { CallOrder } from "./order.js";
-import type { Outbound } from "./outbound.js";
-import { NOTHING, oversize, packFor, unpack } from "./parcels.js";
-import { Source } from "./source.js";
-
-/** The client, as its calls need it. */
-export interface CallOwner {
-  readonly captureContext: CaptureContext;
-  /** Takes an error that no call is left to reject with. */
-  report(error: unknown): void;
-  onSettled(call: OutgoingCall): void;
-  /** The call is known not to have run, and so may go to another peer. */
-  onTurnedAway(call: OutgoingCall, reason: UcxError): void;
-}
-
-/** A call waits in a list, for a peer or for its credit; then it is in flight; then it is settled. */
-export class OutgoingCall implements Abortable, CallRecipient, Linked<OutgoingCall> {
-  readonly previous: OutgoingCall | undefined = undefined;
-  readonly next: OutgoingCall | undefined = undefined;
-  readonly outcome: Promise<unknown>;
-  private resolve!: (value: unknown) => void;
-  private reject!: (reason: unknown) => void;
-  private list: List<OutgoingCall> | undefined = undefined;
-  private since = 0;
-  /** When a connection was first lost in the middle of its request, and how the last one was. */
-  #cut: { readonly since: number; readonly reason: UcxError } | undefined = undefined;
-  /** The peer that it waits for, or is in flight to. */
-  private caller: Caller | undefined = undefined;
-  /** 0 unless it is in flight. */
-  #id = 0;
-  private sending: CallSend | undefined = undefined;
-  #writer: ItemWriter | undefined = undefined;
-  private signal: AbortSignal | undefined = undefined;
-  private readonly upload: Source | undefined;
-  private failure: unknown = undefined;
-  private hasRun = false;
-  private uploading = false;
-  private settled = false;
-
-  constructor(
-    private readonly owner: CallOwner,
-    /** Counts the calls of its owner. */
-    readonly serial: number,
-    readonly method: string,
-    readonly request: Outbound,
-    source: AsyncIterable<unknown> | undefined,
-    readonly reader: ItemReader | undefined,
-  ) {
-    this.upload =
-      source && new Source(source, owner.captureContext, (error) => this.onSourceError(error));
-    this.outcome = new Promise((resolve, reject) => {
-      this.resolve = resolve;
-      this.reject = reject;
-    });
-  }
-
-  /** When it joined its list. */
-  get waitingSince(): number {
-    return this.since;
-  }
-
-  get cut(): { readonly since: number; readonly reason: UcxError } | undefined {
-    return this.#cut;
-  }
-
-  get id(): number {
-    return this.#id;
-  }
-
-  get writer(): ItemWriter | undefined {
-    return this.#writer;
-  }
-
-  watch(signal: AbortSignal, scheduler: Scheduler): void {
-    watchSignal((this.signal = signal), this, scheduler);
-  }
-
-  /** With no `previous`, it comes first. */
-  waitIn(list: List<OutgoingCall>, previous: OutgoingCall | undefined, now = 0): void {
-    this.since = now;
-    (this.list = list).insertAfter(previous, this);
-  }
-
-  isIn(list: List<OutgoingCall>): boolean {
-    return this.list === list;
-  }
-
-  joinCaller(caller: Caller): void {
-    this.leave();
-    this.caller = caller;
-  }
-
-  /** Gives the send, if the request is not written at once. */
-  depart(caller: Caller, id: number): CallSend | undefined {
-    const { peer, items, unsent } = caller;
-    this.leaveList();
-    this.#id = id;
-    this.reader?.attach(peer, new Window(peer, Flow.Items, id, items));
-    if (this.upload) {
-      const pack = (value: unknown): Outbound => packFor(peer, value, true);
-      const onGrant = (): void => this.startUpload(peer, id);
-      this.#writer = new ItemWriter({ peer, id, unsent, pack }, Flow.Arguments, onGrant);
-    }
-    const sending = (this.sending = sendMessage(peer, CallKind.Request, id, this.request));
-    sending?.sent.catch((reason: unknown) => {
-      if (this.sending !== sending) return;
-      if (peer.lifecycle.refusal) this.onLost(peer.lifecycle.refusal);
-      else this.abort(reason);
-    });
-    return sending;
-  }
-
-  abort(reason: unknown): void {
-    if (this.settled) return;
-    this.cancel();
-    this.reader?.cut(true, reason);
-    this.fail(reason);
-  }
-
-  /** The program has left the stream of results. */
-  abandon(): void {
-    this.cancel();
-    this.reader?.cut(false);
-    this.succeed(undefined);
-    const unheard = this.reader?.takeUnheard();
-    if (isHandlersOwn(unheard)) this.owner.report(unheard);
-  }
-
-  turnAway(reason: UcxError): void {
-    this.leave();
-    this.owner.onTurnedAway(this, reason);
-  }
-
-  onLost(reason: UcxError): void {
-    const { sending, caller } = this;
-    if (this.hasRun || !sending?.withdraw()) {
-      this.fail(reason);
-      return;
-    }
-    if (caller && sending.hasBegun)
-      this.#cut = { since: this.#cut?.since ?? caller.peer.host.scheduler.now(), reason };
-    this.turnAway(reason);
-  }
-
-  onMessage(kind: CallKind, parcel: Parcel, peer: Peer): void {
-    if (peer !== this.caller?.peer) return;
-    if (kind === CallKind.Item) {
-      this.hasRun = true;
-      this.reader?.add(parcel);
-    } else if (kind === CallKind.Refused) {
-      if (this.hasRun) throw malformed("a call is refused after it has begun");
-      this.turnAway(notServing(peer));
-    } else {
-      try {
-        const { value } = namingPeer(unpack, peer, parcel);
-        if (kind === CallKind.Result) this.succeed(value);
-        else this.fail(asRemoteError(value));
-      } catch (error) {
-        this.fail(error);
-      }
-    }
-  }
-
-  /** The source is opened only when the handler reads it, so a call that is turned away still has it whole. */
-  private startUpload(peer: Peer, id: number): void {
-    const { upload, writer } = this;
-    if (this.uploading || !upload || !writer) return;
-    this.uploading = this.hasRun = true;
-    upload.inContext(() => {
-      writer.write(upload).then(
-        (whole) => whole && sendMessage(peer, CallKind.ArgumentsEnd, id, NOTHING),
-        (error: unknown) => this.onSourceError(error),
-      );
-    });
-  }
-
-  private onSourceError(error: unknown): void {
-    if (!this.settled) this.abort(error);
-    else if (!isEchoOf(this.failure, error)) this.owner.report(error);
-  }
-
-  private cancel(): void {
-    const { caller, id } = this;
-    if (caller && id !== 0 && !this.sending?.withdraw())
-      sendNotice(caller.peer, CallKind.Cancel, id);
-  }
-
-  private succeed(value: unknown): void {
-    if (!this.settle()) return;
-    this.reader?.end(false);
-    this.resolve(value);
-  }
-
-  private fail(reason: unknown): void {
-    if (!this.settle()) return;
-    this.reader?.end(true, reason);
-    this.failure = reason;
-    this.reject(reason);
-  }
-
-  private settle(): boolean {
-    if (this.settled) return false;
-    this.settled = true;
-    this.leave();
-    this.request.release();
-    this.#writer?.stop();
-    void this.upload?.release();
-    if (this.signal) unwatchSignal(this.signal, this);
-    this.owner.onSettled(this);
-    return true;
-  }
-
-  private leave(): void {
-    const { caller, id, sending } = this;
-    this.leaveList();
-    this.caller = this.sending = undefined;
-    this.#id = 0;
-    sending?.withdraw();
-    caller?.forget(id);
-  }
-
-  private leaveList(): void {
-    this.list?.remove(this);
-    this.list = undefined;
-  }
-}
+import type { OutgoingCall } from "./outgoing-call.js";
+import { oversize, unpack } from "./parcels.js";
+import type { Route } from "./route.js";
 
 /** What comes for a call that is over is dropped, but for an error that has crossed its abort. */
 const LATE_ERRORS: CallRecipient = {
@@ -263,13 +29,6 @@ const LATE_ERRORS: CallRecipient = {
     }
   },
 };
-
-function notServing({ name }: Peer): UcxError {
-  return new UcxError(
-    "UCS_ERR_REJECTED",
-    `${name}: its server has closed, and the call did not run`,
-  );
-}
 
 /** Why there can be no calls with this peer, in either direction. */
 export function whyUnsupported(peer: Peer): UcxError | undefined {
@@ -285,9 +44,11 @@ export class Caller implements Work {
   /** Items of arguments that are not yet written. */
   readonly unsent: Account;
   private readonly order: CallOrder;
-  private readonly queued = new List<OutgoingCall>();
+  private readonly queued = new CallQueue();
   private readonly inFlight = new IdTable<OutgoingCall>();
   private readonly observers = new Set<() => void>();
+  /** Those that have only this peer, and calls that wait for its server. */
+  private readonly waitingClients = new Set<Balancer>();
   private readonly sending: Job;
   private lastId = 0;
   /** Once its server closes: the last call that it has taken. */
@@ -296,7 +57,7 @@ export class Caller implements Work {
   private untaken = 0;
   /** Some of those that it has taken have yet to start. */
   private serverIsBehind = false;
-  #hasAnswered = false;
+  private answered = false;
 
   constructor(readonly peer: Peer) {
     const { memory, scheduler } = peer.host;
@@ -312,6 +73,10 @@ export class Caller implements Work {
     return whyUnsupported(this.peer) ?? this.peer.lifecycle.refusal;
   }
 
+  get calls(): OutgoingCall[] {
+    return [...this.inFlight.values(), ...this.queued];
+  }
+
   get isIdle(): boolean {
     return this.inFlight.size === 0 && this.queued.first === undefined;
   }
@@ -323,7 +88,7 @@ export class Caller implements Work {
   }
 
   get hasAnswered(): boolean {
-    return this.#hasAnswered;
+    return this.answered;
   }
 
   /** Calls back once, when the peer is wired, says whether it serves, ends, or has no calls left to turn away or at all. */
@@ -331,8 +96,22 @@ export class Caller implements Work {
     this.observers.add(observer);
   }
 
-  stopObserving(observer: () => void): void {
-    this.observers.delete(observer);
+  setWaitingClient(client: Balancer, waits: boolean): void {
+    if (waits) {
+      this.waitingClients.add(client);
+      this.whenChanged(client.onChange);
+    } else {
+      this.waitingClients.delete(client);
+      this.observers.delete(client.onChange);
+    }
+  }
+
+  /** Resolves once the calls that have been made are with the peer's outbox, or over. Undefined if they are. */
+  whenSent(): Promise<unknown> | undefined {
+    const { waitingClients, queued } = this;
+    if (waitingClients.size === 0) return queued.whenCleared();
+    const clients = [...waitingClients].flatMap(({ waiting }) => waiting.whenCleared() ?? []);
+    return Promise.all(clients).then(() => queued.whenCleared());
   }
 
   notify(): void {
@@ -341,14 +120,14 @@ export class Caller implements Work {
   }
 
   /** A call that `hasWaited` for a peer was made in an unknown turn, and so passes no other. */
-  start(call: OutgoingCall, hasWaited: boolean): void {
+  start(call: OutgoingCall, route: Route, hasWaited: boolean): void {
     const { peer, queued, order } = this;
     const error = oversize(peer, call.request);
-    if (error) {
-      call.abort(error);
+    if (error !== undefined) {
+      call.giveUp(error);
       return;
     }
-    call.joinCaller(this);
+    call.join(route, this);
     peer.refs.hold();
     const { first } = queued;
     const heldUp = first !== undefined && (order.isHolding || !fitsOneFrame(peer, first.request));
@@ -369,7 +148,7 @@ export class Caller implements Work {
   }
 
   recipientOf(kind: CallKind, id: number): CallRecipient | undefined {
-    this.#hasAnswered = true;
+    this.answered = true;
     return (
       this.find(id) ?? (kind === CallKind.Thrown && id <= this.lastId ? LATE_ERRORS : undefined)
     );
@@ -390,7 +169,7 @@ export class Caller implements Work {
     const untaken =
       serving === Serving.Yes ? [] : [...this.inFlight.values()].filter(({ id }) => id > lastTaken);
     peer.learn({ serves: serving === Serving.Yes });
-    this.#hasAnswered ||= serving !== Serving.Yes;
+    this.answered ||= serving !== Serving.Yes;
     this.lastTaken = serving === Serving.Yes ? Infinity : lastTaken;
     this.untaken = untaken.length;
     this.serverIsBehind = isBehind && serving !== Serving.Yes;
@@ -412,13 +191,10 @@ export class Caller implements Work {
   }
 
   *describe(): Iterable<PendingOperation> {
-    for (const { reader: results } of this.inFlight.values())
-      yield { operation: results ? "stream" : "call", waitingFor: "the peer's handler" };
-    for (const { reader: results } of this.queued)
-      yield {
-        operation: results ? "stream" : "call",
-        waitingFor: "the peer to start earlier calls",
-      };
+    for (const call of this.inFlight.values()) yield call.describe("the peer's handler");
+    for (const call of this.queued) yield call.describe("the peer to start earlier calls");
+    for (const { waiting } of this.waitingClients)
+      for (const call of waiting) yield call.describe("the peer's server to take it");
   }
 
   step(): number {

@@ -1,242 +1,83 @@
-import type { CaptureContext } from "../base/context.js";
-import { invalid, UcxError } from "../base/errors.js";
-import { IdTable } from "../base/id-table.js";
-import { List } from "../base/list.js";
-import { abortable, Deferred, leavable, quiet } from "../base/operation.js";
+import { ignore, invalid, UcxError } from "../base/errors.js";
+import { abortable, leavable, quiet } from "../base/operation.js";
 import { optionCheck } from "../base/options.js";
-import { eachIn, eachOf, IDLE, Job, runSteps, type Work } from "../base/ready-queue.js";
-import type { Cancel } from "../base/scheduler.js";
 import { throwIfAborted } from "../base/signals.js";
 import { show } from "../base/text.js";
+import { isThenable } from "../protocols/peer/reporter.js";
 import { signalArgument } from "../worker/arguments.js";
 import { Endpoint } from "../worker/endpoint.js";
-import type { Platform } from "../worker/platform.js";
-import { OutgoingCall, type CallOwner } from "./caller.js";
-import { isEchoOf, reportError } from "./failures.js";
+import { checkInterceptor, limitArgument, stopOptionCheck, timeoutArgument } from "./arguments.js";
+import { Balancer, type Runtime } from "./balancer.js";
+import { clientClosed, inCall, isEchoOf } from "./failures.js";
 import { ItemReader } from "./items.js";
-import { Argument, isAsyncIterable, metadataArgument } from "./parcels.js";
-import {
-  clientClosed,
-  FixedRoute,
-  Redialler,
-  type Dial,
-  type Route,
-  type RouteUser,
-} from "./routes.js";
+import { OutgoingCall } from "./outgoing-call.js";
+import { Argument, copyOfValue, isAsyncIterable, metadataArgument } from "./parcels.js";
 import { Source } from "./source.js";
 import type { CallTracer } from "./tracing.js";
-import {
-  stopOptionCheck,
-  type CallArguments,
-  type CallName,
-  type CallOptions,
-  type ItemOf,
-  type ResultOf,
-  type StopOptions,
-  type StreamName,
+import type {
+  CallArguments,
+  CallName,
+  CallOptions,
+  ClientCall,
+  ClientInterceptor,
+  ClientOptions,
+  Dial,
+  ItemOf,
+  ResultOf,
+  ServerStats,
+  StopOptions,
+  StreamName,
 } from "./types.js";
 
-export type { Dial };
+type Results = AsyncGenerator<unknown, void, undefined>;
 
-/** @internal */
-export type Runtime = Pick<Platform, "scheduler" | "random" | "captureContext" | "warn">;
-
-const checkCall = optionCheck<CallOptions>("call", { signal: "value", metadata: "value" });
-const checkStream = optionCheck<CallOptions>("stream", { signal: "value", metadata: "value" });
-
-/**
- * A deadline that was given here, and ignored, would never pass.
- * @internal
- */
-export function checkCreateClient(options: unknown): void {
-  if (typeof options === "object")
-    throw invalid("createClient takes no options; give each call its signal");
-}
-
+const CALL_OPTIONS = { signal: "value", metadata: "value", timeoutMs: "value" } as const;
+const checkCall = optionCheck<CallOptions>("call", CALL_OPTIONS);
+const checkStream = optionCheck<CallOptions>("stream", CALL_OPTIONS);
+const checkNext = optionCheck<ClientCall>("next", { method: "value", ...CALL_OPTIONS });
 const checkClose = stopOptionCheck("client.close");
+const checkCreate = optionCheck<ClientOptions>("createClient", {
+  timeoutMs: "value",
+  maxCallsPerServer: "value",
+  intercept: "value",
+});
 
-/** A client's calls that have not settled. Those without a peer wait here, in order. */
-class Calls implements CallOwner, RouteUser, Work {
-  readonly route: Route;
-  readonly captureContext: CaptureContext;
-  private readonly warn: Runtime["warn"];
-  private readonly unsettled = new IdTable<OutgoingCall>();
-  private serials = 0;
-  private waiting = new List<OutgoingCall>();
-  private lastToWait: OutgoingCall | undefined = undefined;
-  private readonly job: Job;
-  private deadline: { readonly at: number; readonly cancel: Cancel } | undefined = undefined;
-  private onProgress: (() => void) | undefined = undefined;
-
-  constructor(to: unknown, { scheduler, random, captureContext, warn }: Runtime) {
-    this.captureContext = captureContext;
-    this.warn = warn;
-    if (to instanceof Endpoint) this.route = new FixedRoute(to, this);
-    else if (typeof to === "function")
-      this.route = new Redialler(to as Dial, this, scheduler, random);
-    else {
-      throw invalid(
-        `createClient takes an Endpoint of this copy of ucxjs, or a function that dials one, not ${show(to)}`,
-      );
-    }
-    this.job = new Job(this.route.scheduler.ready, this);
-  }
-
-  readonly onChange = (): void => this.job.run();
-
-  nextSerial(): number {
-    return this.serials++;
-  }
-
-  add(call: OutgoingCall): void {
-    this.unsettled.add(call.serial, call);
-    this.route.scheduler.anchor(1); // While it waits for a server, no worker keeps the thread alive.
-    const caller = this.waiting.first ? undefined : this.route.find();
-    if (caller) caller.start(call, false);
-    else this.wait(call);
-    try {
-      call.request.keep(0);
-    } catch (error) {
-      call.abort(error);
-    }
-  }
-
-  /** Before its first dial has finished, a client knows no worker. */
-  report(error: unknown): void {
-    const { peer } = this.route;
-    if (peer) reportError(peer, error);
-    else this.warn(error);
-  }
-
-  /** Ends the source of a call that `reason` has kept from starting. */
-  discard(argument: unknown, reason: unknown): void {
-    if (!isAsyncIterable(argument)) return;
-    const onError = (error: unknown): void => {
-      if (!isEchoOf(reason, error)) this.report(error);
-    };
-    void new Source(argument, this.captureContext, onError).release();
-  }
-
-  onSettled(call: OutgoingCall): void {
-    this.route.scheduler.anchor(-1);
-    this.unsettled.delete(call.serial);
-    if (call === this.lastToWait) this.lastToWait = undefined;
-    if (this.deadline && !this.waiting.first) this.job.run();
-    this.onProgress?.();
-  }
-
-  onTurnedAway(call: OutgoingCall, reason: UcxError): void {
-    if (this.route.redials) this.wait(call);
-    else call.abort(reason);
-  }
-
-  onHopeless(reason: unknown): void {
-    const { waiting } = this;
-    this.waiting = new List();
-    const steps = eachOf(
-      () => waiting.first,
-      (call) => call.abort(reason),
-    );
-    void runSteps(this.route.scheduler.ready, steps);
-  }
-
-  /** The latest first, so that none starts in the room that an earlier one leaves. */
-  abortEach(reason: UcxError, only: (call: OutgoingCall) => unknown = () => true): void {
-    const calls = [...this.unsettled.values()].filter(only).reverse();
-    void runSteps(
-      this.route.scheduler.ready,
-      eachIn(calls, (call) => call.abort(reason)),
-    );
-  }
-
-  /** Resolves once all have settled. They are given up if none does for `timeouts.closeMs`. */
-  drain(): Promise<void> {
-    const { scheduler, timeouts } = this.route;
-    const drained = new Deferred<undefined>();
-    const message = `the client closed, and no call finished for ${timeouts.closeMs} ms (timeouts.closeMs)`;
-    const giveUp = (): void => this.abortEach(new UcxError("UCS_ERR_TIMED_OUT", message));
-    let cancel: Cancel | undefined;
-    this.onProgress = () => {
-      cancel?.();
-      if (this.unsettled.size === 0) drained.resolve(undefined);
-      else cancel = scheduler.after(timeouts.closeMs, giveUp);
-    };
-    this.onProgress();
-    return drained.promise;
-  }
-
-  step(): number {
-    const { route } = this;
-    const caller = this.waiting.first && route.find();
-    const call = this.waiting.first;
-    if (!call) return IDLE;
-    const { cut } = call;
-    if (cut && cut.since + route.timeouts.connectMs <= route.scheduler.now())
-      call.abort(this.neverWhole(cut.reason));
-    else if (caller) caller.start(call, true);
-    else if (this.deadlineOf(call) <= route.scheduler.now()) call.abort(this.timedOut());
-    else return IDLE;
-    return call.request.document.length;
-  }
-
-  afterSteps(): void {
-    const { route, waiting } = this;
-    const at = waiting.first && this.deadlineOf(waiting.first);
-    if (at === undefined) route.rest();
-    if (at === this.deadline?.at) return;
-    this.deadline?.cancel();
-    this.deadline = undefined;
-    if (at === undefined) return;
-    const cancel = route.scheduler.after(Math.max(1, at - route.scheduler.now()), () => {
-      this.deadline = undefined;
-      this.job.run();
-    });
-    this.deadline = { at, cancel };
-  }
-
-  fail(error: unknown): void {
-    this.onHopeless(error);
-  }
-
-  private wait(call: OutgoingCall): void {
-    const { waiting, lastToWait } = this;
-    // Calls mostly come back in their order, so the place of one is near that of the last.
-    let previous = lastToWait?.isIn(waiting) ? lastToWait : waiting.last;
-    if (waiting.last && waiting.last.serial < call.serial) previous = waiting.last;
-    if (waiting.first && call.serial < waiting.first.serial) previous = undefined;
-    while (previous && previous.serial > call.serial) previous = previous.previous;
-    while (previous?.next && previous.next.serial < call.serial) previous = previous.next;
-    (this.lastToWait = call).waitIn(waiting, previous, this.route.scheduler.now());
-    this.job.run();
-  }
-
-  private neverWhole(cause: UcxError): UcxError {
-    const message = `a call could not be sent whole within ${this.route.timeouts.connectMs} ms (timeouts.connectMs); the last connection gave: ${cause.message}`;
-    return new UcxError("UCS_ERR_TIMED_OUT", message, { cause });
-  }
-
-  private deadlineOf(call: OutgoingCall): number {
-    return call.waitingSince + this.route.timeouts.connectMs;
-  }
-
-  private timedOut(): UcxError {
-    const { why, cause } = this.route.explain();
-    const message = `a call found no server within ${this.route.timeouts.connectMs} ms (timeouts.connectMs); ${why}`;
-    return new UcxError("UCS_ERR_TIMED_OUT", message, cause === undefined ? undefined : { cause });
-  }
+function serversArgument(to: unknown): Endpoint | Dial[] {
+  if (to instanceof Endpoint) return to;
+  const dials: unknown[] = Array.isArray(to) ? [...(to as unknown[])] : [to];
+  const wrong = dials.findIndex((dial) => typeof dial !== "function");
+  if (dials.length > 0 && wrong < 0) return dials as Dial[];
+  const inList = dials.length > 0 ? `a list with ${show(dials[wrong])}` : "an empty list";
+  throw invalid(
+    `createClient takes an Endpoint of this copy of ucxjs, a function that dials one, or a list of such functions, not ${Array.isArray(to) ? inList : show(to)}`,
+  );
 }
 
-/** Makes calls to a server whose api has the type `Api`. */
+/** Makes calls to servers whose api has the type `Api`. */
 export class Client<Api> implements AsyncDisposable {
   /** @internal */
-  private readonly calls: Calls;
+  private readonly balancer: Balancer;
   /** @internal */
   private readonly tracer: CallTracer;
+  private readonly timeoutMs: number | undefined;
+  private readonly intercept: ClientInterceptor | undefined;
   private closing: Promise<void> | undefined = undefined;
 
   /** @internal */
-  constructor(to: Endpoint | Dial, runtime: Runtime, tracer: CallTracer) {
-    this.calls = new Calls(to, runtime);
+  constructor(
+    to: unknown,
+    options: ClientOptions | undefined,
+    runtime: Runtime,
+    tracer: CallTracer,
+  ) {
+    const servers = serversArgument(to);
+    checkCreate(options);
+    this.timeoutMs = timeoutArgument(options?.timeoutMs);
+    if (this.timeoutMs !== undefined && this.timeoutMs <= 0)
+      throw invalid(`a client's timeoutMs must be above 0, not ${this.timeoutMs}`);
+    checkInterceptor((this.intercept = options?.intercept));
+    const maxCalls = limitArgument(options?.maxCallsPerServer, "maxCallsPerServer");
+    this.balancer = new Balancer(servers, maxCalls, runtime);
     this.tracer = tracer;
   }
 
@@ -246,13 +87,10 @@ export class Client<Api> implements AsyncDisposable {
     ...rest: CallArguments<Api[Name]>
   ): Promise<ResultOf<Api[Name]>>;
   call(method: string, argument?: unknown, options?: CallOptions): Promise<unknown> {
-    try {
-      checkCall(options);
-      return this.start(method, new Argument(argument, false), options, undefined);
-    } catch (error) {
-      this.calls.discard(argument, error);
-      return Promise.reject(error);
-    }
+    if (this.intercept === undefined) return this.startCall(method, argument, options, checkCall);
+    const start = (value: unknown, call: ClientCall): unknown =>
+      this.startCall(call.method, value, call, checkNext);
+    return Promise.resolve(this.throughInterceptor(method, argument, options, checkCall, start));
   }
 
   /**
@@ -263,47 +101,42 @@ export class Client<Api> implements AsyncDisposable {
     method: Name,
     ...rest: CallArguments<Api[Name]>
   ): AsyncGenerator<ItemOf<Api[Name]>, void, undefined>;
-  stream(
-    method: string,
-    argument?: unknown,
-    options?: CallOptions,
-  ): AsyncGenerator<unknown, void, undefined> {
-    const results = new ItemReader();
-    let call: OutgoingCall | undefined;
-    const fail = (error: unknown): never => {
-      this.calls.discard(argument, error);
-      throw error;
+  stream(method: string, argument?: unknown, options?: CallOptions): Results {
+    if (this.intercept === undefined)
+      return this.openStream(method, argument, options, checkStream);
+    // An interceptor's generator cannot be left while it waits, so the streams behind it are ended here.
+    const opened = new Set<Results>();
+    let left = false;
+    const leave = (): void => {
+      left = true;
+      for (const stream of opened) stream.return().catch(ignore);
     };
-    let start: () => void;
-    try {
-      checkStream(options);
-      const copy = new Argument(argument, true);
-      const given = { signal: options?.signal, metadata: metadataArgument(options?.metadata) };
-      start = () => {
-        try {
-          // Its reader hears of a failure.
-          void quiet(this.start(method, copy, given, results, (started) => (call = started)));
-        } catch (error) {
-          fail(error);
-        }
-      };
-    } catch (error) {
-      start = () => fail(error);
-    }
-    const signal = options?.signal;
-    async function* read(): AsyncGenerator<unknown, void, undefined> {
+    const open = (value: unknown, call: ClientCall): Results => {
+      const stream = this.openStream(call.method, value, call, checkNext, () =>
+        opened.delete(stream),
+      );
+      opened.add(stream);
+      if (left) leave();
+      return stream;
+    };
+    const given = this.throughInterceptor(method, argument, options, checkStream, open);
+    const later = isThenable(given) ? quiet(Promise.resolve(given)) : undefined;
+    async function* read(): Results {
       try {
-        start();
-        for await (const item of results.read()) {
-          // The call may be over, and deaf to its signal, while its last items wait here.
-          throwIfAborted(signal);
-          yield item;
-        }
+        const items = later ? await later : given;
+        if (!isAsyncIterable(items))
+          throw inCall(method, invalid(`intercept gave ${show(items)} for a stream`));
+        yield* items;
       } finally {
-        call?.abandon();
+        leave();
       }
     }
-    return leavable(read(), () => call?.abandon());
+    return leavable(read(), leave);
+  }
+
+  /** For each server, in the order given: its state, its calls under way, and why its last dial failed. */
+  stats(): ServerStats[] {
+    return this.balancer.routes.map((route) => route.stats());
   }
 
   /**
@@ -312,10 +145,10 @@ export class Client<Api> implements AsyncDisposable {
    */
   async close(options?: StopOptions): Promise<void> {
     checkClose(options);
-    const { calls } = this;
+    const { balancer } = this;
     const force = (): void => {
-      calls.abortEach(clientClosed());
-      void calls.route.close(true);
+      balancer.giveUpEach(clientClosed());
+      void balancer.closeRoutes(true);
     };
     this.closing ??= this.drain();
     if (options?.force) force();
@@ -327,46 +160,176 @@ export class Client<Api> implements AsyncDisposable {
     return this.close();
   }
 
-  /** @internal */
   private async drain(): Promise<void> {
-    const { calls } = this;
-    calls.route.stopRedialling();
-    calls.abortEach(clientClosed(), ({ reader }) => reader);
-    await calls.drain();
-    await calls.route.close(false);
+    const { balancer } = this;
+    balancer.giveUpEach(clientClosed(), ({ reader }) => reader);
+    await balancer.drain();
+    await balancer.closeRoutes(false);
+  }
+
+  /** The interceptor may wait or try again, so it gets a copy of the argument as it is now. Never throws. */
+  private throughInterceptor(
+    method: string,
+    argument: unknown,
+    options: CallOptions | undefined,
+    check: (options: unknown) => void,
+    start: (argument: unknown, call: ClientCall) => unknown,
+  ): unknown {
+    let call: ClientCall, copy;
+    try {
+      check(options);
+      const metadata = metadataArgument(options?.metadata) ?? {};
+      const timeoutMs = timeoutArgument(options?.timeoutMs) ?? this.timeoutMs;
+      call = { method, metadata, signal: signalArgument(options), timeoutMs };
+      copy = isAsyncIterable(argument) ? argument : copyOfValue(argument);
+    } catch (error) {
+      return Promise.reject(this.refuse(method, argument, options, error));
+    }
+    const uses = { count: 0 };
+    const next = (value: unknown, given = call): unknown => {
+      // The first call has read or ended the source, and a second would take it for an empty one.
+      if (uses.count++ > 0 && value === argument && isAsyncIterable(value))
+        throw inCall(method, invalid("a streamed argument can be sent only once"));
+      return start(value, given);
+    };
+    let outcome;
+    try {
+      outcome = this.intercept?.(copy, call, next);
+    } catch (error) {
+      outcome = Promise.reject(error);
+    }
+    if (uses.count > 0 || !isAsyncIterable(argument)) return outcome;
+    const discardUnused = (result: unknown): void => {
+      if (uses.count === 0 && !isAsyncIterable(result)) this.discard(argument, result);
+    };
+    const settled = Promise.resolve(outcome);
+    return settled.finally(() => settled.then(discardUnused, discardUnused));
+  }
+
+  private startCall(
+    method: string,
+    argument: unknown,
+    options: CallOptions | undefined,
+    check: (options: unknown) => void,
+  ): Promise<unknown> {
+    try {
+      if (options !== undefined) check(options);
+      const copy = new Argument(argument, false);
+      if (this.tracer.active) return this.trace(method, copy, options, undefined, ignore);
+      return this.start(method, copy, options, options?.metadata, undefined).outcome;
+    } catch (error) {
+      return Promise.reject(this.refuse(method, argument, options, error));
+    }
+  }
+
+  private openStream(
+    method: string,
+    argument: unknown,
+    options: CallOptions | undefined,
+    check: (options: unknown) => void,
+    onOver?: () => void,
+  ): Results {
+    const results = new ItemReader();
+    const given = { signal: options?.signal, timeoutMs: options?.timeoutMs };
+    let call: OutgoingCall | undefined;
+    let start: () => Promise<unknown>;
+    try {
+      check(options);
+      const copy = new Argument(argument, true);
+      const metadata = metadataArgument(options?.metadata);
+      const onStart = (started: OutgoingCall): void => void (call = started);
+      start = () =>
+        this.tracer.active
+          ? this.trace(method, copy, { ...given, metadata }, results, onStart)
+          : (call = this.start(method, copy, given, metadata, results)).outcome;
+    } catch (error) {
+      start = () => {
+        throw error;
+      };
+    }
+    const refuse = (error: unknown): unknown => this.refuse(method, argument, given, error);
+    async function* read(): Results {
+      try {
+        void quiet(start()); // Its reader hears of a failure.
+      } catch (error) {
+        throw refuse(error);
+      }
+      try {
+        for await (const item of results.read()) {
+          // The call may be over, and deaf to its signal, while its last items wait here.
+          throwIfAborted(given.signal);
+          yield item;
+        }
+      } finally {
+        call?.abandon();
+        onOver?.();
+      }
+    }
+    return leavable(read(), () => call?.abandon());
+  }
+
+  /** @internal */
+  private trace(
+    method: string,
+    argument: Argument,
+    options: CallOptions | undefined,
+    results: ItemReader | undefined,
+    onStart: (call: OutgoingCall) => void,
+  ): Promise<unknown> {
+    const metadata = metadataArgument(options?.metadata) ?? {};
+    const run = (): Promise<unknown> => {
+      const call = this.start(method, argument, options, metadata, results);
+      onStart(call);
+      return call.outcome;
+    };
+    return this.tracer.trace(run, { side: "client", method, metadata });
   }
 
   /**
-   * Gives the call's outcome. Throws if it does not start, and its source is then not taken over.
+   * Throws if the call does not start, and its source is then not taken over.
    * @internal
    */
   private start(
     method: string,
     argument: Argument,
     options: CallOptions | undefined,
+    metadata: unknown,
     results: ItemReader | undefined,
-    onStart?: (call: OutgoingCall) => void,
-  ): Promise<unknown> {
-    const { calls, tracer } = this;
-    const begin = (metadata: unknown): Promise<unknown> => {
-      const request = argument.toRequest(method, !!results, metadata, calls.route.redials);
-      const signal = signalArgument(options);
-      if (this.closing) throw clientClosed();
-      const call = new OutgoingCall(
-        calls,
-        calls.nextSerial(),
-        method,
-        request,
-        argument.source,
-        results,
-      );
-      onStart?.(call);
-      if (signal) call.watch(signal, calls.route.scheduler);
-      calls.add(call);
-      return call.outcome;
+  ): OutgoingCall {
+    const { balancer } = this;
+    const request = argument.toRequest(method, results !== undefined, metadata, balancer.dials);
+    const signal = signalArgument(options);
+    const timeoutMs = timeoutArgument(options?.timeoutMs) ?? this.timeoutMs;
+    if (this.closing !== undefined) throw clientClosed();
+    if (timeoutMs !== undefined && timeoutMs <= 0)
+      throw new UcxError("UCS_ERR_TIMED_OUT", "no time was left (timeoutMs), and it did not run");
+    const serial = balancer.nextSerial();
+    const call = new OutgoingCall(balancer, serial, method, request, argument.source, results);
+    if (signal !== undefined) call.watch(signal);
+    if (timeoutMs !== undefined && timeoutMs < Infinity) call.setTimeout(timeoutMs);
+    balancer.add(call);
+    return call;
+  }
+
+  /** Gives what a call that has not started rejects with. */
+  private refuse(
+    method: unknown,
+    argument: unknown,
+    options: CallOptions | undefined,
+    error: unknown,
+  ): unknown {
+    this.discard(argument, error);
+    const isAbort = error === options?.signal?.reason;
+    return isAbort || typeof method !== "string" ? error : inCall(method, error);
+  }
+
+  /** Ends the source of a call that `reason` has kept from starting. */
+  private discard(argument: unknown, reason: unknown): void {
+    const { balancer } = this;
+    if (!isAsyncIterable(argument)) return;
+    const onError = (error: unknown): void => {
+      if (!isEchoOf(reason, error)) balancer.report(error);
     };
-    if (!tracer.active) return begin(options?.metadata);
-    const metadata = metadataArgument(options?.metadata) ?? {};
-    return tracer.trace(() => begin(metadata), { side: "client", method, metadata });
+    void new Source(argument, balancer.captureContext, onError).release();
   }
 }

@@ -1,10 +1,11 @@
-// What the program's handlers and sources throw: it goes to the caller, or else to `onError`.
+// The errors of calls. What the program's handlers and sources throw goes to the caller, or else to `onError`.
 
-import { malformed } from "../base/errors.js";
+import { malformed, UcxError } from "../base/errors.js";
 import { afterwards } from "../base/operation.js";
+import { show } from "../base/text.js";
 import { encodeParcel } from "../protocols/objects/encode.js";
 import { DELIBERATE, partsOf, THROWN, type ErrorParts } from "../protocols/objects/errors.js";
-import { objectOf, type Fields } from "../protocols/objects/fields.js";
+import { define, objectOf, type Fields } from "../protocols/objects/fields.js";
 import { Preparation } from "../protocols/objects/prepare.js";
 import { RemoteError } from "../protocols/objects/remote-error.js";
 import type { Peer } from "../protocols/peer/peer.js";
@@ -12,6 +13,7 @@ import { Outbound } from "./outbound.js";
 
 /** How far a chain of causes is followed. It may be a circle. */
 const MAX_CAUSES = 8;
+export const MAX_NAME_SHOWN = 100;
 
 export const CLOSED_BY_FORCE = "the server was closed by force";
 
@@ -84,7 +86,30 @@ export function packError(
   return new Outbound(encodeParcel(preparation.copyError(parts), preparation));
 }
 
-export function asRemoteError(value: unknown): RemoteError {
-  if (value instanceof RemoteError) return value;
-  throw malformed("a call failed without an error");
+export function nameOfCall(method: string): string {
+  return `call ${show(method.slice(0, MAX_NAME_SHOWN))}`;
+}
+
+/** A failure of ours, as one that names its call. Any other error is the program's, and stays as it is. */
+export function inCall(method: string, error: unknown): unknown {
+  if (!(error instanceof UcxError)) return error;
+  const { code, message, length } = error;
+  return new UcxError(code, `${nameOfCall(method)}: ${message}`, { cause: error, length });
+}
+
+/** Its message and fields are the handler's, so the call is named in its stack. */
+export function asRemoteError(value: unknown, method: string, { name }: Peer): RemoteError {
+  if (!(value instanceof RemoteError)) throw malformed("a call failed without an error");
+  define(value, "stack", `${value.stack}\n    at ${nameOfCall(method)} (${name})`, false);
+  if (!("method" in value)) define(value, "method", method, false);
+  return value;
+}
+
+export function notServing({ name }: Peer): UcxError {
+  const message = `${name}: its server has closed, and the call did not run`;
+  return new UcxError("UCS_ERR_REJECTED", message);
+}
+
+export function clientClosed(): UcxError {
+  return new UcxError("UCS_ERR_CANCELED", "the client is closed");
 }

@@ -4,6 +4,7 @@
 import { bufferLost } from "../base/bytes.js";
 import { malformed, UcxError } from "../base/errors.js";
 import type { Reader } from "../base/reader.js";
+import type { Writer } from "../base/writer.js";
 import { APART_BYTES, type Parcel } from "../protocols/objects/msgpackr.js";
 import { Channel } from "../protocols/peer/channels.js";
 import { Need } from "../protocols/peer/ledger.js";
@@ -19,17 +20,44 @@ import { NO_ARRAYS, NOTHING } from "./parcels.js";
 
 /** The kind, and the call's id. */
 const HEAD_BYTES = 9;
+const TIME_BYTES = 8;
 const PIECE_BYTES = 17;
 
 export function fitsOneFrame(peer: Peer, { arrays, length }: Parcel): boolean {
-  return arrays.length === 0 && HEAD_BYTES + length <= peer.maxFrameBytes;
+  return arrays.length === 0 && HEAD_BYTES + TIME_BYTES + length <= peer.maxFrameBytes;
 }
 
-function writeWhole(lane: Lane, kind: CallKind, id: number, { document, length }: Parcel): void {
-  lane
-    .begin(FrameId.Call, HEAD_BYTES + length)
-    .u8(kind)
-    .u64(id);
+/** What is left travels, and not the deadline, so that the two clocks need not agree. */
+function timeLeft({ host }: Peer, deadline: number | undefined): number | undefined {
+  if (deadline === undefined) return undefined;
+  return Math.min(Math.max(0, Math.ceil(deadline - host.scheduler.now())), Number.MAX_SAFE_INTEGER);
+}
+
+function writeHead(
+  lane: Lane,
+  frame: number,
+  kind: CallKind,
+  id: number,
+  restBytes: number,
+  timeLeftMs: number | undefined,
+): Writer {
+  if (timeLeftMs === undefined)
+    return lane
+      .begin(frame, HEAD_BYTES + restBytes)
+      .u8(kind)
+      .u64(id);
+  const out = lane.begin(frame, HEAD_BYTES + TIME_BYTES + restBytes);
+  return out.u8(CallKind.TimedRequest).u64(id).u64(timeLeftMs);
+}
+
+function writeWhole(
+  lane: Lane,
+  kind: CallKind,
+  id: number,
+  { document, length }: Parcel,
+  timeLeftMs: number | undefined,
+): void {
+  writeHead(lane, FrameId.Call, kind, id, length, timeLeftMs);
   lane.payload(document, 0, length);
 }
 
@@ -39,11 +67,12 @@ export function sendMessage(
   kind: CallKind,
   id: number,
   parcel: Outbound,
+  deadline?: number,
 ): CallSend | undefined {
   const { lane, lifecycle, outbox } = peer;
   const clear = lane?.blocked === false && lifecycle.refusal === undefined && !outbox.hasMessages;
-  if (!clear || !fitsOneFrame(peer, parcel)) return new CallSend(peer, kind, id, parcel);
-  writeWhole(lane, kind, id, parcel);
+  if (!clear || !fitsOneFrame(peer, parcel)) return new CallSend(peer, kind, id, parcel, deadline);
+  writeWhole(lane, kind, id, parcel, timeLeft(peer, deadline));
   peer.ledger.noteMessage(lane);
   lane.commit();
   return undefined;
@@ -79,6 +108,7 @@ export class CallSend extends Send {
     private readonly kind: CallKind,
     private readonly id: number,
     parcel: Outbound,
+    private readonly deadline: number | undefined,
   ) {
     super(peer, Channel.Call);
     this.parcel = parcel;
@@ -133,16 +163,13 @@ export class CallSend extends Send {
   protected step(lane: Lane): boolean {
     const { parcel, kind, id, length } = this;
     if (this.announced) return this.writePiece(lane);
+    const timeLeftMs = timeLeft(this.peer, this.deadline);
     if (parcel && !this.isLong) {
-      writeWhole(lane, kind, id, parcel);
+      writeWhole(lane, kind, id, parcel, timeLeftMs);
       return this.noteWritten(length);
     }
     if (this.started) {
-      lane
-        .begin(FrameId.CallLong, HEAD_BYTES + 8)
-        .u8(kind)
-        .u64(id)
-        .u64(length);
+      writeHead(lane, FrameId.CallLong, kind, id, 8, timeLeftMs).u64(length);
       this.announced = true;
     } else {
       this.submitTransfer(length);
@@ -190,11 +217,12 @@ export type FindRecipient = (
   kind: CallKind,
   id: number,
   length: number,
+  timeLeftMs: number | undefined,
 ) => CallRecipient | undefined;
 
 function readKind(frame: Reader): CallKind {
   const kind = frame.u8();
-  if (kind > CallKind.Refused) throw malformed(`a call has a message of the unknown kind ${kind}`);
+  if (kind > CallKind.Dialled) throw malformed(`a call has a message of the unknown kind ${kind}`);
   return kind as CallKind;
 }
 
@@ -229,10 +257,12 @@ export class CallReader {
   ) {}
 
   onWhole(frame: Reader): void {
-    const kind = readKind(frame);
+    const sent = readKind(frame);
     const id = frame.size();
+    const timeLeftMs = sent === CallKind.TimedRequest ? frame.size() : undefined;
+    const kind = timeLeftMs === undefined ? sent : CallKind.Request;
     const length = this.checked(frame.remaining);
-    const recipient = this.findRecipient(kind, id, length);
+    const recipient = this.findRecipient(kind, id, length, timeLeftMs);
     recipient?.onMessage(
       kind,
       { document: frame.take(length), arrays: NO_ARRAYS, length },
@@ -241,11 +271,14 @@ export class CallReader {
   }
 
   onLong(frame: Reader): void {
-    const [kind, id, length] = [readKind(frame), frame.size(), this.checked(frame.size())];
+    const [sent, id] = [readKind(frame), frame.size()];
+    const timeLeftMs = sent === CallKind.TimedRequest ? frame.size() : undefined;
+    const kind = timeLeftMs === undefined ? sent : CallKind.Request;
+    const length = this.checked(frame.size());
     const sizeClass = sizeClassOf(length);
     if (this.bySizeClass.has(sizeClass))
       throw malformed("a message of a call begins inside another");
-    const recipient = this.findRecipient(kind, id, length);
+    const recipient = this.findRecipient(kind, id, length, timeLeftMs);
     this.bySizeClass.set(sizeClass, {
       kind,
       length,

@@ -31,7 +31,7 @@ function giveBack(block: Uint8Array): void {
 export class Outbound implements Parcel {
   readonly document: Uint8Array;
   readonly length: number;
-  #arrays: readonly Uint8Array[];
+  private parts: readonly Uint8Array[];
   private blocks: Uint8Array[] | undefined = undefined;
 
   constructor(
@@ -42,21 +42,21 @@ export class Outbound implements Parcel {
     private kept = false,
   ) {
     this.document = document;
-    this.#arrays = arrays;
+    this.parts = arrays;
     this.length = length;
   }
 
   get arrays(): readonly Uint8Array[] {
-    return this.#arrays;
+    return this.parts;
   }
 
   /** Copies the arrays, but for their first `written` bytes. Only the first call does anything. */
   keep(written: number): void {
-    if (this.kept || this.#arrays.length === 0) return;
+    if (this.kept || this.parts.length === 0) return;
     this.kept = true;
     const blocks: Uint8Array[] = (this.blocks = []);
     let skip = this.resendable ? 0 : written;
-    this.#arrays = this.#arrays.map((array) => {
+    this.parts = this.parts.map((array) => {
       const { length } = array;
       const start = Math.min(skip, length);
       skip -= start;
@@ -78,7 +78,7 @@ export class Outbound implements Parcel {
     const { blocks } = this;
     this.kept = true;
     this.blocks = undefined;
-    if (this.#arrays.length > 0) this.#arrays = [];
+    if (this.parts.length > 0) this.parts = [];
     if (blocks) afterwards(() => blocks.forEach(giveBack));
   }
 }

@@ -3,9 +3,14 @@
 import { EMPTY, kindOf } from "../base/bytes.js";
 import { invalid, malformed, UcxError } from "../base/errors.js";
 import { show } from "../base/text.js";
-import { decodeParcel, NO_ROOM, type Decoded } from "../protocols/objects/decode.js";
+import {
+  decodeDocument,
+  decodeParcel,
+  NO_ROOM,
+  type Decoded,
+} from "../protocols/objects/decode.js";
 import { encodeParcel } from "../protocols/objects/encode.js";
-import type { Parcel } from "../protocols/objects/msgpackr.js";
+import { RICH_MARKER, type Parcel } from "../protocols/objects/msgpackr.js";
 import { Preparation } from "../protocols/objects/prepare.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import { Outbound } from "./outbound.js";
@@ -15,6 +20,8 @@ export const NOTHING = new Outbound({ document: EMPTY, arrays: NO_ARRAYS, length
 
 /** A value of this size is decoded however short of memory the worker is. */
 const SMALL_VALUE_BYTES = 64 * 1024;
+
+const [STR8_TOKEN, FIXSTR_MASK] = [0xd9, 0x1f];
 
 /** Which parts of a call are streams. */
 export const Streams = { Argument: 1, Results: 2 } as const;
@@ -46,7 +53,7 @@ export function packFor(peer: Peer, value: unknown, wholeErrors: boolean): Outbo
   const preparation = new Preparation({ inCall: true, briefErrors: !wholeErrors });
   const parcel = encodeParcel(preparation.copy(value), preparation);
   const error = oversize(peer, parcel);
-  if (error) throw error;
+  if (error !== undefined) throw error;
   return new Outbound(parcel);
 }
 
@@ -103,6 +110,26 @@ export class Argument {
     const request = [preparation.copy(method), streams, this.copy];
     if (metadata !== undefined) request.push(preparation.copy(metadataArgument(metadata)));
     return new Outbound(encodeParcel(request, preparation), resendable, this.forLater);
+  }
+}
+
+/** The value as it would arrive. */
+export function copyOfValue(value: unknown): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  const preparation = new Preparation({ inCall: true, copiesBytes: true });
+  return decodeParcel(encodeParcel(preparation.copy(value), preparation), Infinity).value;
+}
+
+/** The method of a request that is not decoded: the string that its MessagePack array begins with. */
+export function peekMethod({ document }: Parcel): string | undefined {
+  const at = document[0] === RICH_MARKER ? 2 : 1;
+  const token = document[at] ?? 0;
+  const length = token === STR8_TOKEN ? 1 + (document[at + 1] ?? 0) : token & FIXSTR_MASK;
+  try {
+    const method = decodeDocument(document.slice(at, at + 1 + length), "objects", Infinity);
+    return typeof method === "string" ? method : undefined;
+  } catch {
+    return undefined;
   }
 }
 

@@ -9,7 +9,7 @@ import type { PendingOperation } from "../protocols/peer/pending.js";
 import { CallKind, FrameId } from "../protocols/wire/frame-ids.js";
 import { Callee } from "./callee.js";
 import { Caller } from "./caller.js";
-import { CallReader, type CallRecipient } from "./framing.js";
+import { CallReader, type FindRecipient } from "./framing.js";
 import { expectIn } from "./items.js";
 
 /** The calls between this worker and one peer, in both directions. */
@@ -21,7 +21,7 @@ export class Session {
   constructor(peer: Peer) {
     this.caller = new Caller(peer);
     this.callee = new Callee(peer);
-    this.reader = new CallReader(peer, (kind, id, length) => this.findRecipient(kind, id, length));
+    this.reader = new CallReader(peer, this.findRecipient);
   }
 
   creditOf(flow: Flow, id: number): Credit | undefined {
@@ -34,16 +34,20 @@ export class Session {
     return (flow === Flow.Items ? this.caller : this.callee).find(id)?.reader?.window;
   }
 
-  private findRecipient(kind: CallKind, id: number, length: number): CallRecipient | undefined {
+  private readonly findRecipient: FindRecipient = (kind, id, length, timeLeftMs) => {
     const { caller, callee } = this;
-    if (kind === CallKind.Request) return callee.begin(id, length);
+    if (kind === CallKind.Request) return callee.begin(id, length, timeLeftMs);
+    if (kind === CallKind.Dialled) {
+      callee.onDialled();
+      return undefined;
+    }
     if (kind === CallKind.Argument || kind === CallKind.Item) {
       const window = this.windowOf(kind === CallKind.Item ? Flow.Items : Flow.Arguments, id);
       if (!window) return undefined;
       expectIn(window, length);
     }
     return kind <= CallKind.Cancel ? callee.find(id) : caller.recipientOf(kind, id);
-  }
+  };
 }
 
 /** It joins a worker's protocols when the program first serves or calls, and not before. */
@@ -97,5 +101,13 @@ export class CallProtocol implements Protocol {
 
   pending(peer: Peer): Iterable<PendingOperation> {
     return this.sessions.of(peer).caller.describe();
+  }
+
+  serving(peer: Peer): Iterable<PendingOperation> {
+    return this.sessions.of(peer).callee.describe();
+  }
+
+  whenSent(peer: Peer): Promise<unknown> | undefined {
+    return this.sessions.of(peer).caller.whenSent();
   }
 }

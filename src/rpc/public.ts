@@ -1,8 +1,8 @@
 // What both entry points of `ucxjs/rpc` export.
 /// <reference lib="esnext.disposable" preserve="true" />
 export { RemoteError } from "../protocols/objects/remote-error.js";
-export type { Client, Dial } from "./client.js";
-export type { Served, ServeOptions, Server } from "./server.js";
+export type { Client } from "./client.js";
+export type { Serve, Served, Server } from "./server.js";
 export type { CallEvent } from "./tracing.js";
 export type {
   AnyApi,
@@ -10,10 +10,18 @@ export type {
   Call,
   CallArguments,
   CallName,
+  CallOf,
   CallOptions,
+  ClientCall,
+  ClientInterceptor,
+  ClientOptions,
+  Dial,
   Handlers,
   ItemOf,
   ResultOf,
+  ServeOptions,
+  ServerInterceptor,
+  ServerStats,
   StopOptions,
   StreamName,
 } from "./types.js";

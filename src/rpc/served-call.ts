@@ -1,5 +1,3 @@
-// One call that is served: its handler, its streams and its answer.
-
 import type { AsyncContext } from "../base/context.js";
 import { ignore, UcxError } from "../base/errors.js";
 import type { Linked } from "../base/list.js";
@@ -14,11 +12,14 @@ import {
 } from "../protocols/flow/flows.js";
 import { Window } from "../protocols/flow/window.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
+import type { PendingOperation } from "../protocols/peer/pending.js";
 import { isThenable } from "../protocols/peer/reporter.js";
 import { CallKind } from "../protocols/wire/frame-ids.js";
 import type { Endpoint } from "../worker/endpoint.js";
-import type { Callee, Dispatcher } from "./callee.js";
-import { isEchoOf, packError, reportError } from "./failures.js";
+import { createCall } from "./call.js";
+import type { Callee } from "./callee.js";
+import type { Dispatcher } from "./dispatcher.js";
+import { isEchoOf, MAX_NAME_SHOWN, packError, reportError } from "./failures.js";
 import { sendMessage, sendNotice, type CallSend, type CallRecipient } from "./framing.js";
 import { ItemReader, ItemWriter } from "./items.js";
 import type { Outbound } from "./outbound.js";
@@ -27,52 +28,99 @@ import {
   isAsyncIterable,
   oversize,
   packFor,
+  peekMethod,
   Streams,
   unpackIfRoom,
   type RequestFields,
 } from "./parcels.js";
 import { Source } from "./source.js";
-import type { Call } from "./types.js";
 
-export type Handler = (argument: unknown, call: Call) => unknown;
+export const State = {
+  /** Its request is on its way. */
+  Arriving: 0,
+  /** It waits for a place, for memory or for the thread's time. */
+  Queued: 1,
+  Running: 2,
+  /** Its handler still runs, but nobody waits for the answer. */
+  Abandoned: 3,
+  /** Its answer waits for the lane. */
+  Answering: 4,
+  Over: 5,
+} as const;
+type State = (typeof State)[keyof typeof State];
 
-const MAX_NAME_SHOWN = 100;
+export const Event = {
+  /** The request is whole. */
+  Request: 0,
+  /** The request is decoded, or cannot be. */
+  Start: 1,
+  Returned: 2,
+  Threw: 3,
+  /** The lane has all of the answer. */
+  Written: 4,
+  /** The caller has aborted or is lost, its time is up, or the server closes by force. */
+  Cancel: 5,
+} as const;
+type Event = (typeof Event)[keyof typeof Event];
 
-/** A handler's second argument. A signal is dear, so it is made only if it is asked for. */
-class CallContext implements Call {
-  readonly #call: ServedCall;
+type Action = "queue" | "run" | "answer" | "forget" | "drop" | "abort" | "discard" | "withdraw";
+type Row = Readonly<Partial<Record<Event, readonly [State, Action]>>>;
 
-  constructor(
-    call: ServedCall,
-    readonly endpoint: Endpoint,
-    readonly metadata: Record<string, string>,
-  ) {
-    this.#call = call;
-  }
+/** An event that a row lacks changes nothing in that state. */
+export const TRANSITIONS: Readonly<Record<State, Row>> = {
+  [State.Arriving]: {
+    [Event.Request]: [State.Queued, "queue"],
+    [Event.Cancel]: [State.Over, "drop"],
+  },
+  [State.Queued]: {
+    [Event.Start]: [State.Running, "run"],
+    [Event.Cancel]: [State.Over, "drop"],
+  },
+  [State.Running]: {
+    [Event.Returned]: [State.Answering, "answer"],
+    [Event.Threw]: [State.Answering, "answer"],
+    [Event.Cancel]: [State.Abandoned, "abort"],
+  },
+  [State.Abandoned]: {
+    [Event.Returned]: [State.Over, "discard"],
+    [Event.Threw]: [State.Over, "discard"],
+  },
+  [State.Answering]: {
+    [Event.Written]: [State.Over, "forget"],
+    [Event.Cancel]: [State.Over, "withdraw"],
+  },
+  [State.Over]: {},
+};
 
-  get signal(): AbortSignal {
-    return this.#call.signal;
-  }
-}
+const WAITING_FOR: Readonly<Record<State, string>> = {
+  [State.Arriving]: "the rest of its argument",
+  [State.Queued]: "earlier calls to finish",
+  [State.Running]: "its handler",
+  [State.Abandoned]: "its handler, though the call was aborted",
+  [State.Answering]: "the peer to read its answer",
+  [State.Over]: "nothing",
+};
 
-/**
- * A call's request arrives, is queued and is decoded, and then its handler runs. Apart from that the
- * call is owed an answer, until one is written or it is cancelled.
- */
+/** What the abort of a signal counts as in the thread's time, in items. */
+const ABORT_ITEMS = 8;
+
+/** One call that is served, from its first byte to its answer. */
 export class ServedCall implements CallRecipient, Linked<ServedCall> {
   readonly previous: ServedCall | undefined = undefined;
   readonly next: ServedCall | undefined = undefined;
-  /** Set from its arrival until it is decoded. */
+  private state: State = State.Arriving;
+  /** Set while it is queued. */
   private request: Parcel | undefined = undefined;
-  /** Set from then until the handler is called. */
-  private decoded: RequestFields | { readonly error: unknown } | undefined = undefined;
+  private method: string | undefined = undefined;
   /** The worker's room for decoded values, when that was last too little for the request. */
-  private tooLittle = -Infinity;
+  private tooLittle: number | undefined = undefined;
   private cancellation: UcxError | undefined = undefined;
-  private controller: AbortController | undefined = undefined;
+  /** Those of the handler's two signals that it has asked for. */
+  private aborter: AbortController | undefined = undefined;
+  private drainer: AbortController | undefined = undefined;
   private context: AsyncContext | undefined = undefined;
-  #reader: ItemReader | undefined = undefined;
-  #writer: ItemWriter | undefined = undefined;
+  private itemReader: ItemReader | undefined = undefined;
+  private itemWriter: ItemWriter | undefined = undefined;
   private sending: CallSend | undefined = undefined;
   /** What the tracing channel waits for. */
   private traced: Deferred<unknown> | undefined = undefined;
@@ -80,100 +128,137 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
 
   constructor(
     private readonly callee: Callee,
-    private readonly dispatcher: Dispatcher,
+    readonly dispatcher: Dispatcher,
     private readonly endpoint: Endpoint,
     readonly id: number,
     /** That of its request. */
     readonly length: number,
+    /** On the scheduler's clock. */
+    private readonly deadline: number | undefined,
   ) {}
 
-  get hasStarted(): boolean {
-    return this.context !== undefined;
-  }
-
-  /** Whether `decode` is worth another try. */
+  /** Whether `tryStart` is worth another try. */
   get mayFit(): boolean {
-    return this.callee.peer.host.memory.roomToDecode > this.tooLittle;
+    return this.callee.peer.host.memory.roomToDecode > (this.tooLittle ?? -Infinity);
   }
 
   get reader(): ItemReader | undefined {
-    return this.#reader;
+    return this.itemReader;
   }
 
   get writer(): ItemWriter | undefined {
-    return this.#writer;
+    return this.itemWriter;
   }
 
   get signal(): AbortSignal {
-    if (!this.controller) {
-      this.controller = new AbortController();
-      if (this.cancellation) this.controller.abort(this.cancellation);
-    }
-    return this.controller.signal;
+    return (this.aborter ??= controllerWith(this.cancellation)).signal;
+  }
+
+  get draining(): AbortSignal {
+    return (this.drainer ??= controllerWith(this.dispatcher.drainReason)).signal;
+  }
+
+  describe(): PendingOperation {
+    const method = this.request ? peekMethod(this.request) : this.method;
+    const waitingFor = WAITING_FOR[this.state];
+    return { operation: "incoming call", waitingFor, ...(method !== undefined && { method }) };
   }
 
   onMessage(kind: CallKind, parcel: Parcel): void {
-    if (this.cancellation) return;
-    if (kind === CallKind.Argument) this.#reader?.add(parcel);
-    else if (kind === CallKind.ArgumentsEnd) this.#reader?.end(false);
+    if (kind === CallKind.Request) this.raise(Event.Request, parcel);
     else if (kind === CallKind.Cancel) this.cancel(this.callee.abortReason);
-    else {
-      this.request = parcel;
-      this.callee.enqueue(this);
-    }
+    else if (kind === CallKind.Argument) this.itemReader?.add(parcel);
+    else this.itemReader?.end(false);
   }
 
-  /** Gives false if the worker has no room for the request's value yet. Otherwise `start` has to follow. */
-  decode(): boolean {
-    const { peer } = this.callee;
+  /** Gives false if the worker has no room for the request's value yet. */
+  tryStart(): boolean {
+    const { callee, deadline } = this;
+    const { peer } = callee;
+    // The caller has given up by now, and its word may wait behind the handler that held this call up.
+    if (deadline !== undefined && deadline <= peer.host.scheduler.now()) {
+      this.cancel(callee.abortReason);
+      return true;
+    }
+    let request;
     try {
       const decoded = unpackIfRoom(peer, this.request as Parcel);
-      if (!decoded) {
+      if (decoded === undefined) {
         this.tooLittle = peer.host.memory.roomToDecode;
         return false;
       }
-      this.addWorking(decoded.weight);
-      this.decoded = asRequest(decoded.value);
+      request = asRequest(decoded.value);
+      this.addWorking(decoded.weight + HANDLER_WEIGHT + OBJECT_WEIGHT);
     } catch (error) {
-      this.decoded = { error };
+      request = error;
     }
-    this.request = undefined;
-    this.addWorking(HANDLER_WEIGHT + OBJECT_WEIGHT);
-    this.context = this.dispatcher.newContext();
+    this.raise(Event.Start, request);
     return true;
   }
 
-  start(): void {
-    this.context?.run(ServedCall.run, this);
+  onDrain(): void {
+    this.abortSoon(this.drainer, this.dispatcher.drainReason);
   }
 
-  /** Nobody waits for the answer any more. */
   cancel(reason: UcxError): void {
-    const { controller, context } = this;
-    this.cancellation = reason;
-    this.request = undefined;
-    this.callee.forget(this);
-    if (controller && this.working > 0)
-      afterwards(() => context?.run((why) => controller.abort(why), reason));
-    this.sending?.withdraw();
-    this.#writer?.stop();
-    this.#reader?.cut(true, reason);
+    this.raise(Event.Cancel, reason);
   }
 
   /** As `cancel`, but the caller still waits, and is told. */
   cutShort(reason: UcxError): void {
     const { peer } = this.callee;
     this.cancel(reason);
-    if (!this.hasStarted) sendNotice(peer, CallKind.Refused, this.id);
+    if (this.context === undefined) sendNotice(peer, CallKind.Refused, this.id);
     else sendMessage(peer, CallKind.Thrown, this.id, this.packError(reason));
   }
 
-  private static readonly run = (call: ServedCall): void => {
-    const { decoded } = call;
-    call.decoded = undefined;
-    if (Array.isArray(decoded)) call.dispatch(decoded);
-    else call.finish(CallKind.Thrown, decoded?.error);
-  };
+  /** `value` is the request, the handler's outcome or the reason for cancelling. */
+  private raise(event: Event, value?: unknown): void {
+    const { callee } = this;
+    const transition = TRANSITIONS[this.state][event];
+    if (transition === undefined) return;
+    this.state = transition[0];
+    if (event === Event.Cancel) this.cancellation = value as UcxError;
+    switch (transition[1]) {
+      case "queue":
+        this.request = value as Parcel;
+        callee.enqueue(this);
+        return;
+      case "run":
+        this.run(value);
+        return;
+      case "answer":
+      case "discard":
+        this.finish(event === Event.Returned ? CallKind.Result : CallKind.Thrown, value);
+        return;
+      case "forget":
+        callee.forget(this);
+        return;
+      case "drop":
+        this.request = undefined;
+        callee.forget(this);
+        callee.stopWaiting(this);
+        return;
+      case "abort":
+        callee.forget(this);
+        callee.abandoned.push(this);
+        this.abortSoon(this.aborter, value);
+        this.itemWriter?.stop();
+        this.itemReader?.cut(true, value);
+        return;
+      case "withdraw":
+        callee.forget(this);
+        this.sending?.withdraw();
+    }
+  }
+
+  /** The signal's listeners are the program's code, and thousands of calls can end together. */
+  private abortSoon(controller: AbortController | undefined, reason: unknown): void {
+    if (!controller) return;
+    const { ready } = this.callee.peer.host.scheduler;
+    const abort = (): void => this.context?.run((why) => controller.abort(why), reason);
+    afterwards(() => ready.soon(abort, ABORT_ITEMS));
+  }
 
   /** An error's fields and stack can hold secrets, so by default they stay in this process. */
   private get wholeErrors(): boolean {
@@ -181,52 +266,65 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
     return this.dispatcher.service.sendStacks ?? (transport === "self" || transport === "shm");
   }
 
-  private dispatch([method, streams, argument, metadata = {}]: RequestFields): void {
-    const call = new CallContext(this, this.endpoint, metadata);
-    if (this.dispatcher.service.tracer.active) this.trace(method, streams, argument, call);
-    else this.execute(method, streams, argument, call);
+  /** `request` is the error, if it could not be decoded. */
+  private run(request: unknown): void {
+    const { dispatcher } = this;
+    const context = (this.context = dispatcher.newContext());
+    this.request = undefined;
+    dispatcher.onHandlerStart();
+    this.callee.stopWaiting(this);
+    if (!Array.isArray(request)) this.raise(Event.Threw, request);
+    else if (dispatcher.service.tracer.active)
+      context.run((fields) => this.trace(fields), request as RequestFields);
+    else context.run((fields) => this.execute(fields), request as RequestFields);
   }
 
-  private trace(method: string, streams: number, argument: unknown, call: Call): void {
-    const { endpoint, metadata } = call;
+  private trace([method, streams, argument, metadata = {}]: RequestFields): void {
     const { promise } = (this.traced = new Deferred());
     const run = (): Promise<unknown> => {
-      this.execute(method, streams, argument, call);
+      this.execute([method, streams, argument, metadata]);
       return promise;
     };
-    const event = { side: "server", method, metadata, endpoint } as const;
+    const event = { side: "server", method, metadata, endpoint: this.endpoint } as const;
     this.dispatcher.service.tracer.trace(run, event).catch(ignore);
   }
 
-  private execute(method: string, streams: number, argument: unknown, call: Call): void {
-    let kind: CallKind = CallKind.Result;
+  private execute(request: RequestFields): void {
+    let event: Event = Event.Returned;
     let outcome;
     try {
-      outcome = this.handle(method, streams, argument, call);
+      outcome = this.callHandler(request);
       if (isThenable(outcome)) {
         void this.await(outcome);
         this.dispatcher.gate.close(this);
         return;
       }
     } catch (error) {
-      [kind, outcome] = [CallKind.Thrown, error];
+      [event, outcome] = [Event.Threw, error];
     }
-    this.finish(kind, outcome);
+    this.raise(event, outcome);
   }
 
-  private handle(method: string, streams: number, argument: unknown, call: Call): unknown {
-    const handler = this.dispatcher.service.handlers.get(method);
-    if (!handler) {
+  private callHandler(request: RequestFields): unknown {
+    const { 0: method, 1: streams, 2: argument, 3: metadata = {} } = request;
+    const handler = this.dispatcher.service.handlers.get((this.method = method));
+    if (handler === undefined) {
       const message = `the api has no method ${show(method.slice(0, MAX_NAME_SHOWN))}`;
       throw Object.assign(new TypeError(message), { code: "ERR_UNKNOWN_METHOD" });
     }
+    const { scheduler } = this.callee.peer.host;
+    const deadline =
+      this.deadline === undefined
+        ? undefined
+        : Date.now() + Math.floor(this.deadline - scheduler.now());
+    const call = createCall(this, method, this.endpoint, metadata, deadline);
     const result = handler(streams & Streams.Argument ? this.readArguments() : argument, call);
     return streams & Streams.Results ? this.writeResults(result) : result;
   }
 
   private readArguments(): AsyncIterable<unknown> {
     const { callee } = this;
-    const reader = (this.#reader = new ItemReader(callee.working));
+    const reader = (this.itemReader = new ItemReader(callee.working));
     reader.attach(callee.peer, new Window(callee.peer, Flow.Arguments, this.id, callee.arguments));
     if (this.cancellation) reader.cut(true, this.cancellation);
     // The least window is never refused to a handler that waits, so it is paid for in advance.
@@ -242,9 +340,9 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
       throw new TypeError("the method gives one result, and no async iterable; use call()");
     const pack = (value: unknown): Outbound => packFor(peer, value, wholeErrors);
     const checkRoom = (length: number): void => callee.checkRoom(length);
-    this.#writer = new ItemWriter({ peer, id, unsent, pack, checkRoom }, Flow.Items);
-    if (this.cancellation) this.#writer.stop();
-    await this.#writer.write(this.sourceOf(source));
+    this.itemWriter = new ItemWriter({ peer, id, unsent, pack, checkRoom }, Flow.Items);
+    if (this.cancellation) this.itemWriter.stop();
+    await this.itemWriter.write(this.sourceOf(source));
   }
 
   private sourceOf(results: AsyncIterable<unknown>): Source {
@@ -261,28 +359,31 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
   }
 
   private async await(outcome: PromiseLike<unknown>): Promise<void> {
-    let kind: CallKind = CallKind.Result;
+    let event: Event = Event.Returned;
     let value;
     try {
       value = await outcome;
     } catch (error) {
-      [kind, value] = [CallKind.Thrown, error];
+      [event, value] = [Event.Threw, error];
     }
-    this.finish(kind, value);
+    this.raise(event, value);
   }
 
+  /** The handler is done. */
   private finish(kind: CallKind, value: unknown): void {
     if (kind === CallKind.Result) this.traced?.resolve(value);
     else this.traced?.reject(value);
-    this.#reader?.cut(true, new UcxError("UCS_ERR_CANCELED", "the call is over"));
+    this.itemReader?.cut(true, new UcxError("UCS_ERR_CANCELED", "the call is over"));
     const stream = kind === CallKind.Result && isAsyncIterable(value) ? value : undefined;
-    if (stream) void this.sourceOf(stream).release();
-    if (this.cancellation) {
+    if (stream !== undefined) void this.sourceOf(stream).release();
+    if (this.state === State.Over) {
+      if (this.callee.abandoned.has(this)) this.callee.abandoned.remove(this);
       if (kind === CallKind.Thrown) this.reportLate(value);
-    } else if (stream) {
+    } else if (stream === undefined) this.answer(kind, value);
+    else {
       const message = "the method gives a stream of results; use stream()";
       this.answer(CallKind.Thrown, new TypeError(message));
-    } else this.answer(kind, value);
+    }
     this.addWorking(-this.working);
     this.dispatcher.onHandlerDone();
   }
@@ -299,7 +400,7 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
       [kind, value, parcel] = [CallKind.Thrown, error, this.packError(error)];
     }
     const sending = (this.sending = sendMessage(callee.peer, kind, this.id, parcel));
-    if (sending === undefined || sending.isWhole) callee.forget(this);
+    if (sending === undefined || sending.isWhole) this.raise(Event.Written);
     else if (kind === CallKind.Thrown) this.keepAnswer(sending, parcel, { error: value });
     else {
       try {
@@ -321,7 +422,7 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
     callee.unsent.addInUse(length + OBJECT_WEIGHT);
     sending.sent
       .then(
-        () => callee.forget(this),
+        () => this.raise(Event.Written),
         (error: unknown) => this.cancellation ?? this.cutShort(error as UcxError),
       )
       .finally(() => {
@@ -348,4 +449,10 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
     this.working += bytes;
     this.callee.working.addDecoded(bytes);
   }
+}
+
+function controllerWith(reason: UcxError | undefined): AbortController {
+  const controller = new AbortController();
+  if (reason) controller.abort(reason);
+  return controller;
 }

@@ -7,49 +7,65 @@ import { show } from "../base/text.js";
 import type { PeerTable } from "../protocols/peer/peer-table.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import { isThenable } from "../protocols/peer/reporter.js";
-import { integerArgument } from "../worker/arguments.js";
 import { Endpoint } from "../worker/endpoint.js";
 import { Listener } from "../worker/listener.js";
 import { Worker } from "../worker/worker.js";
-import { Dispatcher, type Callee } from "./callee.js";
+import { checkInterceptor, limitArgument, stopOptionCheck } from "./arguments.js";
+import type { Callee } from "./callee.js";
 import { whyUnsupported } from "./caller.js";
+import { Dispatcher, type Handler } from "./dispatcher.js";
 import { CLOSED_BY_FORCE } from "./failures.js";
 import { CallProtocol } from "./protocol.js";
-import type { Handler } from "./served-call.js";
 import type { CallTracer } from "./tracing.js";
-import { stopOptionCheck, type StopOptions } from "./types.js";
+import type {
+  AnyApi,
+  Call,
+  CallOf,
+  Handlers,
+  ServeOptions,
+  ServerInterceptor,
+  StopOptions,
+} from "./types.js";
 
 /** Whose calls a server answers: a listener's clients, a worker's peers by address, or one peer. */
 export type Served = Listener | Worker | Endpoint;
 
-/** Options for `serve`. */
-export interface ServeOptions {
-  /** The methods that peers may call. An instance needs this list. Default: a plain object's own functions. */
-  readonly methods?: readonly string[] | undefined;
-  /** Handlers that run at one time, for all peers together. Further calls wait. Default: no limit. */
-  readonly maxConcurrentCalls?: number | undefined;
-  /** For each peer: the memory of its running calls, of their unread arguments or of its unsent answers, from which more wait. Default: 256 MiB. */
-  readonly maxCallBytes?: number | undefined;
-  /**
-   * Whether errors, thrown or returned, travel with their stack, cause and all fields, and not just their
-   * name, message and code. Default: only within this process.
-   */
-  readonly sendStacks?: boolean | undefined;
+/** The type of `serve`. */
+export interface Serve {
+  /** Answers calls to a plain object's own functions. */
+  <Api extends AnyApi>(
+    served: Served,
+    api: Api & Handlers<Api>,
+    options?: ServeOptions & { readonly methods?: undefined },
+  ): Server;
+  /** Answers calls to the listed methods of `api`, which may be an instance. */
+  <Api extends object, Name extends keyof Api & string>(
+    served: Served,
+    api: Api & Handlers<Pick<Api, Name>>,
+    options: ServeOptions & { readonly methods?: readonly Name[] | undefined },
+  ): Server;
+  /** The same, for handlers that need more of their call than it has. The interceptor has to add that. */
+  <Api extends object, Name extends keyof Api & string = keyof Api & string>(
+    served: Served,
+    api: Api & Handlers<Pick<Api, Name>, never>,
+    options: ServeOptions<CallOf<Pick<Api, Name>>> & {
+      readonly methods?: readonly Name[] | undefined;
+      readonly intercept: ServerInterceptor<CallOf<Pick<Api, Name>>>;
+    },
+  ): Server;
 }
 
 const checkServe = optionCheck<ServeOptions>("serve", {
   methods: "value",
   maxConcurrentCalls: "value",
+  maxWaitingCalls: "value",
   maxCallBytes: "value",
+  intercept: "value",
   sendStacks: "flag",
 });
 const checkClose = stopOptionCheck("server.close");
 
 const DEFAULT_CALL_BYTES = 256 * 1024 * 1024;
-
-function limitArgument(value: unknown, name: string): number {
-  return value === Infinity ? value : integerArgument(value, name, 1);
-}
 
 /** At run time nothing tells an instance's private methods from its public ones. */
 function ownMethods(api: object): string[] {
@@ -61,18 +77,25 @@ function ownMethods(api: object): string[] {
   return Object.keys(api).filter((name) => typeof Reflect.get(api, name) === "function");
 }
 
-function handlersOf(api: unknown, methods: unknown): Map<string, Handler> {
+function intercepted(handler: Handler, intercept: ServerInterceptor | undefined): Handler {
+  if (!intercept) return handler;
+  return (argument, call) =>
+    intercept(argument, call, (value, given: Call = call) => handler(value, given));
+}
+
+function handlersOf(api: unknown, { methods, intercept }: ServeOptions): Map<string, Handler> {
+  checkInterceptor(intercept);
   if (typeof api !== "object" || api === null)
     throw invalid(`api must be an object with methods, not ${show(api)}`);
   if (isThenable(api)) throw invalid("api is a promise; await it first");
-  const names = methods ?? ownMethods(api);
+  const names: unknown = methods ?? ownMethods(api);
   if (!Array.isArray(names)) throw invalid(`methods must be a list of names, not ${show(names)}`);
   const handlers = new Map<string, Handler>();
   for (const name of names as unknown[]) {
     const method: unknown = typeof name === "string" ? Reflect.get(api, name) : undefined;
     if (typeof method !== "function")
       throw invalid(`methods lists ${show(name)}, which is no method of api`);
-    handlers.set(name as string, (method as Handler).bind(api));
+    handlers.set(name as string, intercepted((method as Handler).bind(api), intercept));
   }
   return handlers;
 }
@@ -111,10 +134,15 @@ export class Server implements AsyncDisposable {
   constructor(served: Served, api: object, options: ServeOptions | undefined, tracer: CallTracer) {
     const peers = (this.peers = peersOf(served));
     checkServe(options);
-    const { maxConcurrentCalls = Infinity, maxCallBytes = DEFAULT_CALL_BYTES } = options ?? {};
+    const {
+      maxConcurrentCalls,
+      maxWaitingCalls,
+      maxCallBytes = DEFAULT_CALL_BYTES,
+    } = options ?? {};
     this.dispatcher = new Dispatcher(peers, {
-      handlers: handlersOf(api, options?.methods),
+      handlers: handlersOf(api, options ?? {}),
       maxConcurrentCalls: limitArgument(maxConcurrentCalls, "maxConcurrentCalls"),
+      maxWaitingCalls: limitArgument(maxWaitingCalls, "maxWaitingCalls", 0),
       maxCallBytes: limitArgument(maxCallBytes, "maxCallBytes"),
       sendStacks: options?.sendStacks,
       tracer,
@@ -200,6 +228,7 @@ export class Server implements AsyncDisposable {
   /** @internal */
   private async drain(): Promise<void> {
     const { scheduler, settings, refs } = this.peers;
+    this.dispatcher.beginDrain(new UcxError("UCS_ERR_CANCELED", "the server is closing"));
     void this.listener?.close();
     await Promise.all([...this.callees].map((callee) => this.dismiss(callee)));
     if (this.watcher) this.protocol.watchers.delete(this.watcher);

@@ -1,10 +1,15 @@
-import { optionCheck, type OptionCheck } from "../base/options.js";
 import type { RemoteError } from "../protocols/objects/remote-error.js";
 import type { AbortOptions } from "../worker/arguments.js";
 import type { Endpoint } from "../worker/endpoint.js";
 
-/** What a handler is told of its call, after the argument. */
+/** What a handler is told of its call, after the argument. It is a plain object, and can be spread. */
 export interface Call {
+  /** The method's name. */
+  readonly method: string;
+  /** When the caller's `timeoutMs` ends, as of `Date.now()`. */
+  readonly deadline: number | undefined;
+  /** Aborts when the server begins to close, and waits for its calls. */
+  readonly draining: AbortSignal;
   /** Aborts when the caller aborts, leaves the stream or is lost, and when the server closes by force. */
   readonly signal: AbortSignal;
   /** The caller's endpoint. Its `context` has what `authorize` gave. */
@@ -100,11 +105,20 @@ type Received<Argument> = unknown extends Argument
     : Arrived<Argument, false>;
 
 /** An `Api` whose methods take one argument, as it arrives, and then the call. */
-export type Handlers<Api> = {
+export type Handlers<Api, Given = Call> = {
   readonly [Name in keyof Api]: Api[Name] extends (...args: infer Parameters) => unknown
-    ? (argument: Received<Parameters[0]>, call: Call) => unknown
+    ? (argument: Received<Parameters[0]>, call: Given) => unknown
     : unknown;
 };
+
+/** What all the methods of `Api` together take as their call. */
+export type CallOf<Api> = {
+  [Name in keyof Api]-?: Api[Name] extends (argument: never, call: infer Needed) => unknown
+    ? (call: Needed) => void
+    : never;
+}[keyof Api] extends (call: infer All) => void
+  ? Call & All
+  : Call;
 
 /** This gives the `call` of an inline method its type. */
 export type AnyApi = Readonly<Record<string, (argument: never, call: Call) => unknown>> | object;
@@ -113,6 +127,8 @@ export type AnyApi = Readonly<Record<string, (argument: never, call: Call) => un
 export interface CallOptions extends AbortOptions {
   /** Strings for the handler beside its argument, such as a trace id. */
   readonly metadata?: Readonly<Record<string, string>> | undefined;
+  /** The time for the whole call or stream, in place of the client's. `Infinity` is no limit. */
+  readonly timeoutMs?: number | undefined;
 }
 
 /** Options for closing a server or a client. */
@@ -121,9 +137,72 @@ export interface StopOptions extends AbortOptions {
   readonly force?: boolean | undefined;
 }
 
-/** @internal */
-export function stopOptionCheck(call: string): OptionCheck {
-  return optionCheck<StopOptions>(call, { force: "flag", signal: "value" });
+/** Runs around each handler, which `next` calls. That gives a value, a promise or a stream, as the handler does. */
+export type ServerInterceptor<Needed = Call> = (
+  argument: unknown,
+  call: Call,
+  // The type parameter lets a copy of the call have further fields.
+  // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters
+  next: <Given extends Needed>(argument: unknown, call: Given) => unknown,
+) => unknown;
+
+/** Options for `serve`. `Needed` is what the handlers take as their call. */
+export interface ServeOptions<Needed = Call> {
+  /** The methods that peers may call. An instance needs this list. Default: a plain object's own functions. */
+  readonly methods?: readonly string[] | undefined;
+  /** Handlers that run at one time, for all peers together. Further calls wait. Default: no limit. */
+  readonly maxConcurrentCalls?: number | undefined;
+  /** Calls that wait to start, for all peers together. Further ones are refused with `UCS_ERR_BUSY`. Default: no limit. */
+  readonly maxWaitingCalls?: number | undefined;
+  /** For each peer: the memory of its running calls, of their unread arguments or of its unsent answers, from which more wait. Default: 256 MiB. */
+  readonly maxCallBytes?: number | undefined;
+  /**
+   * Whether errors, thrown or returned, travel with their stack, cause and all fields, and not just their
+   * name, message and code. Default: only within this process.
+   */
+  readonly sendStacks?: boolean | undefined;
+  /** Runs around each handler. */
+  readonly intercept?: ServerInterceptor<Needed> | undefined;
+}
+
+/** Connects to a server. Its signal aborts when the client gives the dial up, or the connection has ended. */
+export type Dial = (options: { readonly signal: AbortSignal }) => Endpoint | PromiseLike<Endpoint>;
+
+/** What a client's interceptor is told of a call, and passes on. */
+export interface ClientCall extends CallOptions {
+  /** The method's name. */
+  readonly method: string;
+  /** What the handler gets as `metadata`. */
+  readonly metadata: Readonly<Record<string, string>>;
+}
+
+/** Runs around each of a client's calls, which `next` makes. That gives a promise for `call`, and a stream for `stream`. */
+export type ClientInterceptor = (
+  argument: unknown,
+  call: ClientCall,
+  next: (argument: unknown, call: ClientCall) => unknown,
+) => unknown;
+
+/** Options for `createClient`. */
+export interface ClientOptions {
+  /** For each call or stream that gives none of its own. Default: no limit. */
+  readonly timeoutMs?: number | undefined;
+  /** Calls under way at one server. Further ones wait in the client. Default: no limit. */
+  readonly maxCallsPerServer?: number | undefined;
+  /** Runs around each call and stream. */
+  readonly intercept?: ClientInterceptor | undefined;
+}
+
+/** One of a client's servers. */
+export interface ServerStats {
+  /** `"idle"` until it is first dialled, and `"silent"` while it reads nothing that it is sent. */
+  readonly state: "idle" | "connecting" | "ready" | "silent" | "draining" | "down";
+  /** The client's calls that are under way there. */
+  readonly calls: number;
+  /** The name of its endpoint, while it has one. */
+  readonly peer: string | undefined;
+  /** Why its last dial or connection failed, until it is connected again. */
+  readonly error: unknown;
 }
 
 type Returned<Method> = Method extends (...args: never) => infer Result ? Awaited<Result> : unknown;

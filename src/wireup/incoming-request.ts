@@ -13,5 +13,6 @@ export interface IncomingRequest {
   readonly context?: unknown;
   /** The peer is usable at once; its wireup goes on behind it. */
   accept(here: LocalWorker): Peer;
-  reject(reason: string): void;
+  /** `passing` says that it is the listener that takes nobody just now, and not this client that is refused. */
+  reject(reason: string, passing?: boolean): void;
 }

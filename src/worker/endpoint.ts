@@ -308,7 +308,7 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
   flush(options?: AbortOptions): Promise<void> {
     return promised(() => {
       checkFlush(options);
-      return this.peer.flush(signalArgument(options));
+      return this.peer.flushAll(signalArgument(options));
     });
   }
 

@@ -113,7 +113,7 @@ export class RequestQueue {
   add(incoming: IncomingRequest): void {
     const refusal = this.refusal();
     if (refusal !== undefined || incoming.handshake.ended) {
-      incoming.reject(refusal ?? "");
+      incoming.reject(refusal ?? "", true);
       return;
     }
     const request = new ConnectionRequest(this.parts, incoming, () => this.forget(incoming));
@@ -183,7 +183,7 @@ export class RequestQueue {
   close(all: boolean): void {
     this.closed = true;
     for (const incoming of [...(all ? this.unanswered : this.unseen.keys())]) {
-      incoming.reject(CLOSED);
+      incoming.reject(CLOSED, true);
       this.forget(incoming);
     }
     const { ready } = this.parts.protocols.peers.scheduler;

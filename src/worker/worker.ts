@@ -285,7 +285,7 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     return promised(() => {
       checkFlush(options);
       const signal = signalArgument(options);
-      const flushes = this.parts.protocols.peers.all().map((peer) => peer.flush(signal));
+      const flushes = this.parts.protocols.peers.all().map((peer) => peer.flushAll(signal));
       return quiet(
         Promise.allSettled(flushes)
           .then(() => Promise.all(flushes))

@@ -120,7 +120,7 @@ describeCalls("a call", ({ start, connect }) => {
     const { client } = await start({ echo });
     const call = client.call("echo", 1, { metadata: { user: "a", trace: undefined } });
     const { message } = await failure(call, "UCS_ERR_INVALID_PARAM");
-    expect(message).toBe('metadata["trace"] must be a string, not undefined');
+    expect(message).toBe('call "echo": metadata["trace"] must be a string, not undefined');
   });
 
   test("sends the metadata that it has checked", async () => {
@@ -158,7 +158,12 @@ describeCalls("a call", ({ start, connect }) => {
     const controller = new AbortController();
     const call = client.call("wait", 0, { signal: controller.signal });
     await running;
-    expect(a.stats().pending).toMatchObject([{ operation: "call" }]);
+    expect(a.stats().pending).toContainEqual(
+      expect.objectContaining({ operation: "call", method: "wait" }),
+    );
+    expect(b.stats().pending).toContainEqual(
+      expect.objectContaining({ operation: "incoming call", method: "wait" }),
+    );
     controller.abort("enough");
     await expect(call).rejects.toBe("enough");
     expect(await stopped).toMatchObject({ code: "UCS_ERR_CANCELED" });
@@ -245,9 +250,10 @@ describeCalls("a call", ({ start, connect }) => {
     );
     const settled = Promise.allSettled(calls);
     await until(() => started.length === most);
-    await toB.flush();
+    // The endpoint's own flush would wait for the calls that lack credit.
+    await toB.peer.flush();
     controller.abort();
-    await toB.flush();
+    await toB.peer.flush();
     expect(started).toEqual(upTo(most));
     release.open();
     const outcomes = await settled;

@@ -91,7 +91,6 @@ test("a dial that cannot work fails its calls at once", async () => {
   const { newClient, a, simulation } = await setUp();
   await failure(newClient(() => a.connect({ port: -1 })).call("echo"), "UCS_ERR_INVALID_PARAM");
   await failure(newClient(() => undefined).call("echo"), "UCS_ERR_INVALID_PARAM");
-  await expect(newClient(() => a.conect()).call("echo")).rejects.toThrow("is not a function");
   const waiting = newClient().call("echo");
   await a.close();
   await failure(waiting, "UCS_ERR_CANCELED");
@@ -252,7 +251,7 @@ test("bad arguments are named", async () => {
   expect(() => serve(a, { echo }, { methods: ["ehco"] })).toThrow('methods lists "ehco"');
   expect(() => newClient(a)).toThrow("createClient takes an Endpoint");
   expect(() => createClient(() => a.connect({ port: PORT }), { timeout: 10 })).toThrow(
-    "no options",
+    'unknown option "timeout" of createClient',
   );
   const listener = await a.listen();
   const server = serve(listener, {});

@@ -1,5 +1,5 @@
 import { UcxError, type UcxErrorCode } from "../../base/errors.js";
-import { paced, quiet } from "../../base/operation.js";
+import { abortable, paced, quiet } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
 import { IDLE, Job, runSteps, type Steps, type Work } from "../../base/ready-queue.js";
 import type { Refs } from "../../base/refs.js";
@@ -40,6 +40,10 @@ export interface Protocol {
   onEnd?(peer: Peer, reason: UcxError): Steps | undefined;
   /** The program's calls that wait for this peer to send something. */
   pending?(peer: Peer): Iterable<PendingOperation>;
+  /** The peer's calls that the program has yet to answer. */
+  serving?(peer: Peer): Iterable<PendingOperation>;
+  /** Resolves once what it holds back now has reached the outbox, or has failed. Undefined if it holds nothing. */
+  whenSent?(peer: Peer): Promise<unknown> | undefined;
   /** What of the program's waits for something that would come on this channel, or on any. */
   stranded?(peer: Peer, channel: MeteredChannel | undefined): Stranded | undefined;
   /** Each gives its end of a flow of its own, while that lasts. */
@@ -250,7 +254,10 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   }
 
   *describePending(): Iterable<PendingOperation> {
-    const others = this.host.protocols.map((protocol) => protocol.pending?.(this) ?? []);
+    const others = this.host.protocols.flatMap((protocol) => [
+      protocol.pending?.(this) ?? [],
+      protocol.serving?.(this) ?? [],
+    ]);
     for (const operations of [
       this.outbox.describe(this.sendLane),
       this.ledger.describe(),
@@ -371,6 +378,14 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
 
   probe(): void {
     if (this.sendLane) this.ledger.probe(this.sendLane);
+  }
+
+  /** The program's flush, which also covers what a protocol has yet to give to the outbox. */
+  flushAll(signal: AbortSignal | undefined): Promise<void> {
+    const held = this.host.protocols.flatMap((protocol) => protocol.whenSent?.(this) ?? []);
+    if (held.length === 0) return this.flush(signal);
+    const flushed = Promise.all(held).then(() => this.flush(undefined));
+    return quiet(abortable(flushed, signal));
   }
 
   flush(signal: AbortSignal | undefined): Promise<void> {

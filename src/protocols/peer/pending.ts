@@ -7,6 +7,8 @@ export interface PendingOperation {
   readonly operation: string;
   /** What has to happen next, in words. */
   readonly waitingFor: string;
+  /** The method, if it is a call of `ucxjs/rpc`. */
+  readonly method?: string;
   /** The peer, unless any will do. */
   readonly peer?: string;
   /** Its tag, if it has one. */

@@ -58,7 +58,7 @@ export const FIRST_EXTENSION_ID = 64;
 /** In the order of their opcodes on the wire, which is not that of UCX's public enum. */
 export const ATOMIC_OPS = ["add", "and", "or", "xor", "swap", "cswap"] as const;
 
-/** The messages of a call. Up to `Cancel` they are the caller's. */
+/** The messages of a call. Those up to `Cancel` and the last two are the caller's. */
 export const CallKind = {
   Request: 0,
   Argument: 1,
@@ -68,6 +68,9 @@ export const CallKind = {
   Item: 5,
   Thrown: 6,
   Refused: 7,
+  Busy: 8,
+  TimedRequest: 9,
+  Dialled: 10,
 } as const;
 export type CallKind = (typeof CallKind)[keyof typeof CallKind];
 

@@ -104,7 +104,8 @@ export function extendedRequest(
       const faster = selectShortcuts(allow.shortcuts ? others : [], hello.address);
       return acceptClient(here, handshake, hello, formatSocketAddress(clientAddress), faster);
     },
-    reject: (reason) => refuse(handshake, statusOf("UCS_ERR_REJECTED"), reason),
+    reject: (reason, passing) =>
+      refuse(handshake, statusOf(passing ? "UCS_ERR_BUSY" : "UCS_ERR_REJECTED"), reason),
   };
 }
 

@@ -167,5 +167,9 @@ export function encodeFault({ status, message }: UcxError): Uint8Array {
 export function readFailure(frame: Reader, context: string): UcxError {
   const code = codeOf(frame.i8());
   const text = decodeText(frame.take(Math.min(frame.u16(), MAX_TEXT_BYTES)));
-  return new UcxError(code, `${context}: ${text}`);
+  if (code !== "UCS_ERR_BUSY") return new UcxError(code, `${context}: ${text}`);
+  // The listener is full or closing. The cause tells that from a refusal of this client.
+  return new UcxError("UCS_ERR_REJECTED", `${context}: ${text}`, {
+    cause: new UcxError(code, text),
+  });
 }
