@@ -45,6 +45,7 @@ export { decodeObject, encodeObject, type ObjectOptions } from "./worker/objects
 export type { NodeOnly, NodeTypes } from "./worker/node-only.js";
 export type {
   Optional,
+  IpcSettings,
   ShmSettings,
   TcpSettings,
   WorkerOptions,

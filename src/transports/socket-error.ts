@@ -15,10 +15,25 @@ const CODES_BY_ERRNO: Partial<Record<string, UcxErrorCode>> = {
   ENFILE: "UCS_ERR_NO_RESOURCE",
 };
 
+/** The permission model's errors name their flag, or at least their scope. */
+function missingFlag({
+  message = "",
+  permission,
+}: {
+  message?: string;
+  permission?: string;
+}): string {
+  const byScope = permission === "FileSystemRead" ? "--allow-fs-read" : "--allow-fs-write";
+  return /--allow-[a-z-]+/.exec(message)?.[0] ?? byScope;
+}
+
 /** A system error as a `UcxError`. `action` finishes "cannot ...". */
 export function socketError(action: string, cause: unknown): UcxError {
+  if (cause instanceof UcxError) return cause;
   const { code = "unknown error" } = cause as { code?: string };
   const ucxCode = CODES_BY_ERRNO[code] ?? "UCS_ERR_IO_ERROR";
-  const remedy = ucxCode === "UCS_ERR_NO_RESOURCE" ? "; raise the limit on open files" : "";
+  let remedy = "";
+  if (ucxCode === "UCS_ERR_NO_RESOURCE") remedy = "; raise the limit on open files";
+  if (code === "ERR_ACCESS_DENIED") remedy = `; start Node with ${missingFlag(cause as Error)}`;
   return new UcxError(ucxCode, `cannot ${action}: ${code}${remedy}`, { cause });
 }

@@ -1,5 +1,6 @@
 import type { UcxError } from "../base/errors.js";
 import type { SocketAddress } from "../base/ip.js";
+import type { Reader } from "../base/reader.js";
 import type { Refs } from "../base/refs.js";
 import type { Pipe, TransportName } from "./pipe.js";
 
@@ -68,8 +69,25 @@ export interface Shortcut {
   close(): void;
 }
 
+/** The few messages in which the two ends of a socket agree on memory. */
+export interface Conversation {
+  send(message: Uint8Array): void;
+  receive(): Promise<Reader>;
+}
+
+/** Moves a local socket's traffic to shared memory. Each call gives the new pipe, or why there is none. */
+export interface MemorySharing {
+  /** What is known to stand in the way on this side, whoever the peer is. */
+  readonly obstacle: string | undefined;
+  /** For the side that has accepted the socket. */
+  invite(socket: Pipe, conversation: Conversation): Promise<Pipe | string>;
+  /** For the side that has dialled it. */
+  answer(socket: Pipe, conversation: Conversation, invitation: Reader): Promise<Pipe | string>;
+}
+
 /** Sockets that are known by a path. */
 export interface LocalSockets {
+  readonly memory: MemorySharing;
   /** The processes of a cluster may share a `shared` one. */
   listen(path: string, onPipe: (pipe: Pipe) => void, shared: boolean): Promise<Server>;
   connect(path: string, signal: AbortSignal): Promise<Pipe>;

@@ -28,6 +28,8 @@ export class Handshake<P extends Pipe = Pipe> implements PipeReceiver {
   ended = false;
   /** Called when the peer closes the pipe. */
   onGone: (() => void) | undefined = undefined;
+  /** Why the pipe is what it is, for `explain()`. */
+  readonly reasons: string[] = [];
   private input: Uint8Array = EMPTY;
   private unsent: Uint8Array = EMPTY;
   private blocked = false;
@@ -35,7 +37,19 @@ export class Handshake<P extends Pipe = Pipe> implements PipeReceiver {
   private news: Deferred<undefined> | undefined = undefined;
   private handedOver = false;
 
-  constructor(readonly pipe: P) {
+  constructor(private current: P) {
+    current.attach(this);
+  }
+
+  get pipe(): P {
+    return this.current;
+  }
+
+  /** Goes on over a pipe that has taken the place of this one. What is unread of the old one is dropped. */
+  moveTo(pipe: P): void {
+    this.current = pipe;
+    this.input = EMPTY;
+    this.ended = false;
     pipe.attach(this);
   }
 

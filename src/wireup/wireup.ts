@@ -14,8 +14,9 @@ import { WORKER_FORM, writeAddress } from "./address/packed-address.js";
 import { workerEntries } from "./address/tcp-entry.js";
 import type { Attempt, Attempts } from "./attempts.js";
 import { advertisedDevices } from "./devices.js";
-import { answerGreeting, extendedRequest, takeHello } from "./extended/answering.js";
+import { answerGreeting, extendedRequest, isInvited, takeHello } from "./extended/answering.js";
 import { dialAddress, requestAcceptance, type ClientOptions } from "./extended/dialing.js";
+import { inviteToMemory } from "./extended/memory.js";
 import { guarded, Handshake } from "./handshake.js";
 import type { IncomingRequest } from "./incoming-request.js";
 import { connectToListener, readRequest } from "./listener-port.js";
@@ -113,6 +114,7 @@ export class Wireup {
       admit(gate, pipe, async (handshake, signal) => {
         const first = await handshake.readFrame(signal);
         const hello = takeHello(this.here, handshake, first, `at ${escapeText(path)}`);
+        await inviteToMemory(this.here, handshake, signal);
         // A client's socket has no address, so a number tells one from another.
         const client = { host: escapeText(path), port: ++clients };
         onRequest(extendedRequest(handshake, hello, client, { shortcuts: true }));
@@ -222,6 +224,7 @@ export class Wireup {
     const { here } = this;
     const client = `on the ${handshake.pipe.transport} lane`;
     const hello = takeHello(here, handshake, await handshake.readFrame(signal), client);
+    if (isInvited(here, hello)) await inviteToMemory(here, handshake, signal);
     answerGreeting(here, handshake, hello);
   }
 }

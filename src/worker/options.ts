@@ -34,8 +34,14 @@ export interface TcpSettings {
 
 /** Settings of the shared-memory transport. */
 export interface ShmSettings {
-  /** The size of each of a lane's two rings, a power of two. The dialling side's counts. Default: 1 MiB. */
+  /** The size of each of a lane's two rings, on shm and on ipc: a power of two. The dialling side's counts. Default: 1 MiB. */
   readonly ringBytes: number;
+}
+
+/** Settings of the transport between the processes of one host. */
+export interface IpcSettings {
+  /** Whether to share memory with a peer where both sides can. False keeps to the socket. Default: true. */
+  readonly sharedMemory: boolean;
 }
 
 /** Any of these settings. One that is undefined keeps its default. */
@@ -63,6 +69,8 @@ export interface WorkerOptions {
   readonly tcp?: Optional<TcpSettings> | undefined;
   /** Settings of the shared-memory transport. */
   readonly shm?: Optional<ShmSettings> | undefined;
+  /** Settings of the transport between the processes of one host. */
+  readonly ipc?: Optional<IpcSettings> | undefined;
   /** False speaks only native UCX's protocol, over tcp, even to ucxjs peers. Default: true. */
   readonly extensions?: boolean | undefined;
   /** Gets what a handler throws. Default: a process warning. */
@@ -93,6 +101,8 @@ export interface WorkerSettings {
   readonly tcp: TcpSettings;
   /** See {@link WorkerOptions.shm}. */
   readonly shm: ShmSettings;
+  /** See {@link WorkerOptions.ipc}. */
+  readonly ipc: IpcSettings;
   /** See {@link WorkerOptions.extensions}. */
   readonly extensions: boolean;
 }
@@ -235,6 +245,7 @@ const settings = group<WorkerSettings>({
     useDescriptors: option(true, flag),
   }),
   shm: group<ShmSettings>({ ringBytes: option(1024 * KIB, powerOfTwo) }),
+  ipc: group<IpcSettings>({ sharedMemory: option(true, flag) }),
   extensions: option(true, flag),
 });
 

@@ -115,6 +115,8 @@ export interface WorkerInfo {
   readonly devices: readonly NetworkDevice[];
   /** The options in effect. */
   readonly settings: WorkerSettings;
+  /** Why it cannot share memory with any other process. Undefined if it will try to. */
+  readonly sharedMemoryObstacle: string | undefined;
 }
 
 const DEFAULT_HOST = "127.0.0.1";
@@ -302,11 +304,12 @@ export class Worker extends TagReceiver implements AsyncDisposable {
 
   /** The worker's identity, devices and effective settings. */
   info(): WorkerInfo {
-    const { uuid, network, settings } = this.parts.wireup.here;
+    const { uuid, network, local, settings } = this.parts.wireup.here;
     return {
       uuid,
       devices: advertisedDevices(network?.devices() ?? [], settings.deviceFilter),
       settings: this.settings,
+      sharedMemoryObstacle: local ? local.memory.obstacle : "the ipc transport is turned off",
     };
   }
 

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { isBuiltin } from "node:module";
 import { createInterface } from "node:readline";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { Worker as Thread } from "node:worker_threads";
@@ -10,16 +11,28 @@ import { onTestFinished } from "vitest";
 // Runs a function on another thread or in another process. It travels as text, so it can use only
 // its arguments: the library, and the data that it is given.
 
-let libraryUrl;
+/** The Node that other processes run. Another release can be named, to test two against each other. */
+export const PEER_NODE = process.env.UCXJS_TEST_PEER_NODE ?? process.execPath;
+
+/** Whether this process and those others can share memory. */
+export const SHARES_MEMORY =
+  process.platform === "linux" && isBuiltin("node:ffi") && PEER_NODE === process.execPath;
+
+const urls = new Map();
 
 /** The library, with `rpc`, as one JavaScript file, which starts far sooner than a TypeScript loader does. */
 export function bundledLibrary() {
-  if (libraryUrl) return libraryUrl;
+  return bundled('export * from "./index.ts"; export * as rpc from "./rpc.ts";');
+}
+
+/** The URL of one file that has this module, whose imports start from src/. */
+export function bundled(source) {
+  if (urls.has(source)) return urls.get(source);
   const folder = fileURLToPath(new URL("../../node_modules/.cache/ucxjs-test/", import.meta.url));
   mkdirSync(folder, { recursive: true });
   const resolveDir = fileURLToPath(new URL("../../src", import.meta.url));
   const [{ contents, hash }] = buildSync({
-    stdin: { resolveDir, contents: 'export * from "./index.ts"; export * as rpc from "./rpc.ts";' },
+    stdin: { resolveDir, contents: source },
     write: false,
     bundle: true,
     format: "esm",
@@ -30,7 +43,7 @@ export function bundledLibrary() {
   const outfile = `${folder}${encodeURIComponent(hash).replaceAll("%", "")}.mjs`;
   writeFileSync(`${outfile}.${process.pid}`, contents);
   renameSync(`${outfile}.${process.pid}`, outfile);
-  return (libraryUrl = pathToFileURL(outfile).href);
+  return urls.set(source, pathToFileURL(outfile).href).get(source);
 }
 
 /** `body(ucx, data, { tell, threads })` runs on a new thread; `heard()` gives what it tells, in order. */
@@ -55,14 +68,7 @@ export function inProcess(body, data = {}, shell = ":") {
     const tell = (value) => console.log(JSON.stringify(value));
     const builtin = (await import("node:module")).createRequire(process.execPath);
     await (${body})(await import(${JSON.stringify(bundledLibrary())}), ${JSON.stringify(data)}, { tell, builtin });`;
-  const args = [
-    "-c",
-    `${shell}; exec "$0" "$@"`,
-    process.execPath,
-    "--input-type=module",
-    "-e",
-    source,
-  ];
+  const args = ["-c", `${shell}; exec "$0" "$@"`, PEER_NODE, "--input-type=module", "-e", source];
   const child = spawn("sh", args, { stdio: ["ignore", "pipe", "inherit"] });
   onTestFinished(() => void child.kill("SIGKILL"));
   const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();

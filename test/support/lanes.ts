@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, onTestFinished } from "vitest";
 import { createWorker } from "../../src/index.js";
+import { PEER_NODE, SHARES_MEMORY } from "./elsewhere.js";
 import { joinByAddress, joinByListener, joinByUrl } from "./joining.js";
+import { joinThroughRelay } from "./relay.js";
 import { createSimulation } from "./simulation/simulation.js";
 
 export { joinByAddress, joinByListener, joinByUrl };
@@ -25,6 +27,14 @@ function simulatedWorld() {
 
 const tcpOnly = { transports: ["tcp"] };
 
+/** Over shared memory, or over the socket to another release of Node. */
+const BETWEEN_PROCESSES = {
+  name: "ipc through another process",
+  transport: "ipc",
+  options: { transports: ["ipc", "tcp"] },
+  join: joinThroughRelay,
+};
+
 /**
  * Every way of joining two workers that the behaviour suite runs over. `native` lanes speak only
  * UCX's own protocol, so they have no credits and no words for a fault.
@@ -39,6 +49,7 @@ const LANES = [
     join: joinByAddress,
   },
   { name: "ipc", transport: "ipc", options: { transports: ["ipc", "tcp"] } },
+  ...(SHARES_MEMORY || PEER_NODE !== process.execPath ? [BETWEEN_PROCESSES] : []),
   { name: "tcp", transport: "tcp", options: tcpOnly },
   {
     name: "tcp by address, through Node's streams",
@@ -54,7 +65,7 @@ const LANES = [
   },
   { name: "ws", transport: "ws", join: joinByUrl },
   { name: "the simulated link", transport: "tcp", options: tcpOnly, world: simulatedWorld },
-];
+].filter((lane) => PEER_NODE === process.execPath || lane === BETWEEN_PROCESSES);
 
 /** Declares the same tests for each lane. They get `connect`, which joins workers `a` and `b`. */
 export function describeLanes(title, declare, only: (lane) => boolean = () => true) {

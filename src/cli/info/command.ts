@@ -79,10 +79,11 @@ function reportAddress(bytes: Uint8Array): Report {
 
 async function reportWorker(): Promise<Report> {
   const worker = await createWorker();
-  const { devices, settings } = worker.info();
+  const facts = worker.info();
+  const { devices, settings, sharedMemoryObstacle } = facts;
   await worker.close();
-  const data = { transports: settings.transports, devices, settings };
-  return { text: describeWorker(devices, settings), data };
+  const data = { transports: settings.transports, devices, settings, sharedMemoryObstacle };
+  return { text: describeWorker(facts), data };
 }
 
 async function reportConnection(

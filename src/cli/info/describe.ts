@@ -1,9 +1,8 @@
 import type {
   DecodedAddress,
   DecodedAddressEntry,
-  NetworkDevice,
   TransportName,
-  WorkerSettings,
+  WorkerInfo,
 } from "../../index.js";
 
 type Row = readonly [label: string, value: string];
@@ -16,10 +15,7 @@ const REACH: Readonly<Record<TransportName, string>> = {
   ws: "ucxjs in Node or a browser",
 };
 
-export function describeWorker(
-  devices: readonly NetworkDevice[],
-  settings: WorkerSettings,
-): string {
+export function describeWorker({ devices, settings, sharedMemoryObstacle }: WorkerInfo): string {
   const { transports, limits, ...others } = settings;
   const deviceRows = devices.map(({ name, host, prefixLength, bridge }): Row => [
     name,
@@ -30,6 +26,11 @@ export function describeWorker(
       "Transports",
       transports.map((name) => [name, REACH[name]]),
     ),
+    section("Shared memory between processes", [
+      sharedMemoryObstacle === undefined
+        ? ["on", "with ucxjs processes of this user that have it too"]
+        : ["off", sharedMemoryObstacle],
+    ]),
     section("Devices", deviceRows),
     section("Limits", optionRows(limits, "limits.")),
     section("Settings", optionRows({ ...others, devices: others.devices ?? "all" }, "")),

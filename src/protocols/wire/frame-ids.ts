@@ -51,6 +51,7 @@ export const FrameId = {
   Call: 82,
   CallLong: 83,
   CallPiece: 84,
+  Memory: 85,
 } as const;
 
 export const FIRST_EXTENSION_ID = 64;

@@ -1,23 +1,25 @@
-import { once } from "node:events";
-import { createServer, type Server as NetServer } from "node:net";
+import { createServer } from "node:net";
 import { ignore } from "../../base/errors.js";
 import { Reader } from "../../base/reader.js";
 import { show } from "../../base/text.js";
 import { encode } from "../../base/writer.js";
 import type { Pipe } from "../pipe.js";
 import { socketError } from "../socket-error.js";
+import { bind } from "../socket/bind.js";
 import { HAS_LOCAL_DESCRIPTORS } from "../socket/descriptor.js";
 import { thisHost } from "../socket/host.js";
+import { dialPatiently } from "../socket/local-dial.js";
 import { localPath, MAX_PATH_BYTES } from "../socket/local-path.js";
 import {
   NodeSocketPipe,
   type SocketEnvironment,
   type SocketTraits,
 } from "../socket/socket-pipe.js";
-import type { LocalSockets, Server, Shortcut, TransportKind } from "../transport.js";
-import { assertFolder, removeIfStale, usablePath } from "./socket-file.js";
+import type { LocalSockets, MemorySharing, Server, Shortcut, TransportKind } from "../transport.js";
+import { IpcMemory, type MemorySetup } from "./memory-sharing.js";
+import { assertFolder, listenOnPath, usablePath } from "./socket-file.js";
 
-interface IpcSetup extends Omit<SocketEnvironment, "useDescriptors"> {
+interface IpcSetup extends MemorySetup {
   readonly uuid: bigint;
   readonly tcp: Pick<SocketEnvironment, "useDescriptors">;
 }
@@ -32,36 +34,38 @@ const TRAITS: SocketTraits = {
   local: NOWHERE,
   remote: NOWHERE,
 };
-const BACKLOG = 4096;
 const LOCATOR_BYTES = 16;
 
-/** Joins the processes of one host, by Unix sockets or named pipes. */
+/** Joins the processes of one host, by Unix sockets or named pipes, and where it can by shared memory. */
 export const ipc: TransportKind<IpcSetup> = {
   name: "ipc",
   // UCX's names for what reaches the other processes of a host.
   aliases: { include: ["sm", "shm"], exclude: ["sm", "shm"] },
-  open: ({ uuid, loop, refs, spinUs, tcp }) => {
+  open: (setup) => {
+    const { uuid, loop, refs, spinUs, tcp } = setup;
     const useDescriptors = tcp.useDescriptors && HAS_LOCAL_DESCRIPTORS;
-    const local = new IpcSockets({ loop, refs, spinUs, useDescriptors });
+    const local = new IpcSockets({ loop, refs, spinUs, useDescriptors }, new IpcMemory(setup));
     return { local, shortcut: new IpcShortcut(uuid, local) };
   },
 };
 
 class IpcSockets implements LocalSockets {
-  constructor(private readonly environment: SocketEnvironment) {}
+  constructor(
+    private readonly environment: SocketEnvironment,
+    readonly memory: MemorySharing,
+  ) {}
 
   async listen(path: string, onPipe: (pipe: Pipe) => void, shared: boolean): Promise<Server> {
     const file = usablePath(path);
-    assertFolder(file);
     const server = createServer({ pauseOnConnect: true, allowHalfOpen: true }, (socket) => {
       const pipe = NodeSocketPipe.adopt(socket, this.environment, () => TRAITS);
       if (pipe) onPipe(pipe);
     });
+    let stop = (): void => void server.close();
     try {
-      await bind(server, file, shared).catch(async (error: unknown) => {
-        if (!(await removeIfStale(file))) throw error;
-        await bind(server, file, shared);
-      });
+      assertFolder(file);
+      if (shared) stop = await listenOnPath(server, file, this.environment.loop);
+      else await bind(server, { path: file }, false);
     } catch (error) {
       throw socketError(`listen on ${show(path)}`, error);
     }
@@ -69,25 +73,23 @@ class IpcSockets implements LocalSockets {
     const untrack = this.environment.refs.track(server);
     const close = (): void => {
       untrack();
-      server.close();
+      stop();
     };
     return { host: path, port: 0, close };
   }
 
   async connect(path: string, signal: AbortSignal): Promise<Pipe> {
     const file = usablePath(path);
-    signal.throwIfAborted();
+    const { environment } = this;
+    const dial = (): Promise<Pipe> =>
+      NodeSocketPipe.dial({ path: file }, signal, environment, () => TRAITS);
     try {
-      return await NodeSocketPipe.dial({ path: file }, signal, this.environment, () => TRAITS);
+      return await dialPatiently(dial, environment.loop, signal);
     } catch (error) {
       signal.throwIfAborted();
       throw socketError(`connect to ${show(path)}`, error);
     }
   }
-}
-
-function bind(server: NetServer, path: string, shared: boolean): Promise<unknown> {
-  return once(server.listen({ path, backlog: BACKLOG, exclusive: !shared }), "listening");
 }
 
 /**

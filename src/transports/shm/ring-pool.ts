@@ -1,4 +1,4 @@
-import { createRingMemory, isRingFree, resetRing } from "./ring.js";
+import { HEADER_BYTES, isRingFree, resetRing } from "../ring/ring.js";
 
 const MAX_REMEMBERED = 256;
 
@@ -15,7 +15,7 @@ export function takeRing(capacity: number): SharedArrayBuffer {
     closedRings.splice(index, 1);
     if (memory) return resetRing(memory);
   }
-  return createRingMemory(capacity);
+  return resetRing(new SharedArrayBuffer(HEADER_BYTES + capacity));
 }
 
 /** For the side that took it. The other side may still be using it. */

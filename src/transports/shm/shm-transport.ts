@@ -3,17 +3,20 @@ import { once } from "node:events";
 import { createServer, type Server, type Socket } from "node:net";
 import { ignore } from "../../base/errors.js";
 import type { Pipe } from "../pipe.js";
+import { Doorbell } from "../ring/doorbell.js";
+import type { RingEnvironment } from "../ring/ring-pipe.js";
+import { bind } from "../socket/bind.js";
 import { HAS_LOCAL_DESCRIPTORS } from "../socket/descriptor.js";
+import { dialPatiently } from "../socket/local-dial.js";
 import { localPath } from "../socket/local-path.js";
+import { isSameProcess, processLocator } from "../socket/process-identity.js";
 import { socketError } from "../socket-error.js";
 import type { Shortcut, TransportKind } from "../transport.js";
-import { Doorbell } from "./doorbell.js";
 import { Mailbox } from "./mailbox.js";
-import { isSameProcess, processLocator } from "./process-identity.js";
 import { returnRing, takeRing } from "./ring-pool.js";
-import { ShmPipe, type ShmEnvironment } from "./shm-pipe.js";
+import { ShmPipe } from "./shm-pipe.js";
 
-interface ShmSetup extends ShmEnvironment {
+interface ShmSetup extends RingEnvironment {
   readonly uuid: bigint;
   readonly shm: { readonly ringBytes: number };
   readonly tcp: { readonly useDescriptors: boolean };
@@ -35,7 +38,7 @@ function nameOf(uuid: bigint): string {
 }
 
 function openDoorbell(from: string | Socket, { tcp }: ShmSetup): Doorbell {
-  return new Doorbell(from, tcp.useDescriptors && HAS_LOCAL_DESCRIPTORS);
+  return Doorbell.open(from, tcp.useDescriptors && HAS_LOCAL_DESCRIPTORS);
 }
 
 /** Joins workers on any two threads of a process. */
@@ -76,16 +79,14 @@ class ShmShortcut implements Shortcut {
   }
 
   async connect(uuid: bigint, signal: AbortSignal): Promise<Pipe> {
-    signal.throwIfAborted();
-    const doorbell = openDoorbell(localPath(nameOf(uuid)), this.setup);
-    const { socket } = doorbell;
+    let doorbell: Doorbell;
     try {
-      await once(socket, "connect", { signal });
+      doorbell = await dialPatiently(() => this.dial(uuid, signal), this.setup.loop, signal);
     } catch (error) {
-      socket.destroy();
       signal.throwIfAborted();
       throw socketError("reach the peer's thread", error);
     }
+    const { socket } = doorbell;
     const { ringBytes } = this.setup.shm;
     const invitation: Invitation = {
       secret: randomUUID(),
@@ -109,6 +110,17 @@ class ShmShortcut implements Shortcut {
   close(): void {
     this.closed = true;
     this.acceptor?.close();
+  }
+
+  private async dial(uuid: bigint, signal: AbortSignal): Promise<Doorbell> {
+    const doorbell = openDoorbell(localPath(nameOf(uuid)), this.setup);
+    try {
+      await once(doorbell.socket, "connect", { signal });
+      return doorbell;
+    } catch (error) {
+      doorbell.socket.destroy();
+      throw error;
+    }
   }
 }
 
@@ -134,10 +146,7 @@ class Acceptor {
       this.awaitSecret(openDoorbell(socket, environment)),
     ).on("error", ignore);
     this.untrack = environment.refs.track(this.server);
-    this.listening = once(
-      this.server.listen({ path: localPath(nameOf(uuid)), exclusive: true, backlog: 4096 }),
-      "listening",
-    );
+    this.listening = bind(this.server, { path: localPath(nameOf(uuid)) }, false);
   }
 
   close(): void {
@@ -159,7 +168,7 @@ class Acceptor {
       socket.off("close", settle);
     };
     let secret = "";
-    doorbell.listen((bytes, length) => {
+    doorbell.onBytes = (bytes, length) => {
       secret = (secret + Buffer.from(bytes.subarray(0, length)).toString("latin1")).slice(
         0,
         SECRET_BYTES,
@@ -167,7 +176,7 @@ class Acceptor {
       if (secret.length < SECRET_BYTES) return;
       settle();
       this.admit(doorbell, secret);
-    });
+    };
     this.unidentified.add(socket);
     socket.on("close", settle);
   }

@@ -8,6 +8,7 @@ import type { Refs } from "../../base/refs.js";
 import type { Scheduler } from "../../base/scheduler.js";
 import { writeSeparately, type SyncIo, type Pipe, type PipeReceiver } from "../pipe.js";
 import type { Pollable, Poller } from "../polling.js";
+import { Doorbell } from "../ring/doorbell.js";
 import type { SocketPipe } from "../transport.js";
 import {
   descriptorOf,
@@ -212,6 +213,24 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     this.receiver = this.fd = undefined;
     this.loop.forget(this);
     this.socket.destroy();
+  }
+
+  /** Gives up the socket, which from now on only wakes a ring's two sides. */
+  intoDoorbell(): Doorbell {
+    const { socket } = this;
+    const doorbell = new Doorbell(socket, this.fd !== undefined);
+    this.fd = undefined;
+    this.paused = false;
+    this.loop.forget(this);
+    this.attach({
+      onData: (bytes, _view, _start, end) => doorbell.onBytes(bytes, end),
+      destination: () => undefined,
+      onFilled: ignore,
+      onWritable: ignore,
+      onEnd: () => socket.destroy(),
+    });
+    if (this.ended) socket.destroy();
+    return doorbell;
   }
 
   openSyncIo(): SyncIo | undefined {

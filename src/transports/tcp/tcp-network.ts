@@ -1,7 +1,7 @@
-import { once } from "node:events";
 import { createServer, type AddressInfo } from "node:net";
 import { ignore, UcxError } from "../../base/errors.js";
 import { formatSocketAddress, isLoopback, unmapped, type SocketAddress } from "../../base/ip.js";
+import { bind } from "../socket/bind.js";
 import type { Host } from "../socket/host.js";
 import { NodeSocketPipe, type Describe, type SocketEnvironment } from "../socket/socket-pipe.js";
 import { socketError } from "../socket-error.js";
@@ -22,7 +22,6 @@ const TRAITS = {
   tuning: { batchBytes: 511 * 1024, inPlaceBytes: 96 * 1024 },
   pieceBytes: 1024 * 1024,
 } as const;
-const BACKLOG = 4096;
 const LOOPBACK: NetworkDevice = { name: "lo", host: "127.0.0.1", prefixLength: 8, bridge: false };
 /** Listing interfaces costs more than a connection does, so a burst of connections shares a list. */
 const DEVICE_CACHE_MS = 1000;
@@ -62,8 +61,7 @@ export class TcpNetwork implements Network {
     });
     try {
       const host = await hostToBind(address.host, this.options.families);
-      server.listen({ host, port: address.port, backlog: BACKLOG, exclusive: !shared });
-      await once(server, "listening");
+      await bind(server, { host, port: address.port }, shared);
     } catch (error) {
       throw socketError(`listen on ${formatSocketAddress(address)}`, error);
     }

@@ -41,6 +41,12 @@ export function takeHello(
   }
 }
 
+/** Whether the sender has a redirect's ticket, or this worker's address. */
+export function isInvited(here: LocalWorker, { ticket, secret, targetUuid }: Hello): boolean {
+  if (ticket !== 0) return here.expected.has(ticket);
+  return isSameSecret(here.secret, secret) && targetUuid === here.uuid;
+}
+
 /** Answers a greeting at a data port or an in-process transport. */
 export function answerGreeting(here: LocalWorker, handshake: Handshake, hello: Hello): void {
   const expectant = here.expected.get(hello.ticket);
@@ -48,8 +54,7 @@ export function answerGreeting(here: LocalWorker, handshake: Handshake, hello: H
     expectant(handshake);
     return;
   }
-  const knowsUs = isSameSecret(here.secret, hello.secret) && hello.targetUuid === here.uuid;
-  if (!knowsUs || hello.ticket !== 0) {
+  if (!isInvited(here, hello)) {
     // One answer for every cause, so that a stranger learns nothing from it.
     const text = "the worker with that address has gone, or the address's secret is wrong";
     refuse(handshake, statusOf("UCS_ERR_UNREACHABLE"), text);

@@ -23,6 +23,7 @@ import {
   type Answer,
   type Hello,
 } from "./greeting.js";
+import { readAfterMemory } from "./memory.js";
 
 /** How long to wait for the lane that a peer says it is dialling, before we ask again. */
 const CROSSING_MS = 250;
@@ -50,10 +51,15 @@ function helloFrom(here: LocalWorker, { errorMode, clientId }: ClientOptions): H
   };
 }
 
-function greet(handshake: Handshake, hello: Hello, signal: AbortSignal): Promise<Greeted> {
+function greet(
+  here: LocalWorker,
+  handshake: Handshake,
+  hello: Hello,
+  signal: AbortSignal,
+): Promise<Greeted> {
   handshake.write(encodeHello(hello));
   return guarded(handshake, async () => {
-    const { id, frame } = await handshake.readFrame(signal);
+    const { id, frame } = await readAfterMemory(here, handshake, signal);
     try {
       return { handshake, answer: readAnswer(id, frame) };
     } catch (error) {
@@ -78,6 +84,7 @@ async function greetOn(
   if (candidate.kind === "shortcut") {
     attempt.stage = `waiting for the peer on the ${candidate.shortcut.name} lane`;
     return greet(
+      here,
       new Handshake(await candidate.shortcut.connect(hello.targetUuid, signal)),
       hello,
       signal,
@@ -86,7 +93,7 @@ async function greetOn(
   attempt.stage = `waiting for the peer's data port ${formatSocketAddress(candidate.remote)}`;
   const handshake = new Handshake(await here.requireNetwork().connect(candidate.remote, signal));
   handshake.write(encodeMagic());
-  return greet(handshake, hello, signal);
+  return greet(here, handshake, hello, signal);
 }
 
 /** Connects to a ucxjs worker's address. The peer is usable at once; a failure ends it. */
@@ -150,7 +157,7 @@ export async function requestAcceptance(
 ): Promise<Peer> {
   const hello = helloFrom(here, options);
   attempt.stage = "waiting to be accepted";
-  let { handshake, answer } = await greet(first, hello, attempt.signal);
+  let { handshake, answer } = await greet(here, first, hello, attempt.signal);
   let reasons: readonly string[] = [
     `${first.pipe.transport}: the connection to the listener, and nothing faster reaches the peer`,
   ];
@@ -169,7 +176,7 @@ export async function requestAcceptance(
       ];
       first.close();
     } catch {
-      ({ answer } = await greet(first, again, attempt.signal));
+      ({ answer } = await greet(here, first, again, attempt.signal));
     }
   }
   if (answer.type !== "welcome") {

@@ -64,7 +64,7 @@ export class ExtendedLink implements Link {
   start(handshake: Handshake, reasons: readonly string[], announce?: () => void): void {
     handshake.handOver(this.peer, (lane) => {
       if (this.lane) return;
-      this.peer.wire((this.lane = lane), reasons);
+      this.peer.wire((this.lane = lane), [...reasons, ...handshake.reasons]);
       announce?.();
     });
   }
