@@ -15,12 +15,14 @@ import {
   failureList,
   growthTable,
   guardsTable,
+  meansTable,
   paragraphs,
   standingsTable,
   table,
   targetsTable,
 } from "./report/tables.js";
 import { NATIVE_VERSIONS, ROWS } from "./rows.js";
+import { MEANS } from "./value-rows.js";
 
 const print = (...parts: string[]) => process.stdout.write(paragraphs(...parts));
 
@@ -94,7 +96,8 @@ if (options.help) {
   const report: Report = options.from
     ? await readReport(options.from)
     : await (commit ? runAgainst(commit, plan, settings) : run(plan, settings));
-  print(targetsTable(report.rows), guardsTable(report.guards), growthTable(report.guards));
+  print(targetsTable(report.rows), meansTable(MEANS, report.rows));
+  print(guardsTable(report.guards), growthTable(report.guards));
   if (report.against) print(againstTable(report.against));
   if (options.json) await writeFile(options.json, `${JSON.stringify(report, null, 2)}\n`);
 

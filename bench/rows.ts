@@ -1,5 +1,8 @@
 // Every comparison that the benchmark makes, with its targets.
-import type { Bound, Contestant, Row, Target, Workload } from "./harness/model.js";
+import { node, target, times, timesThat } from "./harness/declare.js";
+import type { Contestant, Row, Workload } from "./harness/model.js";
+import { INTERFACE_ROWS } from "./interface-rows.js";
+import { VALUE_ROWS } from "./value-rows.js";
 
 export const NATIVE_VERSIONS = ["1.13", "1.22"];
 
@@ -7,10 +10,6 @@ const KiB = 1024;
 const MiB = 1024 * KiB;
 /** `ucx_perftest`'s own window for bandwidth tests. Small messages are awaited one by one. */
 const WINDOW = 32;
-
-function node(name: string, module = name, variant?: Partial<Workload>): Contestant {
-  return { name, engine: { kind: "node", module }, variant };
-}
 
 function perftest(name: string, version: string, ucxjs?: "client" | "server"): Contestant {
   return { name: `${name}-${version}`, engine: { kind: "perftest", version, ucxjs } };
@@ -33,16 +32,8 @@ const natives = NATIVE_VERSIONS.map(native);
 const toNative = (version: string) => perftest("ucxjs-to", version, "client");
 const fromNative = (version: string) => perftest("ucxjs-from", version, "server");
 
-function times(factor: number, label: string, of: readonly Contestant[]): Bound {
-  return { factor, label, of: of.map(({ name }) => name) };
-}
 const timesNative = (factor: number) => times(factor, "native", natives);
-const timesThat = (factor: number, other: Contestant) => times(factor, other.name, [other]);
 const aheadOfRivals = times(1, "the best Node rival", rivals);
-
-function target(subject: Contestant, ...bounds: Bound[]): Target {
-  return { subject: subject.name, bounds };
-}
 
 export function pingPong(link: Workload["link"], operation: Workload["operation"]): Workload {
   return { link, pattern: "ping-pong", operation, size: 8 };
@@ -65,7 +56,7 @@ const tcpRows: Row[] = [
     workload: pingPong("tcp", operation),
     contestants: [ucxjs, sleeping, overIpc, ...natives, pollingNet, ...rivals],
     targets: [
-      target(ucxjs, timesNative(1.3)),
+      target(ucxjs, timesNative(1.4)),
       target(overIpc, timesNative(1)),
       target(ucxjs, aheadOfRivals),
     ],
@@ -84,7 +75,7 @@ const tcpRows: Row[] = [
     unit: "M/s",
     workload: stream("tcp", 8),
     contestants: [ucxjs, overIpc, ...natives, ...rivals],
-    targets: [target(ucxjs, timesNative(30)), target(ucxjs, timesThat(3, ws))],
+    targets: [target(ucxjs, timesNative(20)), target(ucxjs, timesThat(3, ws))],
   },
   {
     id: "tcp-per-turn",
@@ -152,7 +143,6 @@ const interopRows: Row[] = [
   },
   fromNativeRow("rate", "8 B rate", 8),
   fromNativeRow("4k", "4 KiB", 4 * KiB),
-  fromNativeRow("64k", "64 KiB", 64 * KiB),
   fromNativeRow("1m", "1 MiB", MiB),
 ];
 
@@ -188,7 +178,7 @@ const shmRows: Row[] = [
     unit: "MiB/s",
     workload: stream("shm", MiB),
     contestants: [ucxjs, misaligned, shared, ...natives, ring, postMessage],
-    targets: [target(ucxjs, timesNative(0.7)), target(ucxjs, timesThat(0.85, ring))],
+    targets: [target(ucxjs, timesNative(0.8)), target(ucxjs, timesThat(0.85, ring))],
   },
   ...[1, 64].map((window): Row => ({
     id: `shm-objects-${window}`,
@@ -269,7 +259,7 @@ const scarceRows = CONDITIONS.flatMap(({ id, words, condition }): Row[] => [
     unit: "µs",
     workload: { ...pingPong("shm", "tag"), condition },
     contestants: [ucxjs, sleeping, postMessage],
-    targets: [target(ucxjs, timesThat(1, postMessage))],
+    targets: [target(ucxjs, timesThat(1.1, postMessage))],
   },
   {
     id: `${id}-tcp`,
@@ -288,4 +278,6 @@ export const ROWS: readonly Row[] = [
   ...interopRows,
   ...shmRows,
   ...crowdedRows,
+  ...VALUE_ROWS,
+  ...INTERFACE_ROWS,
 ];

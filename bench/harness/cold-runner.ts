@@ -23,7 +23,8 @@ export class ColdRunner implements Runner {
 
   async sample(): Promise<Sample> {
     const times = [];
-    while (times.length < PROCESSES_PER_TURN) times.push(await this.#run());
+    const processes = this.workload.cold === "first second" ? 1 : PROCESSES_PER_TURN;
+    while (times.length < processes) times.push(await this.#run());
     return { time: median(times) };
   }
 
@@ -32,7 +33,7 @@ export class ColdRunner implements Runner {
   async #run(): Promise<number> {
     const { engine, workload, settings } = this;
     const program = fileURLToPath(new URL(`../measured/cold/${engine.module}.js`, import.meta.url));
-    const flags = engine.module === "ucxjs" ? settings.nodeFlags : [];
+    const flags = engine.module.startsWith("ucxjs") ? settings.nodeFlags : [];
     const env = { ...MEASURED_ENV, UCXJS_BENCH_DIST: distOf(engine).href };
     const options = { env, timeout: DEADLINE_MS };
     const { stdout } = await promisify(execFile)(process.execPath, [...flags, program], options);

@@ -7,8 +7,8 @@ export interface Workload {
   pattern: "ping-pong" | "round-trip" | "stream" | "per-turn" | "echo" | "all-to-all";
   /** Without one, two cores are idle. */
   condition?: "one core" | "busy process";
-  /** Each turn is a new process: the time to its first message, or of its first round trips. */
-  cold?: "start" | "round trips";
+  /** Each turn is a new process: the time to its first message, or of its first round trips or calls. */
+  cold?: "start" | "round trips" | "first second";
   /** Departs from a contestant's own way to wait: ucxjs polls, and bare Node sleeps. */
   waiting?: "sleeping" | "polling";
   /** What UCX does with the bytes. Rivals have only one way to send. */
@@ -19,6 +19,11 @@ export interface Workload {
   misaligned?: boolean;
   /** Receives into a `SharedArrayBuffer`. */
   sharedInto?: boolean;
+  /** What an echo carries: a kind from measured/values.js, or a long buffer. Default: a small object. */
+  value?: string;
+  buffer?: "shared" | "transferred";
+  /** The interface that a stream goes through, where that is not tags. */
+  through?: "am" | "stream" | "duplex" | "python" | "items" | "ws";
   crowd?: "posted" | "unexpected" | "endpoints";
   threads?: number;
 }
@@ -69,6 +74,13 @@ export interface Row {
   workload: Workload;
   contestants: readonly Contestant[];
   targets: readonly Target[];
+}
+
+/** A target for the geometric mean of some rows' first targets. */
+export interface Mean {
+  title: string;
+  rows: readonly string[];
+  atLeast: number;
 }
 
 export interface Settings {

@@ -4,6 +4,8 @@ import { distOf } from "./builds.js";
 import { quantile } from "./statistics.js";
 
 const FIRST_COUNT = 32;
+/** An echo of a large value can take 50 ms. */
+const FIRST_ECHOES = 4;
 const WARM_UP_RUNS = 8;
 /** As many as `ucx_perftest` takes its percentile from. */
 const TIMED_ROUND_TRIPS = 2048;
@@ -39,7 +41,7 @@ export class NodeRunner implements Runner {
     );
 
     // Several short runs, because V8 optimizes a function's entry as well as its loop.
-    await this.#run(FIRST_COUNT);
+    await this.#run(this.#leastCount);
     await this.#p99(FIRST_COUNT);
     // Each thread compiles its own code, and they share two cores.
     const seconds = (settings.warmUpSeconds * (workload.threads ?? 2)) / 2;
@@ -56,8 +58,12 @@ export class NodeRunner implements Runner {
     await this.#process?.stop();
   }
 
+  get #leastCount(): number {
+    return this.workload.value ? FIRST_ECHOES : FIRST_COUNT;
+  }
+
   #runFor(seconds: number): Promise<Sample> {
-    return this.#run(Math.max(FIRST_COUNT, Math.ceil(seconds / this.#secondsPerIteration)));
+    return this.#run(Math.max(this.#leastCount, Math.ceil(seconds / this.#secondsPerIteration)));
   }
 
   async #run(count: number): Promise<Sample> {

@@ -4,3 +4,4 @@ const dist = process.env.UCXJS_BENCH_DIST ?? "../../dist/";
 
 export const { createWorker } = await import(`${dist}index.js`);
 export const importRpc = () => import(`${dist}rpc.js`);
+export const importPython = () => import(`${dist}python.js`);

@@ -10,4 +10,16 @@ export function createPayload(size, offset = 0) {
   return payload;
 }
 
+/** A program has more buffers than one, so its bytes are not always in the nearest cache. */
+const ROTATION = 4;
+
+/** Gives a function that gives each of a few buffers from `create` in turn. */
+export function inRotation(create) {
+  const buffers = Array.from({ length: ROTATION }, create);
+  let turn = 0;
+  return () => buffers[turn++ % ROTATION];
+}
+
+export const createPayloads = (size, offset = 0) => inRotation(() => createPayload(size, offset));
+
 export const SMALL_OBJECT = { id: 4711, job: "resize", sizes: [64, 128], urgent: false };

@@ -3,6 +3,7 @@ import { shortHash } from "../harness/against.js";
 import type {
   Failure,
   GuardResult,
+  Mean,
   Reading,
   Report,
   RowResult,
@@ -107,6 +108,27 @@ export function targetsTable(rows: readonly RowResult[]): string {
     ]),
   );
   return lines.length > 0 ? table(["Work", "Of", "Target", "Measured", "Verdict"], lines) : "";
+}
+
+/** Leaves out a mean of which a row was not measured. */
+export function meansTable(means: readonly Mean[], results: readonly RowResult[]): string {
+  const lines = means.flatMap(({ title, rows, atLeast }) => {
+    const verdicts = rows.flatMap((id) => results.find((row) => row.id === id)?.verdicts[0] ?? []);
+    if (verdicts.length < rows.length) return [];
+    const ratios = verdicts.map(({ ratio }) => ratio);
+    const mean = ratios.reduce((product, ratio) => product * ratio) ** (1 / ratios.length);
+    return [
+      [
+        title,
+        `at least ${formatNumber(atLeast)} × ${verdicts[0]!.label}`,
+        formatNumber(mean),
+        formatNumber(Math.min(...ratios)),
+        formatStatus(mean >= atLeast ? "met" : "missed"),
+      ],
+    ];
+  });
+  const headings = ["Work", "Target", "Geometric mean:", "Worst:", "Verdict"];
+  return lines.length > 0 ? table(headings, lines) : "";
 }
 
 export function againstTable({ commit, comparisons }: NonNullable<Report["against"]>): string {

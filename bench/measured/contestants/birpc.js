@@ -1,29 +1,35 @@
-// birpc over a MessageChannel, without its timer for each call.
-import assert from "node:assert/strict";
+// birpc, without its timer for each call: between threads over a MessageChannel, and between
+// processes over `fork`'s channel with advanced serialization.
+import { fork } from "node:child_process";
+import { fileURLToPath } from "node:url";
 import { createBirpc } from "birpc";
-import { SMALL_OBJECT } from "../payload.js";
-import { windowed } from "../windowed.js";
+import { echoLoop } from "../echo.js";
 
-function connect(port, functions) {
-  const post = (data) => port.postMessage(data);
+const PROGRAM = fileURLToPath(import.meta.url);
+const API = { echo: (value) => value };
+
+export function connect(channel, functions) {
   return createBirpc(functions, {
-    post,
-    on: (handler) => port.on("message", handler),
+    post: channel.send ? (data) => channel.send(data) : (data) => channel.postMessage(data),
+    on: (handler) => channel.on("message", handler),
     timeout: -1,
   });
 }
 
-export function lead({ window = 1 }) {
-  const { port1, port2 } = new MessageChannel();
-  const peer = connect(port1, {});
-  const run = windowed(window, async (count) => {
-    for (let i = 0; i < count; i++)
-      assert.equal((await peer.echo(SMALL_OBJECT)).id, SMALL_OBJECT.id);
-  });
-  return { contact: port2, player: { run, close: () => port1.close() } };
+export function lead(workload) {
+  if (workload.link === "shm") {
+    const { port1, port2 } = new MessageChannel();
+    const run = echoLoop(workload, connect(port1, {}).echo);
+    return { contact: port2, player: { run, close: () => port1.close() } };
+  }
+  const child = fork(PROGRAM, { serialization: "advanced" });
+  const run = echoLoop(workload, connect(child, {}).echo);
+  return { player: { run, close: () => child.disconnect() } };
 }
 
 export function follow(_, port) {
-  connect(port, { echo: (value) => value });
-  return { run: async () => {}, close: () => port.close() };
+  if (port) connect(port, API);
+  return { run: async () => {}, close: () => port?.close() };
 }
+
+if (process.argv[1] === PROGRAM) connect(process, API);

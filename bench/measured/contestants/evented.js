@@ -1,7 +1,7 @@
 // The loops of the rivals that deliver by callback. They answer from inside the callback and so
 // pay for no promise per message.
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { createPayload } from "../payload.js";
+import { createPayload, createPayloads } from "../payload.js";
 
 const MAX_BURST_MESSAGES = 1024;
 const MAX_BURST_BYTES = 256 * 1024;
@@ -68,9 +68,10 @@ const LOOPS = {
   stream: {
     leader(channel, payload) {
       const burst = Math.min(MAX_BURST_MESSAGES, Math.ceil(MAX_BURST_BYTES / payload.length));
+      const nextPayload = createPayloads(payload.length);
       return async (count) => {
         for (let left = count; left > 0; left -= burst) {
-          await channel.sendBurst(payload, Math.min(burst, left));
+          await channel.sendBurst(nextPayload(), Math.min(burst, left));
         }
       };
     },

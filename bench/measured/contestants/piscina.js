@@ -1,19 +1,20 @@
 // A piscina pool of one thread, which is its own follower. Several tasks at a time may be with the
 // thread, as that is faster for tasks this short.
-import assert from "node:assert/strict";
-import { SMALL_OBJECT } from "../payload.js";
-import { windowed } from "../windowed.js";
+import { Piscina } from "piscina";
+import { echoLoop } from "../echo.js";
 
 export default (value) => value;
+export const moved = (value) => Piscina.move(value);
 
-export async function lead({ window = 1 }) {
-  const { Piscina } = await import("piscina");
+export async function lead(workload) {
+  const { window = 1, buffer } = workload;
   const threads = { minThreads: 1, maxThreads: 1, concurrentTasksPerWorker: window };
   const pool = new Piscina({ filename: import.meta.url, ...threads, recordTiming: false });
-  const run = windowed(window, async (count) => {
-    for (let i = 0; i < count; i++)
-      assert.equal((await pool.run(SMALL_OBJECT)).id, SMALL_OBJECT.id);
-  });
+  const run = echoLoop(workload, (value) =>
+    buffer === "transferred"
+      ? pool.run(value, { name: "moved", transferList: [value.buffer] })
+      : pool.run(value),
+  );
   return { player: { run, close: () => pool.destroy() } };
 }
 

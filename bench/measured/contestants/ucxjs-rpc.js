@@ -1,10 +1,12 @@
 // ucxjs/rpc at its default options.
 import assert from "node:assert/strict";
+import { echoLoop } from "../echo.js";
 import { createWorker, importRpc } from "../library.js";
-import { SMALL_OBJECT } from "../payload.js";
-import { windowed } from "../windowed.js";
 
-const { createClient, serve } = await importRpc();
+const { createClient, serve, transfer } = await importRpc();
+
+const sent = ({ buffer }, value) =>
+  buffer === "transferred" ? transfer(value, [value.buffer]) : value;
 
 /** Between the processes of one host, wireup would choose ipc. */
 const workerFor = ({ link }) => createWorker({ transports: link === "tcp" ? ["tcp"] : undefined });
@@ -16,10 +18,7 @@ export async function lead(workload) {
     await endpoint.ready;
     assert.equal(endpoint.lanes[0].transport, workload.link, "the lane that wireup chose");
     const client = createClient(endpoint);
-    const run = windowed(workload.window, async (count) => {
-      for (let i = 0; i < count; i++)
-        assert.equal((await client.call("echo", SMALL_OBJECT)).id, SMALL_OBJECT.id);
-    });
+    const run = echoLoop(workload, (value) => client.call("echo", sent(workload, value)));
     return { run, close: () => worker.close() };
   });
   return { contact: listener.port, player };
@@ -27,6 +26,6 @@ export async function lead(workload) {
 
 export async function follow(workload, port) {
   const worker = await workerFor(workload);
-  serve(await worker.connect({ port }), { echo: (value) => value });
+  serve(await worker.connect({ port }), { echo: (value) => sent(workload, value) });
   return { run: async () => {}, close: () => worker.close() };
 }

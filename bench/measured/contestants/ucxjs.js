@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { createWorker } from "../library.js";
-import { allocate, createPayload, SMALL_OBJECT } from "../payload.js";
+import { allocate, createPayload, createPayloads, inRotation, SMALL_OBJECT } from "../payload.js";
 import { windowed } from "../windowed.js";
 import { CROWDS } from "./ucxjs-crowds.js";
 
@@ -42,14 +42,21 @@ async function createPlayer(role, connection, workload) {
   assert.equal(endpoint.lanes[0].transport, link, "the lane that wireup chose");
 
   const payload = createPayload(size, misaligned ? 1 : 0);
-  const into = allocate(
-    size,
-    misaligned ? 3 : 0,
-    workload.sharedInto ? SharedArrayBuffer : ArrayBuffer,
-  );
+  const nextPayload = createPayloads(size, misaligned ? 1 : 0);
+  const Memory = workload.sharedInto ? SharedArrayBuffer : ArrayBuffer;
+  const nextOptions = inRotation(() => ({ into: allocate(size, misaligned ? 3 : 0, Memory) }));
+  const { into } = nextOptions();
   await CROWDS[crowd]?.[role](connection);
   const loops = LOOPS[`${operation} ${pattern}`];
-  const { run, received } = await loops[role]({ worker, endpoint, payload, into, window });
+  const { run, received } = await loops[role]({
+    worker,
+    endpoint,
+    payload,
+    nextPayload,
+    into,
+    nextOptions,
+    window,
+  });
   return {
     run,
     verify() {
@@ -83,17 +90,16 @@ function activeMessages(worker) {
 
 const passive = async () => {};
 
-const tagSender = ({ endpoint, payload, window }) => ({
+const tagSender = ({ endpoint, nextPayload, window }) => ({
   run: windowed(window, async (count) => {
-    for (let i = 0; i < count; i++) await endpoint.tagSend(TAG, payload);
+    for (let i = 0; i < count; i++) await endpoint.tagSend(TAG, nextPayload());
   }),
 });
 
-const tagReceiver = ({ worker, into, window }) => ({
+const tagReceiver = ({ worker, into, nextOptions, window }) => ({
   received: () => into,
   run: windowed(window, async (count) => {
-    const options = { into };
-    for (let i = 0; i < count; i++) await worker.tagRecv(TAG, options);
+    for (let i = 0; i < count; i++) await worker.tagRecv(TAG, nextOptions());
   }),
 });
 
