@@ -1,12 +1,14 @@
 // ucxjs/browser, bundled as an application would, in Chromium against a worker in this process.
 import { createServer } from "node:http";
-import { buildSync } from "esbuild";
+import { setTimeout as sleep } from "node:timers/promises";
+import { buildSync, transformSync } from "esbuild";
 import { expect, test, type TestContext } from "vitest";
 import type { Worker } from "../../src/index.js";
 import { createClient, serve } from "../../src/rpc.js";
 import { expectBytes, MIB, pattern } from "../support/bytes.js";
 import { httpServer, urlOf } from "../support/http.js";
 import { testWorker } from "../support/lanes.js";
+import { codeIn } from "../support/markdown.js";
 import { ROOT } from "../support/project.js";
 import { useChromium } from "./chromium.js";
 
@@ -44,7 +46,7 @@ async function site(context: TestContext, listenOptions = {}) {
   const worker: Worker = await testWorker();
   const listener = await worker.listen({ server, grantMemory: true, ...listenOptions });
   const page = await openPage(context, urlOf(listener, "/", "http"));
-  return { page, worker, listener, url: urlOf(listener) };
+  return { page, worker, listener, server, url: urlOf(listener) };
 }
 
 /** The page gets the globals `worker` and `endpoint`. */
@@ -192,4 +194,30 @@ test("a page is refused by another origin, and told what a browser cannot do", a
   );
   const causes = ["refused this page", "sets headers", 'the "tcp" transport', "cannot listen"];
   expect(errors).toEqual(causes.map((cause) => expect.stringContaining(cause)));
+});
+
+test("the manual's subscription resumes in a page after a drain, and after a loss", async (context) => {
+  const { page, url, listener, worker, server } = await site(context);
+  const { code } = codeIn("docs/rpc.md").find(({ heading }) => heading.includes("subscription"))!;
+  const { code: recipe } = transformSync(/^const api[^]*?^}$/m.exec(code)![0], { loader: "ts" });
+  const [api, follow] = recipe.split(/(?=async function\* follow)/);
+  const events = new Function("sleep", `${api}; return api;`)(sleep);
+  const endpoints = [];
+  const intercept = (argument, call, next) => (endpoints.push(call.endpoint), next(argument, call));
+  const first = serve(listener, events, { intercept });
+  const ids = page.evaluate(`(async () => {
+    const { UcxError, createWorker, rpc } = ucxjs;
+    ${follow}
+    const worker = await createWorker();
+    const ids = [];
+    for await (const { id } of follow(rpc.createClient(() => worker.connect({ url: "${url}" }))))
+      if (ids.push(id) === 150) return ids;
+  })()`);
+  await expect.poll(() => endpoints.length, { timeout: 10_000 }).toBe(1);
+  await first.close();
+  serve(await worker.listen({ server }), events, { intercept });
+  await expect.poll(() => endpoints.length, { timeout: 10_000 }).toBe(2);
+  await endpoints[1].close({ force: true });
+  expect(await ids).toEqual(Array.from({ length: 150 }, (_, index) => index + 1));
+  expect(endpoints.length).toBe(3);
 });

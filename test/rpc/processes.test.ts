@@ -1,6 +1,6 @@
 // Calls between real processes: load, memory, signals and restarts.
 import { expect, onTestFinished, test } from "vitest";
-import { createClient } from "../../src/rpc.js";
+import { createClient, serve } from "../../src/rpc.js";
 import { measured } from "../memory/support.js";
 import { MIB } from "../support/bytes.js";
 import { inProcess } from "../support/elsewhere.js";
@@ -225,3 +225,28 @@ test.each(["no signal", "one signal"])(
     ).toBeLessThan(50);
   },
 );
+
+test.each([
+  [500, 8],
+  [20, 300_000],
+])("%i calls of %i bytes, a flush and an exit lose none", async (calls, length) => {
+  const listener = await (await testWorker()).listen();
+  let ran = 0;
+  serve(listener, { log: () => void ran++ });
+  const { exited } = inProcess(
+    async ({ createWorker, rpc }, { port, calls, length }) => {
+      const endpoint = await (await createWorker()).connect({ port });
+      const client = rpc.createClient(endpoint);
+      const last = new AbortController();
+      for (let left = calls; left > 0; left--) client.call("log", new Uint8Array(length));
+      client.call("other", 0, { signal: last.signal }).catch(() => {});
+      const flushed = endpoint.flush();
+      last.abort();
+      await flushed;
+      process.exit();
+    },
+    { port: listener.port, calls, length },
+  );
+  expect(await exited).toBe(0);
+  await expect.poll(() => ran).toBe(calls);
+});

@@ -173,7 +173,8 @@ test.each([
     "examples/rpc-service.js",
     "total: 6\nslow: TimeoutError\nthe handler gave up\ntick 1\ntick 2\ntick 3\ndrained\n",
   ],
-  ["examples/rpc-pool.js", "55 6765 832040\ncrash: UCS_ERR_CONNECTION_RESET\n55 6765 832040\n"],
+  ["examples/rpc-pool.js", "UCS_ERR_CONNECTION_RESET 55 6765 832040\n"],
+  ["examples/rpc-process-pool.js", "UCS_ERR_CONNECTION_RESET 55 6765 832040\n"],
 ])("%s runs, and ends by itself", async (example, stdout) => {
   const copy = join(project, example);
   cpSync(join(ROOT, example), copy);

@@ -1,5 +1,5 @@
 // Random calls, streams and messages, beside idle and greedy peers, while links stall and are cut and
-// servers drain, die and restart.
+// servers drain, die and restart. Some runs have a list of servers, with limits and deadlines.
 import { inspect } from "node:util";
 import { watchInvariants } from "../../src/base/invariant.js";
 import { UcxError } from "../../src/index.js";
@@ -40,7 +40,9 @@ class Scenario {
   private readonly lastStarted = new Map();
   private readonly messages = { sent: 0, received: 0 };
   private settling = false;
-  private current;
+  /** By replica: its server, unless that is being replaced. */
+  private readonly current = [];
+  private readonly replicas;
   /** Handlers and sources that have begun and not ended. */
   private active = 0;
 
@@ -51,6 +53,7 @@ class Scenario {
     const random = (this.random = new Random(seed));
     this.harsh = random.chance(0.6);
     this.hasBystanders = random.chance(0.3);
+    this.replicas = random.pick([1, 1, 2, 3]);
     this.simulation = createSimulation(seed, {
       operationsPerSlice: random.pick([3, 30, 1000]),
       link: () => ({
@@ -66,7 +69,7 @@ class Scenario {
 
   async run(): Promise<void> {
     const { random, simulation } = this;
-    await this.startServer();
+    for (let replica = 0; replica < this.replicas; replica++) await this.startServer(replica);
     for (let left = random.between(1, 3); left > 0; left--) await this.addClient();
     for (let steps = random.between(5, 40); steps > 0; steps--) {
       if (random.chance(0.6)) await this.pause();
@@ -89,6 +92,9 @@ class Scenario {
       "a call after the faults",
       this.clients.map((client) => client.call("ping")),
     );
+    await simulation.sleep(100); // A server that was down is dialled beside that call.
+    for (const { calls } of this.clients.flatMap((client) => client.stats()))
+      this.check(calls === 0, `${calls} calls still count against a server`);
     for (const worker of this.workers.filter((worker) => !this.dead.has(worker))) {
       const { pending, retainedBytes } = worker.stats();
       this.check(
@@ -99,7 +105,7 @@ class Scenario {
     await this.within("a restart", this.restarts);
     await this.within(
       "a close",
-      [...this.clients, this.current.server].map((each) => each.close()),
+      [...this.clients, ...this.current.map(({ server }) => server)].map((each) => each.close()),
     );
     await simulation.sleep(1000);
     for (const worker of this.workers) {
@@ -150,12 +156,16 @@ class Scenario {
     return worker;
   }
 
-  private async startServer(): Promise<void> {
+  private async startServer(replica: number): Promise<void> {
     const worker = await this.createWorker();
     const maxConcurrentCalls = this.random.pick([1, 4, Infinity]);
-    const options = { maxConcurrentCalls, maxCallBytes: this.random.pick([500_000, undefined]) };
+    const options = {
+      maxConcurrentCalls,
+      maxCallBytes: this.random.pick([500_000, undefined]),
+      maxWaitingCalls: this.random.pick([2, 50, undefined, undefined, undefined]),
+    };
     const server = serve(
-      await worker.listen({ port: PORT }),
+      await worker.listen({ port: PORT + replica }),
       this.api(maxConcurrentCalls),
       options,
     );
@@ -166,19 +176,28 @@ class Scenario {
       );
       this.messages.received++;
     });
-    this.servers.push((this.current = { worker, server, options }));
-    this.note(`a server starts with ${JSON.stringify(options)}`);
+    this.servers.push((this.current[replica] = { worker, server, options }));
+    this.note(`server ${replica} starts with ${JSON.stringify(options)}`);
   }
 
   private async addClient(): Promise<void> {
     const worker = await this.createWorker();
-    const dial = async ({ signal }) => {
-      const endpoint = await worker.connect({ port: PORT, signal });
-      serve(endpoint, { echo: (value) => value });
-      if (!this.settling) void this.chatter(endpoint);
-      return endpoint;
-    };
-    this.clients.push(clientOn(this.simulation, worker, dial));
+    const dialTo =
+      (replica) =>
+      async ({ signal }) => {
+        const endpoint = await worker.connect({ port: PORT + replica, signal });
+        serve(endpoint, { echo: (value) => value });
+        if (!this.settling) void this.chatter(endpoint);
+        return endpoint;
+      };
+    const dials = Array.from({ length: this.replicas }, (_, replica) => dialTo(replica));
+    const maxCallsPerServer = this.random.pick([1, 5, Infinity, Infinity, Infinity]);
+    const intercept = this.random.pick([
+      undefined,
+      (argument, call, next) => next(argument, { ...call }),
+    ]);
+    const client = clientOn(this.simulation, worker, dials, { maxCallsPerServer, intercept });
+    this.clients.push(Object.assign(client, { maxCallsPerServer }));
   }
 
   /** Tag messages beside the calls. Those that a flush has vouched for are due at their handler. */
@@ -202,8 +221,9 @@ class Scenario {
   private async addBystander(): Promise<void> {
     const { random, simulation } = this;
     const name = random.pick(["greedy", "idle"]);
+    const options = this.current[0]?.options;
     // Handlers that never finish would take the few places for good.
-    if (this.current?.options.maxConcurrentCalls !== Infinity) return;
+    if (options?.maxConcurrentCalls !== Infinity) return;
     const worker = await simulation.createWorker({ ...TIMING, name, onWarning() {}, onError() {} });
     this.bystanders.push(worker);
     this.note(`a ${name} peer joins`);
@@ -221,7 +241,9 @@ class Scenario {
   }
 
   private disturb(): void {
-    const { random, simulation, harsh, current } = this;
+    const { random, simulation, harsh } = this;
+    const replica = random.between(0, this.replicas - 1);
+    const current = this.current[replica];
     const links = simulation.network.links.filter(({ open }) => open);
     const wire = links.length > 0 && random.pick(random.pick(links).wires);
     if (wire && random.chance(0.35)) simulation.clock.after(random.magnitude(40), wire.stall());
@@ -234,13 +256,13 @@ class Scenario {
       });
     } else if (current) {
       const force = harsh && random.chance(0.5);
-      this.note(force ? "the server dies" : "the server drains");
-      this.current = undefined;
+      this.note(`server ${replica} ${force ? "dies" : "drains"}`);
+      this.current[replica] = undefined;
       if (force) this.dead.add(current.worker);
       const stopped = force ? current.worker.close({ force }) : current.server.close();
       this.restarts.push(
         stopped,
-        this.pause().then(() => this.startServer()),
+        this.pause().then(() => this.startServer(replica)),
       );
     }
   }
@@ -292,7 +314,8 @@ class Scenario {
       const call = this.calls[Number(metadata.id)];
       this.check(++call.runs === 1, `call ${call.id} ran twice`);
       const line = `${this.clients.indexOf(call.client)} ${call.method}`;
-      const inOrder = this.harsh || call.id > (this.lastStarted.get(line) ?? -1);
+      const inOrder =
+        this.harsh || this.replicas > 1 || call.id > (this.lastStarted.get(line) ?? -1);
       this.check(inOrder, `call ${call.id} started after a later one of its client and method`);
       this.lastStarted.set(line, call.id);
       return call;
@@ -350,7 +373,11 @@ class Scenario {
       outcome: undefined,
     };
     const controller = new AbortController();
-    const options = { signal: controller.signal, metadata: { id: String(call.id) } };
+    const timeoutMs = (call.timeoutMs = random.chance(0.1)
+      ? random.magnitude(3000) / 100
+      : undefined);
+    const options = { signal: controller.signal, metadata: { id: String(call.id) }, timeoutMs };
+    call.madeAt = simulation.now;
     calls.push(call);
     this.note(`call ${JSON.stringify(call)}`);
     if (aborts)
@@ -364,6 +391,8 @@ class Scenario {
         ? this.read(call, client.stream(method, argument, options), most)
         : client.call(method, argument, options).then((item) => this.checkItem(call, 0, item));
     argument.bytes?.fill(255);
+    for (const { calls } of client.stats())
+      this.check(calls <= client.maxCallsPerServer, `${calls} calls are under way at one server`);
     done.then(
       () => this.settle(call, "resolved", call.runs === 1 && method !== "throw"),
       (error) => this.settle(call, String(error), this.mayFail(call, error, aborts)),
@@ -374,6 +403,12 @@ class Scenario {
     if (error === ABORTED) return aborts;
     if (error.id === call.id) call.reports++;
     if (error instanceof RemoteError) return error.id === call.id;
+    if (!error.message.startsWith(`call "${call.method}"`)) return false;
+    call.mustNotRun = /did not run/.test(error.message);
+    if (error.code === "UCS_ERR_BUSY")
+      return call.mustNotRun && this.servers.some(({ options }) => options.maxWaitingCalls);
+    if (/\(timeoutMs\)/.test(error.message))
+      return this.simulation.now - call.madeAt >= call.timeoutMs - 1e-6;
     const lost =
       /RESET|ENDPOINT_TIMEOUT|close made no progress|the peer ended the connection: the close was cut/;
     return this.harsh && error instanceof UcxError && lost.test(`${error.code} ${error.message}`);
@@ -386,7 +421,8 @@ class Scenario {
   }
 
   private verifyCalls(): void {
-    for (const { id, method, outcome, runs, reports } of this.calls) {
+    for (const { id, method, outcome, runs, reports, mustNotRun } of this.calls) {
+      this.check(!mustNotRun || runs === 0, `call ${id} ran, but its error says that it did not`);
       this.check(outcome !== undefined, `call ${id} (${method}) hangs`);
       // An error that was written can be lost with its link.
       const due = method === "throw" ? runs : 0;

@@ -1,6 +1,15 @@
 // Compiled against the installed declarations, for Node and for browsers, and never run.
 import { createWorker } from "ucxjs";
-import { createClient, RemoteError, serve, type Call } from "ucxjs/rpc";
+import {
+  createClient,
+  RemoteError,
+  serve,
+  type Call,
+  type CallArguments,
+  type CallName,
+  type Client,
+  type ResultOf,
+} from "ucxjs/rpc";
 
 const api = {
   add: ({ a, b }: { a: number; b: number }) => a + b,
@@ -113,3 +122,57 @@ serve(worker, { host: (url: URL) => url.host });
 export const input: string = (await teller.call("last")).input;
 // @ts-expect-error That method is private.
 serve(worker, new Counter(), { methods: ["reset"] });
+
+// Lists, deadlines and interceptors.
+const dial = () => worker.connect({ port: 1 });
+const gateway = createClient<typeof api>([dial, dial], {
+  timeoutMs: 5000,
+  maxCallsPerServer: 1,
+  intercept: (argument, call, next) =>
+    next(argument, { ...call, metadata: { ...call.metadata, token: call.method } }),
+});
+await gateway.call("ping", undefined, { timeoutMs: 500 });
+export const ready = gateway.stats().filter(({ state, calls }) => state === "ready" && calls > 0);
+const shop = {
+  who: (_: undefined, { user, draining }: Call & { user: string }) => user + draining.aborted,
+};
+serve(worker, api, {
+  maxWaitingCalls: 100,
+  intercept: async (argument, call, next) =>
+    await next(argument, { ...call, extra: call.deadline }),
+});
+serve(
+  worker,
+  { ...api, ...shop },
+  { intercept: (argument, call, next) => next(argument, { ...call, user: "ada" }) },
+);
+serve(worker, shop, {
+  methods: ["who"],
+  intercept: (argument, call, next) => next(argument, { ...call, user: "ada" }),
+});
+export const who: string = await createClient<typeof shop>(dial).call("who");
+
+function logged<Name extends CallName<typeof api>>(
+  method: Name,
+  ...rest: CallArguments<(typeof api)[Name]>
+) {
+  return gateway.call(method, ...rest);
+}
+async function retried<Api, Name extends CallName<Api>>(
+  to: Client<Api>,
+  method: Name,
+  ...rest: CallArguments<Api[Name]>
+): Promise<ResultOf<Api[Name]>> {
+  return to.call(method, ...rest).catch(() => to.call(method, ...rest));
+}
+export const sums: number[] = [
+  await logged("add", { a: 1, b: 2 }),
+  await retried(gateway, "add", { a: 1, b: 2 }),
+];
+
+// @ts-expect-error The wrapper checks the argument too.
+await logged("add", { a: 1 });
+// @ts-expect-error Nothing gives the handler its user.
+serve(worker, shop);
+// @ts-expect-error Nor does this interceptor.
+serve(worker, shop, { intercept: (argument, call, next) => next(argument, call) });
