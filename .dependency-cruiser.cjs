@@ -39,10 +39,10 @@ module.exports = {
       })),
     ),
     {
-      name: "cli-uses-the-public-api",
+      name: "cli-uses-the-public-api-and-base",
       severity: "error",
       from: { path: "^src/cli/" },
-      to: { path: "^src/", pathNot: "^src/(cli/|index\\.ts$)" },
+      to: { path: "^src/", pathNot: "^src/(cli/|base/|index\\.ts$)" },
     },
     ...["python", "nixl", "bridge"].map((part) => ({
       name: `${part}-uses-the-public-api-and-base`,

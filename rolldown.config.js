@@ -29,7 +29,8 @@ export default defineConfig({
     python: "src/python.ts",
     nixl: "src/nixl.ts",
     "cli/main": "src/cli/main.ts",
-    // It is looked for beside the chunk that starts it.
+    // Each is looked for beside the chunk that starts it.
+    "cli/bench-peer": "src/cli/bench/bench-peer.ts",
     "server-thread": "src/cli/perftest/server-thread.ts",
   },
   logLevel: "warn",

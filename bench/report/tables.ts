@@ -77,21 +77,6 @@ export function standingsTable({ unit, standings }: RowResult, beside?: Beside):
   );
 }
 
-/** A line for each row, and a column for each contestant that `headings` names. */
-export function mediansTable(
-  rows: readonly RowResult[],
-  headings: Readonly<Record<string, string>>,
-): string {
-  const lines = rows.map(({ title, unit, standings }) => [
-    title,
-    ...Object.keys(headings).map((name) => {
-      const standing = standings.find((each) => each.name === name);
-      return standing ? `${formatNumber(standing.median)} ${unit}` : "";
-    }),
-  ]);
-  return table(["Work", ...Object.values(headings).map((heading) => `${heading}:`)], lines);
-}
-
 function compare(ratio: number, isLowerBetter: boolean): string {
   const speed = isLowerBetter ? 1 / ratio : ratio;
   return speed >= 1 ? `${formatNumber(speed)} × faster` : `${formatNumber(1 / speed)} × slower`;

@@ -4,6 +4,8 @@ export interface Terminal {
   print(text: string): void;
   /** Notes, warnings and errors: standard error. */
   warn(text: string): void;
+  /** Shows progress on a line that the next output replaces. Only where standard error is a screen. */
+  readonly status?: ((text: string) => void) | undefined;
 }
 
 export interface Command {

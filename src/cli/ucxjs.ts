@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { escapeText } from "../index.js";
+import { bench } from "./bench/command.js";
 import { type Command, Incomplete, messageOf, type Terminal, UsageError } from "./command.js";
 import { info } from "./info/command.js";
 import { perftest } from "./perftest/command.js";
@@ -9,6 +10,7 @@ const EXIT_FAILED = 1;
 const EXIT_USAGE = 2;
 
 const COMMANDS = new Map<string, Command>([
+  ["bench", bench],
   ["perftest", perftest],
   ["info", info],
 ]);
@@ -31,7 +33,7 @@ export async function ucxjs(args: readonly string[], terminal: Terminal): Promis
   try {
     if (args.includes("--help") || args.includes("-h")) terminal.print(command?.help ?? HELP);
     else if (args.includes("--version")) terminal.print(packageVersion());
-    else if (command) await command.run(rest, { print: (text) => terminal.print(text), warn });
+    else if (command) await command.run(rest, { ...terminal, warn });
     else {
       const problem = name === "" ? "no command given" : `unknown command "${name}"`;
       throw new UsageError(`${problem}\n${HELP}`);

@@ -4,7 +4,7 @@ import type { Report } from "../../bench/harness/model.js";
 import { summarize } from "../../bench/harness/statistics.js";
 import { drawChart } from "../../bench/report/chart.js";
 import { withFigures } from "../../bench/report/docs.js";
-import { growthTable, mediansTable, table, targetsTable } from "../../bench/report/tables.js";
+import { growthTable, table, targetsTable } from "../../bench/report/tables.js";
 import { cellsIn } from "../support/markdown.js";
 
 const PAGE = readFileSync(new URL("../../docs/performance.md", import.meta.url), "utf8");
@@ -64,27 +64,6 @@ it("puts another Node release's medians beside the figures", () => {
 it("leaves out another run's medians that are in another unit", () => {
   const other = { ...LOSS, versions: { Node: "26.1.0" }, rows: [{ ...LOSS.rows[0]!, unit: "ms" }] };
   expect(cellsIn(withFigures(PAGE, LOSS, other)).flat()).not.toContain("Node 26");
-});
-
-it("puts each median under its own contestant, whoever else ran and in whatever order", () => {
-  const rowOf = (title: string, microseconds: Record<string, number>) => ({
-    ...LOSS.rows[0]!,
-    title,
-    standings: Object.entries(microseconds).map(([name, time]) =>
-      summarize(name, [{ time: time / 1e6 }], "µs", 8),
-    ),
-  });
-  const rows = [
-    rowOf("More", { ucxjs: 1, "ucxjs-sleeping": 2, "net-polling": 3, net: 4 }),
-    rowOf("Reversed", { net: 5, ucxjs: 6 }),
-    rowOf("Fewer", { net: 7 }),
-  ];
-  expect(cellsIn(mediansTable(rows, { ucxjs: "Ours", net: "Bare" }))).toEqual([
-    ["Work", "Ours", "Bare"],
-    ["More", "1 µs", "4 µs"],
-    ["Reversed", "6 µs", "5 µs"],
-    ["Fewer", "", "7 µs"],
-  ]);
 });
 
 it.each([[["a"]], [["a", "b", "c"]]])("refuses the cells %j under two headings", (line) => {

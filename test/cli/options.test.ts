@@ -86,7 +86,7 @@ test.each([
   expect({ code, stdout }).toEqual({ code: 2, stdout: "" });
 });
 
-describe.each(["", "perftest", "info"])("ucxjs %s", (command) => {
+describe.each(["", "bench", "perftest", "info"])("ucxjs %s", (command) => {
   test("--help", async () => {
     const { code, stdout } = await runHere(`${command} --help`);
     expect(stdout).toMatch(new RegExp(`^Usage: ucxjs ${command}`));

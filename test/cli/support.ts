@@ -54,7 +54,11 @@ export function compileCommand(): string[] {
   symlinkSync(join(ROOT, "node_modules"), join(folder, "node_modules"), "junction");
   buildSync({
     absWorkingDir: ROOT,
-    entryPoints: { main: "src/cli/main.ts", "server-thread": "src/cli/perftest/server-thread.ts" },
+    entryPoints: {
+      main: "src/cli/main.ts",
+      "bench-peer": "src/cli/bench/bench-peer.ts",
+      "server-thread": "src/cli/perftest/server-thread.ts",
+    },
     outdir: join(folder, "dist", "cli"),
     bundle: true,
     packages: "external",

@@ -33,7 +33,7 @@ afterAll(stopAll);
 describe.each(Object.entries(projects))("installed from %s", (_, project) => {
   const installed = join(project, "node_modules", "ucxjs");
 
-  test("it holds the build, the docs, the examples and the licence, and depends on two packages", () => {
+  test("it holds the build, the docs, the examples and the licence, and depends on one package", () => {
     expect(readdirSync(installed).sort()).toEqual([
       "CHANGELOG.md",
       "LICENSE",
@@ -44,7 +44,15 @@ describe.each(Object.entries(projects))("installed from %s", (_, project) => {
       "package.json",
     ]);
     const { dependencies } = JSON.parse(readFileSync(join(installed, "package.json"), "utf8"));
-    expect(Object.keys(dependencies)).toEqual(["msgpackr", "ws"]);
+    expect(Object.keys(dependencies)).toEqual(["ws"]);
+  });
+
+  test("it brings no native binary and no install script", () => {
+    const files = readdirSync(join(project, "node_modules"), { recursive: true, encoding: "utf8" });
+    expect(files.filter((file) => file.endsWith(".node"))).toEqual([]);
+    const { packages } = JSON.parse(readFileSync(join(project, "package-lock.json"), "utf8"));
+    expect(Object.keys(packages)).toEqual(["", "node_modules/ucxjs", "node_modules/ws"]);
+    expect(JSON.stringify(packages)).not.toContain("hasInstallScript");
   });
 
   test("the README's programs run", () => expectReadmeToWork(project));
@@ -71,6 +79,9 @@ describe.each(Object.entries(projects))("installed from %s", (_, project) => {
       expect(report).toMatch(/^Final: +100 /m);
     }
     expect(await server.exited).toMatchObject({ code: 0 });
+    expect((await succeed(project, `${ucxjs} bench --seconds 0.1`)).match(/4 MiB/g)).toHaveLength(
+      3,
+    );
   });
 });
 

@@ -34,8 +34,7 @@ export function projectWithUcxjs(): string {
   const project = temporaryFolder();
   const modules = join(project, "node_modules");
   mkdirSync(modules);
-  for (const name of ["ws", "msgpackr"])
-    symlinkSync(join(ROOT, "node_modules", name), join(modules, name), "junction");
+  symlinkSync(join(ROOT, "node_modules/ws"), join(modules, "ws"), "junction");
   cpSync(join(ROOT, "package.json"), join(modules, "ucxjs", "package.json"));
   writeFileSync(join(project, "package.json"), '{ "type": "module" }');
   const bundler = join(ROOT, "node_modules/rolldown/bin/cli.mjs");
