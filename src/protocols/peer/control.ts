@@ -6,6 +6,11 @@ import type { Window } from "../flow/window.js";
 import { FrameId, Serving } from "../wire/frame-ids.js";
 import type { Peer, Protocol } from "./peer.js";
 
+/** Credit covers an active message's header too. */
+const MAX_HEADER_BYTES = 32 * 1024;
+/** More than any buffer holds, and little enough for sums to stay exact. */
+const MAX_WANTED_BYTES = 2 ** 40;
+
 export function readChannel(frame: Reader): MeteredChannel {
   const channel = METERED_CHANNELS[frame.u8()];
   if (channel === undefined) throw malformed("credit for an unknown channel");
@@ -58,7 +63,12 @@ export const control: Protocol = {
     },
 
     [FrameId.Starved](source, frame) {
-      windowOf(source, frame)?.onStarved(frame.size());
+      const window = windowOf(source, frame);
+      // The window reserves what is wanted, so no claim may go beyond the longest message.
+      const { maxMessageBytes } = source.host.settings.limits;
+      window?.onStarved(
+        Math.min(frame.size(), maxMessageBytes + MAX_HEADER_BYTES, MAX_WANTED_BYTES),
+      );
     },
 
     [FrameId.Recall](source, frame) {

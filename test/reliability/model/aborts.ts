@@ -13,6 +13,8 @@ export class Trigger {
 export class Aborts {
   private readonly chance: number;
   private readonly shareChance: number;
+  /** Whether it is a send whose worker may have no room for a copy. Its abort then waits for the peer. */
+  mayLackRoom: (call: Call) => boolean = () => false;
   private stopped = false;
   private latest: Trigger | undefined = undefined;
   private imposed: Trigger | undefined = undefined;
@@ -64,7 +66,7 @@ export class Aborts {
       onAbort?.();
       simulation.clock.after(0.001, () =>
         ledger.check(
-          call.state !== "pending" || simulation.anyFrozen,
+          call.state !== "pending" || simulation.anyFrozen || this.mayLackRoom(call),
           `${call.name} outlived its abort`,
         ),
       );

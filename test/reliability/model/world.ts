@@ -195,6 +195,12 @@ export class World {
       for (const { connection, party } of this.sides)
         if (party.settings.limits.maxWorkerBytes < 2 ** 24) connection.harms++;
     };
+    ledger.aborts.mayLackRoom = (call) =>
+      this.sides.some(
+        ({ name, party }) =>
+          party.settings.limits.maxWorkerBytes < 2 ** 24 &&
+          new RegExp(`^${name} (\\w+Send|put)`).test(call.name),
+      );
   }
 
   get sides(): Side[] {
