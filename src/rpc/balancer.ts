@@ -11,6 +11,7 @@ import { CallQueue } from "./call-queue.js";
 import type { Caller } from "./caller.js";
 import { reportError } from "./failures.js";
 import type { OutgoingCall } from "./outgoing-call.js";
+import { Argument } from "./parcels.js";
 import { Route, SILENT_MS } from "./route.js";
 import type { Dial } from "./types.js";
 
@@ -89,6 +90,10 @@ export class Balancer implements Work {
     (this.peer ?? this.runtime).warn(warning);
   }
 
+  prepare(argument: unknown, forLater: boolean): Argument {
+    return new Argument(argument, forLater, this.peer, this.dials);
+  }
+
   nextSerial(): number {
     return this.serials++;
   }
@@ -97,7 +102,7 @@ export class Balancer implements Work {
     this.unsettled++;
     if (this.waiting.first !== undefined || !this.dispatch(call, false)) this.wait(call);
     try {
-      call.request.keep(0);
+      call.value.keep(0);
     } catch (error) {
       call.giveUp(error);
     }

@@ -15,7 +15,7 @@ import { fitsOneFrame, type CallRecipient } from "./framing.js";
 import { namingPeer } from "./items.js";
 import { CallOrder } from "./order.js";
 import type { OutgoingCall } from "./outgoing-call.js";
-import { oversize, unpack } from "./parcels.js";
+import { formFor, unpack } from "./parcels.js";
 import type { Route } from "./route.js";
 
 /** What comes for a call that is over is dropped, but for an error that has crossed its abort. */
@@ -122,12 +122,12 @@ export class Caller implements Work {
   /** A call that `hasWaited` for a peer was made in an unknown turn, and so passes no other. */
   start(call: OutgoingCall, route: Route, hasWaited: boolean): void {
     const { peer, queued, order } = this;
-    const error = oversize(peer, call.request);
-    if (error !== undefined) {
-      call.giveUp(error);
+    const request = formFor(peer, call.value);
+    if (request instanceof UcxError) {
+      call.giveUp(request);
       return;
     }
-    call.join(route, this);
+    call.join(route, this, request);
     peer.refs.hold();
     const { first } = queued;
     const heldUp = first !== undefined && (order.isHolding || !fitsOneFrame(peer, first.request));

@@ -11,7 +11,7 @@ import { Balancer, type Runtime } from "./balancer.js";
 import { clientClosed, inCall, isEchoOf } from "./failures.js";
 import { ItemReader } from "./items.js";
 import { OutgoingCall } from "./outgoing-call.js";
-import { Argument, copyOfValue, isAsyncIterable, metadataArgument } from "./parcels.js";
+import { copyOfValue, isAsyncIterable, metadataArgument, type Argument } from "./parcels.js";
 import { Source } from "./source.js";
 import type { CallTracer } from "./tracing.js";
 import type {
@@ -214,7 +214,7 @@ export class Client<Api> implements AsyncDisposable {
   ): Promise<unknown> {
     try {
       if (options !== undefined) check(options);
-      const copy = new Argument(argument, false);
+      const copy = this.balancer.prepare(argument, false);
       if (this.tracer.active) return this.trace(method, copy, options, undefined, ignore);
       return this.start(method, copy, options, options?.metadata, undefined).outcome;
     } catch (error) {
@@ -235,7 +235,7 @@ export class Client<Api> implements AsyncDisposable {
     let start: () => Promise<unknown>;
     try {
       check(options);
-      const copy = new Argument(argument, true);
+      const copy = this.balancer.prepare(argument, true);
       const metadata = metadataArgument(options?.metadata);
       const onStart = (started: OutgoingCall): void => void (call = started);
       start = () =>
@@ -297,7 +297,7 @@ export class Client<Api> implements AsyncDisposable {
     results: ItemReader | undefined,
   ): OutgoingCall {
     const { balancer } = this;
-    const request = argument.toRequest(method, results !== undefined, metadata, balancer.dials);
+    const request = argument.toRequest(method, results !== undefined, metadata);
     const signal = signalArgument(options);
     const timeoutMs = timeoutArgument(options?.timeoutMs) ?? this.timeoutMs;
     if (this.closing !== undefined) throw clientClosed();

@@ -16,7 +16,7 @@ import { Assembly } from "../protocols/transfer/assembly.js";
 import { CallKind, FrameId } from "../protocols/wire/frame-ids.js";
 import type { Lane } from "../transports/lane.js";
 import type { Outbound } from "./outbound.js";
-import { NO_ARRAYS, NOTHING } from "./parcels.js";
+import { NO_ARRAYS, NOTHING, transferredIn } from "./parcels.js";
 
 /** The kind, and the call's id. */
 const HEAD_BYTES = 9;
@@ -50,13 +50,22 @@ function writeHead(
   return out.u8(CallKind.TimedRequest).u64(id).u64(timeLeftMs);
 }
 
+/** Shared and transferred memory goes beside the lane. A frame says that the next message has some. */
+function giveMemory(lane: Lane, parcel: Parcel | undefined): void {
+  if (parcel?.given === undefined) return;
+  lane.pipe.sideChannel?.give(parcel.given, transferredIn(parcel));
+  lane.begin(FrameId.CallBuffers, 0);
+}
+
 function writeWhole(
   lane: Lane,
   kind: CallKind,
   id: number,
-  { document, length }: Parcel,
+  parcel: Parcel,
   timeLeftMs: number | undefined,
 ): void {
+  const { document, length } = parcel;
+  giveMemory(lane, parcel);
   writeHead(lane, FrameId.Call, kind, id, length, timeLeftMs);
   lane.payload(document, 0, length);
 }
@@ -169,6 +178,7 @@ export class CallSend extends Send {
       return this.noteWritten(length);
     }
     if (this.started) {
+      giveMemory(lane, parcel);
       writeHead(lane, FrameId.CallLong, kind, id, 8, timeLeftMs).u64(length);
       this.announced = true;
     } else {
@@ -232,6 +242,7 @@ interface Long {
   readonly length: number;
   readonly recipient: CallRecipient | undefined;
   readonly arrays: Uint8Array[];
+  readonly given: Parcel["given"];
   part: Assembly | undefined;
   /** The bytes of the parts that are yet to begin. */
   left: number;
@@ -250,13 +261,21 @@ function beginPart(long: Long, length: number): Assembly {
 /** Puts one peer's messages together. Each array is read straight into a buffer of its own. */
 export class CallReader {
   private readonly bySizeClass = new Map<number, Long>();
+  /** The memory of the next message. */
+  private given: Parcel["given"] = undefined;
 
   constructor(
     private readonly peer: Peer,
     private readonly findRecipient: FindRecipient,
   ) {}
 
+  onBuffers(lane: Lane): void {
+    this.given = lane.pipe.sideChannel?.take();
+    if (!this.given) throw malformed("a call names memory that was not given");
+  }
+
   onWhole(frame: Reader): void {
+    const given = this.takeGiven();
     const sent = readKind(frame);
     const id = frame.size();
     const timeLeftMs = sent === CallKind.TimedRequest ? frame.size() : undefined;
@@ -265,12 +284,13 @@ export class CallReader {
     const recipient = this.findRecipient(kind, id, length, timeLeftMs);
     recipient?.onMessage(
       kind,
-      { document: frame.take(length), arrays: NO_ARRAYS, length },
+      { document: frame.take(length), arrays: NO_ARRAYS, length, given },
       this.peer,
     );
   }
 
   onLong(frame: Reader): void {
+    const given = this.takeGiven();
     const [sent, id] = [readKind(frame), frame.size()];
     const timeLeftMs = sent === CallKind.TimedRequest ? frame.size() : undefined;
     const kind = timeLeftMs === undefined ? sent : CallKind.Request;
@@ -284,6 +304,7 @@ export class CallReader {
       length,
       recipient,
       arrays: [],
+      given,
       part: undefined,
       left: length,
     });
@@ -312,6 +333,12 @@ export class CallReader {
     this.bySizeClass.clear();
   }
 
+  private takeGiven(): Parcel["given"] {
+    const { given } = this;
+    this.given = undefined;
+    return given;
+  }
+
   /** A request that is withdrawn ends its call. Any other message is withdrawn only as its call ends. */
   private withdraw({ kind, length, recipient }: Long): void {
     this.bySizeClass.delete(sizeClassOf(length));
@@ -319,12 +346,12 @@ export class CallReader {
   }
 
   private endPart(long: Long, part: Assembly): void {
-    const { kind, length, arrays, recipient } = long;
+    const { kind, length, arrays, given, recipient } = long;
     long.part = undefined;
     if (long.left === 0) this.bySizeClass.delete(sizeClassOf(length));
     if (!recipient) return;
     if (long.left > 0) arrays.push(part.handOver());
-    else recipient.onMessage(kind, { document: part.handOver(), arrays, length }, this.peer);
+    else recipient.onMessage(kind, { document: part.handOver(), arrays, length, given }, this.peer);
   }
 
   /** A ucxjs peer is told the limit, and keeps to it. */

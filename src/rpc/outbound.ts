@@ -1,7 +1,8 @@
 // A value on its way out. It has to stay what it was when the program gave it.
 
-import { allocate, copy, viewOf } from "../base/bytes.js";
+import { allocateUnfilled, copy, viewOf } from "../base/bytes.js";
 import { afterwards } from "../base/operation.js";
+import type { Packed } from "../protocols/objects/encode.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
 
 const MAX_SPARES = 16;
@@ -18,7 +19,7 @@ function borrow(length: number): Uint8Array {
     const block = spare.deref();
     if (block) return block;
   }
-  return allocate(size);
+  return allocateUnfilled(size);
 }
 
 function giveBack(block: Uint8Array): void {
@@ -31,19 +32,25 @@ function giveBack(block: Uint8Array): void {
 export class Outbound implements Parcel {
   readonly document: Uint8Array;
   readonly length: number;
+  readonly given: readonly Uint8Array[] | undefined;
+  private readonly steady: Packed["steady"];
   private parts: readonly Uint8Array[];
   private blocks: Uint8Array[] | undefined = undefined;
 
   constructor(
-    { document, arrays, length }: Parcel,
+    { document, arrays, length, given, steady }: Packed,
     /** It may have to be sent again, so it needs even the bytes that are written. */
     private readonly resendable = false,
     /** Whether its arrays are copies already. */
     private kept = false,
+    /** For a request whose peer is not known yet: the same value as another thread gets it. */
+    readonly forThread?: Outbound,
   ) {
     this.document = document;
     this.parts = arrays;
     this.length = length;
+    this.given = given;
+    this.steady = steady;
   }
 
   get arrays(): readonly Uint8Array[] {
@@ -52,6 +59,7 @@ export class Outbound implements Parcel {
 
   /** Copies the arrays, but for their first `written` bytes. Only the first call does anything. */
   keep(written: number): void {
+    this.forThread?.keep(0);
     if (this.kept || this.parts.length === 0) return;
     this.kept = true;
     const blocks: Uint8Array[] = (this.blocks = []);
@@ -60,7 +68,7 @@ export class Outbound implements Parcel {
       const { length } = array;
       const start = Math.min(skip, length);
       skip -= start;
-      if (start === length) return array;
+      if (start === length || this.steady?.has(array)) return array;
       const block = borrow(length);
       blocks.push(block);
       copy(block, start, array, start, length);
@@ -76,6 +84,7 @@ export class Outbound implements Parcel {
   /** Nothing will be written of it any more, beyond a piece that is being written now. */
   release(): void {
     const { blocks } = this;
+    this.forThread?.release();
     this.kept = true;
     this.blocks = undefined;
     if (this.parts.length > 0) this.parts = [];

@@ -45,6 +45,7 @@ export class OutgoingCall implements Abortable, CallRecipient, Linked<OutgoingCa
   private resolve!: (value: unknown) => void;
   private reject!: (reason: unknown) => void;
   private queue: CallQueue | undefined = undefined;
+  private form: Outbound;
   private since = 0;
   private past: History | undefined = undefined;
   /** The server that it counts against, and the peer there that it waits for or is in flight to. */
@@ -67,15 +68,21 @@ export class OutgoingCall implements Abortable, CallRecipient, Linked<OutgoingCa
     /** Counts the calls of its owner. */
     readonly serial: number,
     readonly method: string,
-    readonly request: Outbound,
+    readonly value: Outbound,
     source: AsyncIterable<unknown> | undefined,
     readonly reader: ItemReader | undefined,
   ) {
+    this.form = value;
     this.upload = source && this.sourceOf(source);
     this.outcome = new Promise((resolve, reject) => {
       this.resolve = resolve;
       this.reject = reject;
     });
+  }
+
+  /** Its `value`, in the form for the peer that it has joined. */
+  get request(): Outbound {
+    return this.form;
   }
 
   /** When it joined its queue. */
@@ -123,7 +130,8 @@ export class OutgoingCall implements Abortable, CallRecipient, Linked<OutgoingCa
     return this.queue === queue;
   }
 
-  join(route: Route, caller: Caller): void {
+  join(route: Route, caller: Caller, request: Outbound): void {
+    this.form = request;
     this.leaveQueue();
     (this.route = route).countCalls(1);
     this.caller = caller;
@@ -293,7 +301,7 @@ export class OutgoingCall implements Abortable, CallRecipient, Linked<OutgoingCa
     if (this.settled) return false;
     this.settled = true;
     this.leave();
-    this.request.release();
+    this.value.release();
     this.itemWriter?.stop();
     void this.upload?.release();
     this.deadline?.cancel();

@@ -1,6 +1,6 @@
 // What the messages of a call hold.
 
-import { EMPTY, kindOf } from "../base/bytes.js";
+import { EMPTY, isShared, kindOf } from "../base/bytes.js";
 import { invalid, malformed, UcxError } from "../base/errors.js";
 import { show } from "../base/text.js";
 import {
@@ -11,7 +11,8 @@ import {
 } from "../protocols/objects/decode.js";
 import { encodeParcel } from "../protocols/objects/encode.js";
 import { RICH_MARKER, type Parcel } from "../protocols/objects/msgpackr.js";
-import { Preparation } from "../protocols/objects/prepare.js";
+import { ONLY_FOR_THREADS, Preparation } from "../protocols/objects/prepare.js";
+import { transfer } from "../protocols/objects/transfers.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import { Outbound } from "./outbound.js";
 
@@ -48,10 +49,40 @@ export function oversize({ name, profile }: Peer, { length }: Parcel): UcxError 
   return new UcxError("UCS_ERR_EXCEEDS_LIMIT", message, { length });
 }
 
+function isNearby(peer: Peer | undefined): boolean {
+  const transport = peer?.route?.pipe.transport;
+  return transport === "shm" || transport === "ipc" || transport === "self";
+}
+
+function isThread(peer: Peer | undefined): boolean {
+  return peer?.lane?.pipe.sideChannel !== undefined;
+}
+
+/** The buffers among a parcel's given memory that were transferred. */
+export function transferredIn({ given = NO_ARRAYS }: Parcel): ArrayBuffer[] {
+  return given.flatMap((view) => (isShared(view) ? [] : (view.buffer as ArrayBuffer)));
+}
+
+/** The form of a request that this peer is to get, or why it cannot get any. */
+export function formFor(peer: Peer, request: Outbound): Outbound | UcxError {
+  const { forThread = request } = request;
+  if (forThread.given && transferredIn(forThread).some(({ byteLength }) => byteLength === 0)) {
+    const message =
+      "its buffers were transferred to a server that then turned it away, and it did not run";
+    return new UcxError("UCS_ERR_CANCELED", message);
+  }
+  const form = isThread(peer) ? forThread : request;
+  if (form.given && !isThread(peer)) return invalid(`its argument has ${ONLY_FOR_THREADS}`);
+  return oversize(peer, form) ?? form;
+}
+
 /** To be sent at once. */
 export function packFor(peer: Peer, value: unknown, wholeErrors: boolean): Outbound {
-  const preparation = new Preparation({ inCall: true, briefErrors: !wholeErrors });
-  const parcel = encodeParcel(preparation.copy(value), preparation);
+  const toThread = isThread(peer);
+  const rules = { inCall: true, briefErrors: !wholeErrors, nearby: isNearby(peer), toThread };
+  const preparation = new Preparation(rules);
+  const prepared = preparation.copy(value);
+  const parcel = encodeParcel(prepared, preparation, toThread && preparation.givesMemory);
   const error = oversize(peer, parcel);
   if (error !== undefined) throw error;
   return new Outbound(parcel);
@@ -97,27 +128,44 @@ export class Argument {
   constructor(
     value: unknown,
     private readonly forLater: boolean,
+    /** The peer that it is likely to go to. */
+    likely: Peer | undefined,
+    /** Whether it may go to another. */
+    private readonly resendable: boolean,
   ) {
     this.source = isAsyncIterable(value) ? value : undefined;
-    this.preparation = new Preparation({ inCall: true, copiesBytes: forLater }, 1);
+    const isKnown = !resendable && likely?.lane !== undefined;
+    const toThread = isThread(likely) || (isKnown ? false : undefined);
+    const rules = { inCall: true, copiesBytes: forLater, nearby: isNearby(likely), toThread };
+    this.preparation = new Preparation(rules, 1);
     this.copy = this.source ? null : this.preparation.copy(value);
   }
 
-  toRequest(method: string, results: boolean, metadata: unknown, resendable: boolean): Outbound {
+  toRequest(method: string, results: boolean, metadata: unknown): Outbound {
     if (typeof method !== "string") throw invalid(`method must be a string, not ${show(method)}`);
     const { preparation } = this;
     const streams = (this.source ? Streams.Argument : 0) | (results ? Streams.Results : 0);
     const request = [preparation.copy(method), streams, this.copy];
     if (metadata !== undefined) request.push(preparation.copy(metadataArgument(metadata)));
-    return new Outbound(encodeParcel(request, preparation), resendable, this.forLater);
+    const { givesMemory, needsThread } = preparation;
+    const forThread = givesMemory && !needsThread ? this.encode(request, true) : undefined;
+    return this.encode(request, needsThread, forThread);
+  }
+
+  private encode(request: unknown, forThread: boolean, other?: Outbound): Outbound {
+    const parcel = encodeParcel(request, this.preparation, forThread);
+    return new Outbound(parcel, this.resendable, this.forLater, other);
   }
 }
 
-/** The value as it would arrive. */
+/** The value as it would arrive at another thread. What it has transferred can be transferred on. */
 export function copyOfValue(value: unknown): unknown {
   if (typeof value !== "object" || value === null) return value;
-  const preparation = new Preparation({ inCall: true, copiesBytes: true });
-  return decodeParcel(encodeParcel(preparation.copy(value), preparation), Infinity).value;
+  const preparation = new Preparation({ inCall: true, copiesBytes: true, nearby: true });
+  const parcel = encodeParcel(preparation.copy(value), preparation, true);
+  const copy = decodeParcel(parcel, Infinity).value;
+  const buffers = transferredIn(parcel);
+  return buffers.length > 0 ? transfer(copy as object, buffers) : copy;
 }
 
 /** The method of a request that is not decoded: the string that its MessagePack array begins with. */

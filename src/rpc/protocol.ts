@@ -71,7 +71,12 @@ export class CallProtocol implements Protocol {
     [FrameId.Serving]: (source, frame) => {
       this.sessions.of(source).caller.onServing(frame.u8(), frame.size(), frame.u8() !== 0);
     },
-    [FrameId.Call]: (source, frame) => this.sessions.of(source).reader.onWhole(frame),
+    [FrameId.Call]: (source, frame, lane) => {
+      source.receipts.waive(lane);
+      this.sessions.of(source).reader.onWhole(frame);
+    },
+    [FrameId.CallBuffers]: (source, _frame, lane) =>
+      this.sessions.of(source).reader.onBuffers(lane),
     [FrameId.CallLong]: (source, frame) => this.sessions.of(source).reader.onLong(frame),
     [FrameId.CallPiece]: (source, frame, lane) =>
       this.sessions.of(source).reader.onPiece(frame, lane),

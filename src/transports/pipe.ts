@@ -38,6 +38,10 @@ export interface Group extends Notes {
 
 /** The notes between the two ends of a pipe. */
 export interface SideChannel extends Notes {
+  /** Gives these views to the other thread. `transferable` are those of their buffers that may be detached. */
+  give(views: readonly Uint8Array[], transferable: readonly ArrayBuffer[]): void;
+  /** What the other thread has given next, if it has. */
+  take(): readonly Uint8Array[] | undefined;
   /** The group outlasts this channel. */
   join(name: string): Group;
   /** Resolves once `isDone`, or the peer has let go of the pipe. Call it before the pipe is closed. */

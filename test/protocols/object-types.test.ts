@@ -195,6 +195,7 @@ test("in a call, a value arrives as in rich mode", async () => {
   const endpoint = await worker.connect({ address: await worker.getAddress() });
   let arrived;
   serve(endpoint, { keep: (value) => void (arrived = value) });
+  await endpoint.ready;
   const client = createClient(endpoint);
   const arrives = async ({ source, rich: expected }) => {
     const call = client.call("keep", runInContext(`(${source})`, otherRealm));

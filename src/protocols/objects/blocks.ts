@@ -1,7 +1,7 @@
 // Values that a document holds as one run of bytes, which is written straight into its place.
 
 import { copy, dataViewOf } from "../../base/bytes.js";
-import { NodeBuffer, Type } from "./msgpackr.js";
+import { APART_BYTES, NodeBuffer, Type } from "./msgpackr.js";
 
 const BEYOND_LATIN1 = /[^\0-\xff]/;
 /** As many arguments as a call takes on any engine. */
@@ -19,11 +19,35 @@ export abstract class Block {
 
 /** Bytes, with their place in `BYTE_KINDS` unless they go as MessagePack's own. */
 export class Binary extends Block {
+  /** Where its bytes begin. A view forgets that when its buffer is detached. */
+  private readonly offset: number;
+
   constructor(
-    readonly bytes: Uint8Array,
+    private view: Uint8Array,
     readonly kind: number | undefined,
+    /** Whether its bytes need no copy to be sent later. */
+    readonly steady: boolean,
+    private memory: Uint8Array | undefined,
   ) {
-    super(kind === undefined ? undefined : Type.Bytes, bytes.length + Number(kind !== undefined));
+    super(kind === undefined ? undefined : Type.Bytes, view.length + Number(kind !== undefined));
+    this.offset = view.byteOffset;
+  }
+
+  get bytes(): Uint8Array {
+    return this.view;
+  }
+
+  /** What another thread is given in place of a copy. */
+  get given(): Uint8Array | undefined {
+    return this.memory;
+  }
+
+  /** Its buffer has been transferred to `successor`. On every lane an array arrives with a buffer of its own, of its length. */
+  follow(successor: ArrayBuffer, isAlone: boolean): void {
+    const length = this.length - Number(this.kind !== undefined);
+    this.view = new Uint8Array(successor, this.offset, length);
+    if (isAlone && length === successor.byteLength && length >= APART_BYTES)
+      this.memory = this.view;
   }
 
   writeTo(target: Uint8Array, at: number): void {

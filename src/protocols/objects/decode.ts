@@ -44,7 +44,7 @@ function decode(
   bytes: Uint8Array,
   maps: Maps,
   maxBytes: number,
-  arrays?: Parcel["arrays"],
+  parcel?: Parcel,
   room = Infinity,
 ): Decoded {
   const marked = bytes[0] === RICH_MARKER;
@@ -60,7 +60,7 @@ function decode(
   decoders ??= startDecoders();
   const decoder = rich ? decoders.rich : hasOddKeys ? decoders.plainMaps : decoders.plain;
   try {
-    if (rich) beginReading(bytes, inspection, arrays);
+    if (rich) beginReading(bytes, inspection, parcel);
     const value = decoder.unpack(
       edits.length > 0 ? edited(bytes, start, edits) : inputOf(bytes, start),
     );
@@ -77,12 +77,18 @@ function decode(
   }
 }
 
-function beginReading(bytes: Uint8Array, inspection: Inspection, arrays?: Parcel["arrays"]): void {
+function beginReading(bytes: Uint8Array, inspection: Inspection, parcel?: Parcel): void {
   const rowKeys = inspection.rowKeys.map(
     ({ start, end }) => decode(bytes.subarray(start, end), "objects", Infinity).value as string[],
   );
   const patternUs = PATTERN_US + bytes.length;
-  current.reading = { apart: arrays?.values(), rowKeys, patternUs, patterns: undefined };
+  current.reading = {
+    apart: parcel?.arrays.values(),
+    given: parcel?.given?.values(),
+    rowKeys,
+    patternUs,
+    patterns: undefined,
+  };
 }
 
 /** By their length. Copying a short document costs less than the views that msgpackr needs of it. */
@@ -180,11 +186,7 @@ export function decodeDocument(bytes: Uint8Array, maps: Maps, maxBytes: number):
 }
 
 /** Each of its arrays must have a buffer to itself, which the value then uses. */
-export function decodeParcel(
-  { document, arrays, length }: Parcel,
-  maxBytes: number,
-  room?: number,
-): Decoded {
-  const { value, weight } = decode(document, "objects", maxBytes, arrays, room);
-  return { value, weight: weight + length };
+export function decodeParcel(parcel: Parcel, maxBytes: number, room?: number): Decoded {
+  const { value, weight } = decode(parcel.document, "objects", maxBytes, parcel, room);
+  return { value, weight: weight + parcel.length };
 }

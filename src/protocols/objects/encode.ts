@@ -5,6 +5,7 @@ import {
   APART,
   APART_BYTES,
   createPackr,
+  GIVEN,
   IN_PLACE,
   NodeBuffer,
   RICH_MARKER,
@@ -28,10 +29,22 @@ const SHORT_MAP_TOKEN = 0x80;
 /** No type is written for these classes, but msgpackr wants one. */
 const UNUSED_TYPE = 0x7f;
 
+interface Outside {
+  readonly arrays: Uint8Array[];
+  steady: Set<Uint8Array> | undefined;
+  readonly given: Uint8Array[] | undefined;
+}
+
+/** A parcel on its way out. */
+export interface Packed extends Parcel {
+  /** Those of its arrays that need no copy to be sent later. */
+  readonly steady?: ReadonlySet<Uint8Array> | undefined;
+}
+
 /** The long blocks of the document being written, and where each belongs in it. */
 let gaps: { readonly at: number; readonly block: Block }[] = [];
-/** While a parcel is written: the arrays that stay out of its document. */
-let apart: Uint8Array[] | undefined;
+/** While a parcel is written: what stays out of its document. */
+let outside: Outside | undefined;
 let writesRich = false;
 
 /** A token, and a length in so many bytes. */
@@ -48,15 +61,27 @@ function put(head: readonly number[], reserve: Reserve, more = 0): ReturnType<Re
   return place;
 }
 
+/** Gives whether the array stays out of the document, which then only names its kind. */
+function packOutside(binary: Binary, parcel: Outside, reserve: Reserve): boolean {
+  const { bytes, kind, given, length } = binary;
+  if (kind === undefined) return false;
+  if (given && parcel.given) {
+    put([TAG_TOKEN, Type.Bytes, kind + GIVEN], reserve);
+    parcel.given.push(given);
+    return true;
+  }
+  if (length <= APART_BYTES) return false;
+  put([TAG_TOKEN, Type.Bytes, kind + APART], reserve);
+  // A view of a fixed length has none once its buffer is transferred or has shrunk.
+  const view = new Uint8Array(bytes.buffer, bytes.byteOffset, length - 1);
+  parcel.arrays.push(view);
+  if (binary.steady) (parcel.steady ??= new Set()).add(view);
+  return true;
+}
+
 function packBlock(block: Block, reserve: Reserve): undefined {
   const { type, length } = block;
-  if (apart && block instanceof Binary && block.kind !== undefined && length > APART_BYTES) {
-    const { bytes, kind } = block;
-    put([TAG_TOKEN, Type.Bytes, kind + APART], reserve);
-    // A view of a fixed length has none once its buffer is transferred or has shrunk.
-    apart.push(new Uint8Array(bytes.buffer, bytes.byteOffset, length - 1));
-    return;
-  }
+  if (outside && block instanceof Binary && packOutside(block, outside, reserve)) return;
   if (length >= 2 ** 32) throw new Refusal("holds an array of 4 GiB or more");
   const step = length < 0x100 ? 0 : length < 0x10000 ? 1 : 2;
   const tokens = type === undefined ? BIN_TOKENS : EXTENSION_TOKENS;
@@ -110,11 +135,11 @@ function startCodec(): NonNullable<typeof codec> {
   return { plain, rich: createPackr("rich"), scratch };
 }
 
-function write(prepared: unknown, rich: boolean, arrays?: Uint8Array[]): Uint8Array {
+function write(prepared: unknown, rich: boolean, parcel?: Outside): Uint8Array {
   codec ??= startCodec();
   const encoder = rich ? codec.rich : codec.plain;
   try {
-    apart = arrays;
+    outside = parcel;
     writesRich = rich;
     const packed = encoder.pack(prepared, IN_PLACE);
     return join(packed, packed.end, rich);
@@ -124,7 +149,7 @@ function write(prepared: unknown, rich: boolean, arrays?: Uint8Array[]): Uint8Ar
     // Both encoders share one buffer. This lets go of one that has grown.
     encoder.useBuffer(codec.scratch);
     if (gaps.length > 0) gaps = [];
-    apart = undefined;
+    outside = undefined;
   }
 }
 
@@ -152,8 +177,10 @@ export function encodeDocument(value: unknown, richTypes: boolean | undefined): 
 }
 
 /** `prepared` holds only copies that `preparation` has made. The parcel's long arrays are those of the copies. */
-export function encodeParcel(prepared: unknown, preparation: Preparation): Parcel {
-  const arrays: Uint8Array[] = [];
-  const document = write(prepared, preparation.rich, arrays);
-  return { document, arrays, length: document.length + (arrays.length > 0 ? lengthOf(arrays) : 0) };
+export function encodeParcel(prepared: unknown, { rich }: Preparation, forThread = false): Packed {
+  const parcel: Outside = { arrays: [], steady: undefined, given: forThread ? [] : undefined };
+  const document = write(prepared, rich, parcel);
+  const { arrays, steady, given } = parcel;
+  const length = document.length + (arrays.length > 0 ? lengthOf(arrays) : 0);
+  return { document, arrays, length, given, steady };
 }

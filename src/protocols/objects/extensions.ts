@@ -6,12 +6,22 @@ import { UcxError } from "../../base/errors.js";
 import { readDoubles, readText } from "./blocks.js";
 import { readError, readStoredError } from "./errors.js";
 import { define, isFields, objectOf } from "./fields.js";
-import { addExtension, APART, BYTE_KINDS, KnownDate, NodeBuffer, Tag, Type } from "./msgpackr.js";
+import {
+  addExtension,
+  APART,
+  BYTE_KINDS,
+  GIVEN,
+  KnownDate,
+  NodeBuffer,
+  Tag,
+  Type,
+} from "./msgpackr.js";
 
 /** What the readers need to know of the document that is being decoded. */
 export interface Reading {
   /** The arrays that came with it, and that it has yet to name. */
   readonly apart: Iterator<Uint8Array, undefined> | undefined;
+  readonly given: Iterator<Uint8Array, undefined> | undefined;
   /** The keys for each number that follows a `Tag.Row`. */
   readonly rowKeys: readonly string[][];
   /** The microseconds that its regular expressions may still take to parse. */
@@ -22,7 +32,9 @@ export interface Reading {
 
 export const current: { reading: Reading | undefined } = { reading: undefined };
 
-type ViewClass = (new (buffer: ArrayBufferLike) => object) & { BYTES_PER_ELEMENT?: number };
+type ViewClass = (new (buffer: ArrayBufferLike, offset: number, length: number) => object) & {
+  BYTES_PER_ELEMENT?: number;
+};
 
 export function unsupported(what: string): UcxError {
   return new UcxError("UCS_ERR_UNSUPPORTED", `the object has ${what}`);
@@ -30,16 +42,21 @@ export function unsupported(what: string): UcxError {
 
 function unpackBytes(data: Uint8Array): object {
   const [number = -1] = data;
-  const own = number >= APART ? current.reading?.apart?.next().value : undefined;
-  const kind = BYTE_KINDS[own ? number - APART : number];
-  if (kind === undefined) throw unsupported(`an array of the unknown kind ${String(data[0])}`);
-  const { buffer } = own ?? copyOf(data, 1, data.length);
-  if (kind === "ArrayBuffer") return buffer;
-  if (kind === "Buffer") return NodeBuffer?.from(buffer) ?? new Uint8Array(buffer);
+  const place = number & (APART | GIVEN);
+  const { apart, given } = current.reading ?? {};
+  const own = (place === APART ? apart : place === GIVEN ? given : undefined)?.next().value;
+  const kind = BYTE_KINDS[own ? number - place : number];
+  if (kind === undefined || (kind === "SharedArrayBuffer" && place !== GIVEN))
+    throw unsupported(`an array of the unknown kind ${String(data[0])}`);
+  const { buffer, byteOffset, length } = own ?? copyOf(data, 1, data.length);
+  if (kind.endsWith("ArrayBuffer")) return buffer;
+  if (kind === "Buffer")
+    return NodeBuffer?.from(buffer, byteOffset, length) ?? new Uint8Array(buffer);
   const View = (globalThis as unknown as Record<string, ViewClass | undefined>)[kind];
   if (!View) throw unsupported(`a ${kind}, which this runtime lacks`);
-  if (buffer.byteLength % (View.BYTES_PER_ELEMENT ?? 1) === 0) return new View(buffer);
-  throw new Error(`a ${kind} has ${buffer.byteLength} bytes`);
+  const items = length / (View.BYTES_PER_ELEMENT ?? 1);
+  if (Number.isInteger(items)) return new View(buffer, byteOffset, items);
+  throw new Error(`a ${kind} has ${length} bytes`);
 }
 
 /** msgpackr adds the nanoseconds as a fraction, which rounds a time before 1970 up. */

@@ -92,20 +92,24 @@ export const Tag = {
 export const BYTE_KINDS: readonly (string | undefined)[] = [
   "Int8Array", "Uint8Array", "Uint8ClampedArray", "Int16Array", "Uint16Array", "Int32Array",
   "Uint32Array", "Float32Array", "Float64Array", "BigInt64Array", "BigUint64Array", "Float16Array",
-  undefined, undefined, undefined, undefined, "ArrayBuffer", "DataView", "Buffer",
+  undefined, undefined, undefined, undefined, "ArrayBuffer", "DataView", "Buffer", "SharedArrayBuffer",
 ];
 
 /** Added to such a number, for an array whose bytes travel apart from the document. */
 export const APART = 0x80;
 /** Only arrays of this length do. */
 export const APART_BYTES = 64 * 1024;
+/** Added instead, for memory that another thread is given as it is. */
+export const GIVEN = 0x40;
 
 /** A document, and its long arrays in the order in which it names them. */
 export interface Parcel {
   readonly document: Uint8Array;
   readonly arrays: readonly Uint8Array[];
-  /** Of all together. */
+  /** Of the document and those arrays together. */
   readonly length: number;
+  /** Shared and transferred memory, in the same order. Only a parcel between threads has any. */
+  readonly given?: readonly Uint8Array[] | undefined;
 }
 
 /** The class that msgpackr has seen. Fake timers may replace the global one later. */

@@ -2,7 +2,7 @@
 // So it is given a copy that has only what it writes faithfully. All of the program's getters and
 // `toJSON` methods run here, once.
 
-import { copyOf, kindOf, toBytes } from "../../base/bytes.js";
+import { copyOf, isShared, kindOf, toBytes } from "../../base/bytes.js";
 import { invalid, type UcxError } from "../../base/errors.js";
 import { escapeText, show } from "../../base/text.js";
 import { Binary, Doubles, Text } from "./blocks.js";
@@ -16,6 +16,7 @@ import {
   NodeBuffer,
   Tag,
 } from "./msgpackr.js";
+import { detach, takeMark } from "./transfers.js";
 
 /** A value that a rich document has as a tag and its content. */
 export class Tagged {
@@ -47,6 +48,8 @@ export interface Rules {
   readonly inCall?: boolean;
   /** The receiver is on this host, where a copy costs less than a conversion. */
   readonly nearby?: boolean;
+  /** Whether the receiver is another thread, which can be given memory. Undefined if it may be. */
+  readonly toThread?: boolean | undefined;
   /** Errors keep only their name, message and code, unless they were made for callers. */
   readonly briefErrors?: boolean;
   /** It is written later, so its bytes are copied too. */
@@ -62,6 +65,8 @@ const RECORDS_FROM = 8;
 /** From these lengths, a call's text and its lists of numbers are faster as one block. */
 const [BLOCK_TEXT_LENGTH, BLOCK_ITEMS] = [4096, 128];
 const MAX_PATH_SHOWN = 8;
+export const ONLY_FOR_THREADS =
+  "a SharedArrayBuffer, which only a call to another thread can share; send a view to copy it";
 /** Each is written, so that a short document cannot stand for a long array. */
 const MAX_HOLES = 2 ** 20;
 const BOXES = new Set(["Number", "String", "Boolean", "BigInt"]);
@@ -92,6 +97,10 @@ export class Preparation {
   /** Whether values keep their types, and are not mapped to those of plain MessagePack. */
   private readonly exact: boolean;
   private objects = 0;
+  /** While a marked value is copied: the arrays on each buffer that is to be transferred. */
+  private moving: Map<ArrayBufferLike, Binary[]> | undefined = undefined;
+  private hasMemory = false;
+  private hasBareMemory = false;
   private deepAncestors: object[] | undefined = undefined;
 
   constructor(
@@ -107,9 +116,20 @@ export class Preparation {
     return this.needsRich || (this.objects >= RECORDS_FROM && this.rules.inCall === true);
   }
 
+  /** Whether the value has a form for another thread, without copies of its memory. */
+  get givesMemory(): boolean {
+    return this.hasMemory;
+  }
+
+  /** Whether it has no other form. */
+  get needsThread(): boolean {
+    return this.hasBareMemory;
+  }
+
   copy(value: unknown): unknown {
     try {
-      return this.of(value);
+      const buffers = this.rules.inCall ? takeMark(value) : undefined;
+      return buffers ? this.ofMarked(value, buffers) : this.of(value);
     } catch (error) {
       throw cannotEncode(error);
     }
@@ -121,6 +141,19 @@ export class Preparation {
     } catch (error) {
       throw cannotEncode(error);
     }
+  }
+
+  /** The buffers are detached last, so that a value which is refused keeps them. */
+  private ofMarked(value: unknown, buffers: readonly ArrayBuffer[]): unknown {
+    const moving = (this.moving = new Map(buffers.map((buffer) => [buffer, [] as Binary[]])));
+    const prepared = this.of(value);
+    this.moving = undefined;
+    for (const [buffer, successor] of detach(buffers)) {
+      const arrays = moving.get(buffer) ?? [];
+      for (const binary of arrays) binary.follow(successor, arrays.length === 1);
+      this.hasMemory ||= arrays[0]?.given !== undefined;
+    }
+    return prepared;
   }
 
   private of(value: unknown): unknown {
@@ -323,18 +356,26 @@ export class Preparation {
   }
 
   private ofBytes(value: object, kind: string): Binary {
-    const { inCall, copiesBytes } = this.rules;
+    const { inCall = false, copiesBytes, toThread } = this.rules;
     if (isDetached(value)) throw new Refusal("has been transferred");
     const view = toBytes(value, "value");
-    const bytes = copiesBytes ? copyOf(view, 0, view.length) : view;
     const name = NodeBuffer?.isBuffer(value) ? "Buffer" : kind;
-    const isApart = inCall === true && bytes.length >= APART_BYTES;
-    if (!this.exact || (name === "Uint8Array" && !isApart)) return new Binary(bytes, undefined);
-    if (BYTE_KINDS.includes(name)) return this.asRich(new Binary(bytes, BYTE_KINDS.indexOf(name)));
-    if (name !== "SharedArrayBuffer") throw new Refusal(`is of the unknown kind ${name}`);
-    throw new Refusal(
-      "is a SharedArrayBuffer, which would not arrive shared; send a view to copy it",
-    );
+    const shares = inCall && toThread !== false && isShared(view);
+    if (name === "SharedArrayBuffer" && this.exact) {
+      if (!shares) throw new Refusal(`is ${ONLY_FOR_THREADS}`);
+      this.hasBareMemory = true;
+    }
+    const moving = this.moving?.get(view.buffer);
+    const steady = moving !== undefined || (shares && toThread === true);
+    const bytes = copiesBytes && !steady ? copyOf(view, 0, view.length) : view;
+    const staysOut = shares || (inCall && bytes.length >= APART_BYTES);
+    const isPlain = !this.exact || (name === "Uint8Array" && !staysOut);
+    if (!isPlain && !BYTE_KINDS.includes(name)) throw new Refusal(`is of the unknown kind ${name}`);
+    const number = isPlain ? undefined : this.asRich(BYTE_KINDS.indexOf(name));
+    const binary = new Binary(bytes, number, steady, shares ? view : undefined);
+    moving?.push(binary);
+    this.hasMemory ||= shares;
+    return binary;
   }
 
   private inside(key: string | number, value: unknown): unknown {

@@ -27,7 +27,7 @@ export class Receipts implements LaneWatcher {
   /** The lane's `framesSent` at its last write. */
   private framesAtWrite = 0;
   /** The lane's `framesHandled` at the last receipt, and one more for each frame since that needs none. */
-  private framesAtReceipt = 0;
+  private framesCovered = 0;
   /** The lane's `framesReceived` after the last input, and one more for each receipt since. */
   private framesAtInput = 0;
   /** The lane's `activity`, and the time, when input last called for a receipt. */
@@ -67,7 +67,7 @@ export class Receipts implements LaneWatcher {
 
   /** The frame being handled is a request or its answer. The peer's promise speaks for it, so no write has to. */
   waive({ framesHandled }: Lane): void {
-    if (this.framesAtReceipt === framesHandled - 1) this.framesAtReceipt = framesHandled;
+    if (this.framesCovered === framesHandled - 1) this.framesCovered = framesHandled;
   }
 
   /** A write to a ucxjs peer carries a receipt, and a write to a native peer carries a probe. */
@@ -75,16 +75,16 @@ export class Receipts implements LaneWatcher {
     const { peer } = this;
     if (lane !== peer.lane || lane.framesSent === this.framesAtWrite) return;
     if (!peer.isUcxjs) peer.ledger.probeSends(lane);
-    else this.add(lane);
+    else if (lane.framesHandled > this.framesCovered) this.write(lane);
     this.framesAtWrite = lane.framesSent;
     if (this.confirmationDue || peer.ledger.isConfirmed || peer.ended) return;
     this.confirmationDue = true;
     this.confirmSoon();
   }
 
-  /** Adds a receipt to the lane's batch, if a ucxjs peer is due one. */
+  /** Adds a receipt to the lane's batch, for a ucxjs peer that has sent anything. */
   add(lane: Lane): void {
-    if (this.peer.isUcxjs && lane.framesHandled > this.framesAtReceipt) this.write(lane);
+    if (this.peer.isUcxjs && lane.framesHandled > 0) this.write(lane);
   }
 
   /** Sends a receipt on its own, unless the lane is full. */
@@ -106,7 +106,7 @@ export class Receipts implements LaneWatcher {
   }
 
   private write(lane: Lane): void {
-    lane.begin(FrameId.Receipt, 8).u64((this.framesAtReceipt = lane.framesHandled));
+    lane.begin(FrameId.Receipt, 8).u64((this.framesCovered = lane.framesHandled));
     this.peer.ledger.noteReceipt(lane.framesSent);
   }
 }

@@ -1,4 +1,12 @@
-import { allocate, copy, EMPTY, prefixOf, copyOf, viewOf } from "../../base/bytes.js";
+import {
+  allocate,
+  allocateUnfilled,
+  copy,
+  EMPTY,
+  prefixOf,
+  copyOf,
+  viewOf,
+} from "../../base/bytes.js";
 import { malformed } from "../../base/errors.js";
 import { invariant } from "../../base/invariant.js";
 import type { Steps } from "../../base/ready-queue.js";
@@ -214,7 +222,7 @@ export class Assembly {
       // The system commits a page when it is first written, and a later step would be a long copy.
       const wantedStep = needed > FIRST_STEP_BYTES ? Infinity : FIRST_STEP_BYTES;
       const size = Math.min(this.length, this.wanted ? wantedStep : needed * GROWTH);
-      this.replaceBuffer((this.wanted ? undefined : takeSpare(size)) ?? allocate(size));
+      this.replaceBuffer((this.wanted ? undefined : takeSpare(size)) ?? allocateUnfilled(size));
       this.owned = true;
     }
     return this.buffer;

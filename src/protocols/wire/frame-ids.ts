@@ -52,6 +52,7 @@ export const FrameId = {
   CallLong: 83,
   CallPiece: 84,
   Memory: 85,
+  CallBuffers: 86,
 } as const;
 
 export const FIRST_EXTENSION_ID = 64;

@@ -34,7 +34,7 @@ export class Mailbox implements Group {
     this.channel.close();
   }
 
-  private deliver(note: unknown): void {
+  protected deliver(note: unknown): void {
     if (this.listeners.length === 0) this.early.push(note);
     for (const listener of this.listeners) listener(note);
   }

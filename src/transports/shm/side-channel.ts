@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import type { Scheduler } from "../../base/scheduler.js";
 import type { Group, SideChannel } from "../pipe.js";
+import { Handover } from "./handover.js";
 import { Mailbox } from "./mailbox.js";
 
 const CHECK_MS = 1;
@@ -9,6 +10,7 @@ const CHECK_MS = 1;
 export class ShmSideChannel extends Mailbox implements SideChannel {
   /** The open channel counts as one, and so does each wait. */
   private socketUsers = 1;
+  private readonly handover = new Handover(this);
 
   constructor(
     name: string,
@@ -16,6 +18,14 @@ export class ShmSideChannel extends Mailbox implements SideChannel {
     private readonly scheduler: Scheduler,
   ) {
     super(name);
+  }
+
+  give(views: readonly Uint8Array[], transferable: readonly ArrayBuffer[]): void {
+    this.handover.give(views, transferable);
+  }
+
+  take(): readonly Uint8Array[] | undefined {
+    return this.handover.take();
   }
 
   join(name: string): Group {
@@ -31,7 +41,12 @@ export class ShmSideChannel extends Mailbox implements SideChannel {
 
   override close(): void {
     super.close();
+    this.handover.close();
     this.releaseSocket();
+  }
+
+  protected override deliver(note: unknown): void {
+    if (!this.handover.onNote(note as object)) super.deliver(note);
   }
 
   private releaseSocket(): void {
