@@ -1,10 +1,11 @@
 // The messages of calls as frames. A short one is one frame; a long one is announced, and its arrays
 // and then its document follow in pieces. Those of one size class never overlap, so a piece names only its class.
 
-import { bufferLost } from "../base/bytes.js";
+import { bufferLost, copyOut } from "../base/bytes.js";
 import { malformed, UcxError } from "../base/errors.js";
 import type { Reader } from "../base/reader.js";
 import type { Writer } from "../base/writer.js";
+import { newDocument } from "../protocols/objects/documents.js";
 import { APART_BYTES, type Parcel } from "../protocols/objects/msgpackr.js";
 import { Channel } from "../protocols/peer/channels.js";
 import { Need } from "../protocols/peer/ledger.js";
@@ -82,6 +83,7 @@ export function sendMessage(
   const clear = lane?.blocked === false && lifecycle.refusal === undefined && !outbox.hasMessages;
   if (!clear || !fitsOneFrame(peer, parcel)) return new CallSend(peer, kind, id, parcel, deadline);
   writeWhole(lane, kind, id, parcel, timeLeft(peer, deadline));
+  parcel.onWritten();
   peer.ledger.noteMessage(lane);
   lane.commit();
   return undefined;
@@ -282,11 +284,15 @@ export class CallReader {
     const kind = timeLeftMs === undefined ? sent : CallKind.Request;
     const length = this.checked(frame.remaining);
     const recipient = this.findRecipient(kind, id, length, timeLeftMs);
-    recipient?.onMessage(
-      kind,
-      { document: frame.take(length), arrays: NO_ARRAYS, length, given },
-      this.peer,
+    if (recipient === undefined) return;
+    const document = copyOut(
+      frame.bytes,
+      frame.view,
+      frame.position,
+      frame.end,
+      newDocument(length),
     );
+    recipient.onMessage(kind, { document, arrays: NO_ARRAYS, length, given }, this.peer);
   }
 
   onLong(frame: Reader): void {

@@ -2,6 +2,7 @@
 
 import { allocateUnfilled, copy, viewOf } from "../base/bytes.js";
 import { afterwards } from "../base/operation.js";
+import { recycleDocument } from "../protocols/objects/documents.js";
 import type { Packed } from "../protocols/objects/encode.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
 
@@ -74,6 +75,11 @@ export class Outbound implements Parcel {
       copy(block, start, array, start, length);
       return viewOf(block, 0, length);
     });
+  }
+
+  /** It has gone in one frame, with no send that could still read it. */
+  onWritten(): void {
+    if (!this.resendable) recycleDocument(this.document);
   }
 
   /** A peer has all of it, or is not going to. */

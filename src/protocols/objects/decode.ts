@@ -1,6 +1,7 @@
 import { allocate, copy } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import { escapeText, show } from "../../base/text.js";
+import { recycleDocument } from "./documents.js";
 import { current, unsupported } from "./extensions.js";
 import { isFields, objectOf } from "./fields.js";
 import { Inspection, notADocument, unknownExtension, type Edit } from "./inspect.js";
@@ -64,8 +65,9 @@ function decode(
     const value = decoder.unpack(
       edits.length > 0 ? edited(bytes, start, edits) : inputOf(bytes, start),
     );
-    // Only ucxjs writes a marker or a tag, and it writes no key twice.
-    if (entries > 1 && !marked && !hasTags && countEntries(value) < entries) throw keyTwice();
+    // Only ucxjs writes a call, a marker or a tag, and it writes no key twice.
+    const isOurs = parcel !== undefined || marked || hasTags;
+    if (entries > 1 && !isOurs && countEntries(value) < entries) throw keyTwice();
     if (rich || !hasOddKeys || (maps === "either" && needsMaps(value))) return { value, weight };
     return { value: withObjects(value), weight };
   } catch (error) {
@@ -185,8 +187,9 @@ export function decodeDocument(bytes: Uint8Array, maps: Maps, maxBytes: number):
   return decode(bytes, maps, maxBytes).value;
 }
 
-/** Each of its arrays must have a buffer to itself, which the value then uses. */
+/** The value takes over the parcel: its arrays, each of which must have a buffer to itself, and its document. */
 export function decodeParcel(parcel: Parcel, maxBytes: number, room?: number): Decoded {
   const { value, weight } = decode(parcel.document, "objects", maxBytes, parcel, room);
+  if (value !== NO_ROOM) recycleDocument(parcel.document);
   return { value, weight: weight + parcel.length };
 }

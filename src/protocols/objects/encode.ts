@@ -1,5 +1,6 @@
 import { allocateUnfilled, copy, dataViewOf, lengthOf } from "../../base/bytes.js";
 import { Binary, Block } from "./blocks.js";
+import { newDocument } from "./documents.js";
 import {
   addExtension,
   APART,
@@ -157,7 +158,9 @@ function write(prepared: unknown, rich: boolean, parcel?: Outside): Uint8Array {
 function join(packed: Uint8Array, end: number, rich: boolean): Uint8Array {
   let from = 0;
   let to = rich ? 1 : 0;
-  const whole = allocateUnfilled(gaps.reduce((sum, { block }) => sum + block.length, to + end));
+  let length = to + end;
+  for (const { block } of gaps) length += block.length;
+  const whole = outside ? newDocument(length) : allocateUnfilled(length);
   if (rich) whole[0] = RICH_MARKER;
   for (const { at, block } of gaps) {
     copy(whole, to, packed, from, at);
