@@ -107,3 +107,21 @@ describeCalls("a value", ({ start }) => {
     expect(results.map(({ balance }) => balance)).toEqual([1, 1, 2]);
   });
 });
+
+describeCalls("values of every short length", ({ start }) => {
+  test("stay whole while others come and go", async () => {
+    const release = gate();
+    const api = { hold: (value) => release.then(() => value), echo: (value) => value };
+    const { client } = await start(api, { maxConcurrentCalls: 20 });
+    const valueOf = (index) => ({
+      text: String.fromCharCode(97 + (index % 26)).repeat(index * 7),
+      bytes: new Uint8Array(index * 11).fill(index),
+    });
+    const calls = upTo(300).map((index) =>
+      client.call(index % 9 ? "echo" : "hold", valueOf(index)),
+    );
+    await calls[1];
+    release.open();
+    expect(await Promise.all(calls)).toEqual(upTo(300).map(valueOf));
+  });
+});
