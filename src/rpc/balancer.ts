@@ -219,18 +219,17 @@ export class Balancer implements Work {
     return this.routes.every(({ refusal }) => refusal !== undefined);
   }
 
-  /** The server with the fewest calls under way. A silent one gets none while another answers. */
+  /** The server with the fewest calls under way. One that has been silent for much longer than another gets none. */
   private choose({ history }: OutgoingCall): Route | undefined {
     const { routes, nextRoute } = this;
     const now = this.scheduler.now();
-    let [best, bestRank, someAnswer] = [-1, Infinity, false];
-    for (let step = 0; step < routes.length; step++) {
+    const silences = routes.map((route) => (route.find() ? route.silentMs(now) : Infinity));
+    const tooSilent = SILENT_MS + 2 * Math.min(...silences);
+    let best = -1;
+    for (let step = 0, bestRank = Infinity; step < routes.length; step++) {
       const index = (nextRoute + step) % routes.length;
       const route = routes[index] as Route;
-      if (!route.find()) continue;
-      const silent = route.isSilent(now);
-      if (silent && someAnswer) continue;
-      if (!silent && !someAnswer) [best, bestRank, someAnswer] = [-1, Infinity, true];
+      if ((silences[index] as number) >= tooSilent) continue;
       if (route.calls >= this.maxCallsPerServer || history?.busy.includes(route)) continue;
       const rank = route.calls + (route.wasBusy(now) ? BUSY_RANK : 0);
       if (rank < bestRank) [best, bestRank] = [index, rank];

@@ -17,6 +17,8 @@ export const MAX_NAME_SHOWN = 100;
 
 export const CLOSED_BY_FORCE = "the server was closed by force";
 
+const refusals = new WeakMap<Peer, UcxError>();
+
 /** Whether it tells of a handler that has failed, and was not just cut short. */
 export function isHandlersOwn(error: unknown): boolean {
   return error instanceof RemoteError && error.message !== CLOSED_BY_FORCE;
@@ -105,9 +107,17 @@ export function asRemoteError(value: unknown, method: string, { name }: Peer): R
   return value;
 }
 
-export function notServing({ name }: Peer): UcxError {
-  const message = `${name}: its server has closed, and the call did not run`;
-  return new UcxError("UCS_ERR_REJECTED", message);
+/** One for each peer, so that it can be recognised as a cause. */
+export function notServing(peer: Peer): UcxError {
+  const message = `${peer.name}: its server has closed, and the call did not run`;
+  const error = refusals.get(peer) ?? new UcxError("UCS_ERR_REJECTED", message);
+  refusals.set(peer, error);
+  return error;
+}
+
+/** Whether an error says no more than that a call or a send to this peer found it leaving. */
+export function isEchoOfLeaving(peer: Peer, error: unknown): boolean {
+  return isEchoOf(peer.lifecycle.refusal, error) || isEchoOf(refusals.get(peer), error);
 }
 
 export function clientClosed(): UcxError {

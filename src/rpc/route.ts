@@ -110,13 +110,14 @@ export class Route {
     return now < this.busyUntil;
   }
 
-  isSilent(now: number): boolean {
+  /** For how long it has had something of ours to read, and has given no sign of life. */
+  silentMs(now: number): number {
     const peer = this.current?.peer;
-    if (peer === undefined) return false;
+    if (peer === undefined) return 0;
     const { signsOfLife } = peer;
     if (signsOfLife !== this.signsOfLife || peer.ledger.isConfirmed) this.timeOfLife = now;
     this.signsOfLife = signsOfLife;
-    return now - this.timeOfLife >= SILENT_MS;
+    return now - this.timeOfLife;
   }
 
   /** The peer, if it takes calls. If not, this dials when that is due, and the balancer hears of any change. */
@@ -168,7 +169,7 @@ export class Route {
     const { serves } = current.peer.profile;
     if (current.refusal) return "down";
     if (!serves) return serves === undefined ? "connecting" : "draining";
-    return this.isSilent(this.balancer.scheduler.now()) ? "silent" : "ready";
+    return this.silentMs(this.balancer.scheduler.now()) >= SILENT_MS ? "silent" : "ready";
   }
 
   /** An endpoint whose server has closed may have a new one by now, so its peer is left to refuse by itself. */

@@ -19,7 +19,7 @@ import type { Endpoint } from "../worker/endpoint.js";
 import { createCall } from "./call.js";
 import type { Callee } from "./callee.js";
 import type { Dispatcher } from "./dispatcher.js";
-import { isEchoOf, MAX_NAME_SHOWN, packError, reportError } from "./failures.js";
+import { isEchoOf, isEchoOfLeaving, MAX_NAME_SHOWN, packError, reportError } from "./failures.js";
 import { sendMessage, sendNotice, type CallSend, type CallRecipient } from "./framing.js";
 import { ItemReader, ItemWriter } from "./items.js";
 import type { Outbound } from "./outbound.js";
@@ -353,8 +353,7 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
   /** For an error that the caller will not hear of. */
   private reportLate(error: unknown): void {
     const { peer } = this.callee;
-    // A handler that calls back or sends to a caller that has left fails with the endpoint's refusal.
-    if (!isEchoOf(this.cancellation, error) && !isEchoOf(peer.lifecycle.refusal, error))
+    if (!isEchoOf(this.cancellation, error) && !isEchoOfLeaving(peer, error))
       reportError(peer, error);
   }
 

@@ -79,11 +79,13 @@ test("after a SIGKILL only the calls under way on that replica fail", async () =
   const [{ peer }] = client.stats();
   replicas[0].child.kill("SIGKILL");
   await until(() => client.stats()[0].state === "down");
+  const lost = failures.length;
   answers.length = 0;
   await until(() => answers.length > 500);
   await stop();
-  expect(failures.length).toBeGreaterThan(0);
-  expect(failures.length).toBeLessThanOrEqual(CALLERS / 2);
+  expect(failures.length).toBe(lost);
+  expect(lost).toBeGreaterThan(0);
+  expect(lost).toBeLessThanOrEqual(CALLERS);
   for (const { message } of failures) expect(message).toContain(`call "work": ${peer}: `);
 });
 
@@ -92,8 +94,9 @@ test("a frozen replica stops getting calls, and gets them again once it thaws", 
     timeoutMs: 2000,
   });
   replicas[0].child.kill("SIGSTOP");
-  await until(() => client.stats()[0].state === "silent");
-  const [{ calls: stuck }] = client.stats();
+  await until(() => failures.length > 0);
+  const [{ calls: stuck, state }] = client.stats();
+  expect(state).toBe("silent");
   await until(() => failures.length >= stuck);
   answers.length = 0;
   await until(() => answers.length > 500);
@@ -102,5 +105,4 @@ test("a frozen replica stops getting calls, and gets them again once it thaws", 
   await answeredBy(0);
   await stop();
   expect(failures.map(({ code }) => code)).toEqual(Array(stuck).fill("UCS_ERR_TIMED_OUT"));
-  expect(stuck).toBeLessThanOrEqual(CALLERS / 2);
 });
