@@ -9,7 +9,7 @@ import type { Worker } from "./index.js";
 import { NixlAgent } from "./nixl/agent.js";
 import { PREFIX } from "./nixl/metadata-socket.js";
 
-export type { NixlAgent, NixlSocketOptions } from "./nixl/agent.js";
+export type { NixlAgent, NixlRemoteOptions, NixlSocketOptions } from "./nixl/agent.js";
 export type { NixlNotification, NixlRegion } from "./nixl/messages.js";
 export type { NixlRead, NixlRemote, NixlTransferOptions, NixlWrite } from "./nixl/remote.js";
 

@@ -11,12 +11,20 @@ import {
   type AbortOptions,
   type Bytes,
   type CloseOptions,
+  type Endpoint,
+  type ErrorMode,
   type MapOptions,
   type MemoryRegion,
   type SocketAddress,
   type Worker,
 } from "../index.js";
-import { portArgument, signalArgument, signalOnly, textArgument } from "../worker/arguments.js";
+import {
+  choiceArgument,
+  portArgument,
+  signalArgument,
+  signalOnly,
+  textArgument,
+} from "../worker/arguments.js";
 import {
   decodeMetadata,
   decodeNotification,
@@ -25,25 +33,32 @@ import {
   type Metadata,
   type NixlNotification,
 } from "./messages.js";
-import { encodeCommand, exchange, showSocket } from "./metadata-socket.js";
+import { converse, encodeCommand, showSocket } from "./metadata-socket.js";
 import { NixlRemote } from "./remote.js";
 
+/** Options for `addRemote`. */
+export interface NixlRemoteOptions extends AbortOptions {
+  /** The other agent's `ucx_error_handling_mode`. Default: `"peer"`, as in NIXL. */
+  readonly errorMode?: ErrorMode | undefined;
+}
+
 /** Where a NIXL agent's listen thread is. */
-export interface NixlSocketOptions extends AbortOptions {
+export interface NixlSocketOptions extends NixlRemoteOptions {
   /** Default: 127.0.0.1. */
   readonly host?: string | undefined;
   /** Its `listen_port`. */
   readonly port: number | string;
 }
 
+const REMOTE_OPTIONS = { errorMode: "value", signal: "value" } as const;
 const check = {
   register: optionCheck<MapOptions>("register", { readOnly: "flag" }),
   metadata: signalOnly("metadata"),
-  addRemote: signalOnly("addRemote"),
+  addRemote: optionCheck<NixlRemoteOptions>("addRemote", REMOTE_OPTIONS),
   socket: optionCheck<NixlSocketOptions>("addRemote", {
     host: "value",
     port: "value",
-    signal: "value",
+    ...REMOTE_OPTIONS,
   }),
   notifications: signalOnly("notifications"),
   close: optionCheck<Omit<CloseOptions, "discard">>("close", { force: "flag", signal: "value" }),
@@ -58,6 +73,8 @@ export class NixlAgent implements AsyncDisposable {
   readonly #remotes = new Set<NixlRemote>();
   /** The metadata sockets that have been told of this agent. */
   readonly #told = new Map<string, SocketAddress>();
+  /** By the other agent's name, the end of the latest `addRemote` by socket. */
+  readonly #adding = new Map<string, Promise<unknown>>();
   readonly #notifications: AsyncQueue<NixlNotification>;
   readonly #removeHandler: () => void;
   readonly #forced = new AbortController();
@@ -98,20 +115,28 @@ export class NixlAgent implements AsyncDisposable {
    * Connects to the agent that some metadata describes, without waiting for it. Given the address of
    * a metadata socket, it fetches the metadata there, and hands over this agent's own.
    */
-  async addRemote(source: Bytes | NixlSocketOptions, options?: AbortOptions): Promise<NixlRemote> {
+  async addRemote(
+    source: Bytes | NixlSocketOptions,
+    options?: NixlRemoteOptions,
+  ): Promise<NixlRemote> {
     check.addRemote(options);
     this.assertOpen();
-    const signal = signalArgument(options);
-    if (isSocket(source) && signal && source.signal)
-      throw invalid("addRemote takes only one signal");
-    const metadata = decodeMetadata(
-      isSocket(source)
-        ? await this.fetchMetadata(socketArgument(source), signal ?? signalArgument(source))
-        : new Uint8Array(toBytes(source, "metadata")),
+    if (!isSocket(source)) {
+      const metadata = decodeMetadata(new Uint8Array(toBytes(source, "metadata")));
+      return this.connect(metadata, remoteArgument(options));
+    }
+    const address = socketArgument(source);
+    for (const name of ["signal", "errorMode"] as const)
+      if (source[name] && options?.[name]) throw invalid(`addRemote takes only one ${name}`);
+    const { errorMode, signal } = remoteArgument({
+      errorMode: source.errorMode ?? options?.errorMode,
+      signal: source.signal ?? options?.signal,
+    });
+    const ms = this.#worker.info().settings.timeouts.connectMs;
+    const late = `${showSocket(address)} sent no metadata within timeouts.connectMs (${ms})`;
+    return withDeadline({ ms, late, signal }, (signal) =>
+      this.meet(address, { errorMode, signal }),
     );
-    if (metadata.name === this.name)
-      throw invalid(`the metadata is of ${showAgent(this.name)}, which is this agent's own name`);
-    return this.connect(metadata, signal);
   }
 
   /**
@@ -144,26 +169,56 @@ export class NixlAgent implements AsyncDisposable {
     return this.close();
   }
 
+  private get forgetMe(): Uint8Array {
+    return encodeCommand("INVL", Buffer.from(this.name));
+  }
+
   private get unreported(): NixlRemote | undefined {
     return this.#lossy && hasUnreportedLoss(this.#lossy.endpoint) ? this.#lossy : undefined;
   }
 
-  private async fetchMetadata(
+  /**
+   * NIXL keeps what it has under our name, be that an earlier run's address or an endpoint that has
+   * ended, so it is told to forget that first. But forgetting would break a remote that is open.
+   */
+  private async meet(
     address: SocketAddress,
-    signal: AbortSignal | undefined,
-  ): Promise<Uint8Array> {
-    const command = encodeCommand("LOAD", await this.metadata({ signal }));
-    const ms = this.#worker.info().settings.timeouts.connectMs;
-    const late = `${showSocket(address)} sent no metadata within timeouts.connectMs (${ms})`;
-    const metadata = await withDeadline({ ms, late, signal }, (signal) =>
-      exchange(address, command, signal),
-    );
-    this.#told.set(showSocket(address), address);
-    return metadata;
+    options: NixlRemoteOptions & { signal: AbortSignal },
+  ): Promise<NixlRemote> {
+    const { signal } = options;
+    const load = encodeCommand("LOAD", await this.metadata({ signal }));
+    return converse(address, signal, async (ask) => {
+      const { name } = await ask();
+      return this.inTurn(name, signal, async () => {
+        const closing = this.endpointsTo(name).filter(({ state }) => state === "closing");
+        await abortable(Promise.all(closing.map(endOf)), signal);
+        this.assertOpen();
+        this.#told.set(showSocket(address), address);
+        const isKnown = this.endpointsTo(name).some(({ state }) => state !== "closed");
+        return this.connect(await (isKnown ? ask(load) : ask(this.forgetMe, load)), options);
+      });
+    });
   }
 
-  private async connect(metadata: Metadata, signal: AbortSignal | undefined): Promise<NixlRemote> {
-    const endpoint = await this.#worker.connect({ address: metadata.workerAddress, signal });
+  private endpointsTo(name: string): Endpoint[] {
+    return [...this.#remotes].flatMap((remote) => (remote.name === name ? remote.endpoint : []));
+  }
+
+  /** Runs `add` after the earlier ones for that agent, whose remotes it has to see. */
+  private inTurn<T>(name: string, signal: AbortSignal, add: () => Promise<T>): Promise<T> {
+    const earlier = this.#adding.get(name) ?? DONE;
+    const adding = abortable(earlier, signal).then(add);
+    const done = Promise.allSettled([earlier, adding]).then(() => {
+      if (this.#adding.get(name) === done) this.#adding.delete(name);
+    });
+    this.#adding.set(name, done);
+    return adding;
+  }
+
+  private async connect(metadata: Metadata, options: NixlRemoteOptions): Promise<NixlRemote> {
+    if (metadata.name === this.name)
+      throw invalid(`the metadata is of ${showAgent(this.name)}, which is this agent's own name`);
+    const endpoint = await this.#worker.connect({ address: metadata.workerAddress, ...options });
     try {
       this.assertOpen();
       const remote = new NixlRemote(
@@ -189,10 +244,11 @@ export class NixlAgent implements AsyncDisposable {
     const closes = remotes.map((remote) => remote.close({ signal: forced }));
     await Promise.allSettled(closes);
     // NIXL refuses new metadata under a name that it knows. One that has left needs no telling.
-    const command = encodeCommand("INVL", Buffer.from(this.name));
     const ms = this.#worker.info().settings.timeouts.closeMs;
     await withDeadline({ ms, late: "no answer", signal: forced }, (signal) =>
-      Promise.allSettled([...this.#told.values()].map((at) => exchange(at, command, signal))),
+      Promise.allSettled(
+        [...this.#told.values()].map((at) => converse(at, signal, (ask) => ask(this.forgetMe))),
+      ),
     );
     await this.takeBacklog();
     this.#removeHandler();
@@ -228,4 +284,9 @@ function socketArgument(options: NixlSocketOptions): SocketAddress {
   check.socket(options);
   const { host = "127.0.0.1", port } = options;
   return { host: textArgument(host, "host"), port: portArgument(port, 1) };
+}
+
+function remoteArgument(options: NixlRemoteOptions | undefined): NixlRemoteOptions {
+  const mode = choiceArgument(options?.errorMode ?? "peer", "errorMode", ["peer", "none"] as const);
+  return { errorMode: mode, signal: signalArgument(options) };
 }

@@ -69,7 +69,8 @@ export function decodeMetadata(bytes: Uint8Array): Metadata {
   const name = record.text("Agent");
   if (name === "") throw malformed("NIXL metadata has an empty name");
   let workerAddress;
-  for (let backends = record.number("Conns"); backends > 0; backends--) {
+  const connections = record.number("Conns");
+  for (let backends = connections; backends > 0; backends--) {
     const [backend, connection] = [record.text("t"), record.bytes("c")];
     if (backend === BACKEND) workerAddress = connection;
   }
@@ -85,7 +86,11 @@ export function decodeMetadata(bytes: Uint8Array): Metadata {
     }
   }
   if (workerAddress) return { name, workerAddress, regions };
-  const message = `the metadata of ${showAgent(name)} has no connection for the UCX backend`;
+  const advice =
+    connections === 0
+      ? "partial metadata needs inc_conn_info=True (in C++, includeConnInfo)"
+      : "that agent has to create one";
+  const message = `the metadata of ${showAgent(name)} has no connection for the UCX backend; ${advice}`;
   throw new UcxError("UCS_ERR_UNSUPPORTED", message);
 }
 

@@ -3,7 +3,8 @@ import { connect } from "node:net";
 import { ignore, malformed } from "../base/errors.js";
 import { onAbort } from "../bridge/waiting.js";
 import { packWords, wordAt } from "../bridge/words.js";
-import { UcxError, type SocketAddress } from "../index.js";
+import { decodeAddress, UcxError, type SocketAddress } from "../index.js";
+import { decodeMetadata, type Metadata } from "./messages.js";
 
 /** Starts every message. NIXL also cuts one wherever this occurs. */
 export const PREFIX = "NIXLCOMM:";
@@ -45,27 +46,51 @@ export function showSocket({ host, port }: SocketAddress): string {
   return `NIXL's metadata socket at ${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
-/** Sends `command`, and gives the peer's metadata. Its answer shows that the command is done. */
-export async function exchange(
+/** Sends commands, and gives the peer's metadata. That answer shows that the commands are done. */
+export type Ask = (...commands: Uint8Array[]) => Promise<Metadata>;
+
+/** Opens a connection for as long as `talk` takes. */
+export async function converse<T>(
   address: SocketAddress,
-  command: Uint8Array,
   signal: AbortSignal,
-): Promise<Uint8Array> {
+  talk: (ask: Ask) => Promise<T>,
+): Promise<T> {
   signal.throwIfAborted();
   const socket = connect(address).on("error", ignore);
-  const stop = onAbort(signal, () => socket.destroy());
+  let resets = false;
+  const hangUp = (): unknown =>
+    resets && socket.readyState === "open" ? socket.resetAndDestroy() : socket.destroy();
+  const stop = onAbort(signal, hangUp);
+
+  async function ask(...commands: Uint8Array[]): Promise<Metadata> {
+    try {
+      socket.write(Buffer.concat([...commands, encodeCommand("SEND")]));
+      const input = socket.iterator({ destroyOnReturn: false });
+      const metadata = decodeMetadata(await readAnswer(input, showSocket(address)));
+      resets = survivesReset(metadata);
+      return metadata;
+    } catch (cause) {
+      signal.throwIfAborted();
+      if (cause instanceof UcxError) throw cause;
+      const reason = (cause as NodeJS.ErrnoException).code ?? String(cause);
+      throw new UcxError("UCS_ERR_NOT_CONNECTED", `${showSocket(address)}: ${reason}`, { cause });
+    }
+  }
+
   try {
-    socket.write(Buffer.concat([command, encodeCommand("SEND")]));
-    return await readAnswer(socket, showSocket(address));
-  } catch (cause) {
-    signal.throwIfAborted();
-    if (cause instanceof UcxError) throw cause;
-    const reason = (cause as NodeJS.ErrnoException).code ?? String(cause);
-    throw new UcxError("UCS_ERR_NOT_CONNECTED", `${showSocket(address)}: ${reason}`, { cause });
+    return await talk(ask);
   } finally {
     stop();
-    socket.destroy();
+    hangUp();
   }
+}
+
+/**
+ * NIXL ignores an end of file, and closes its socket only on a reset. Before 0.9 a reset kills it
+ * instead. The metadata has no version but UCX's, and those releases came with UCX 1.20 or older.
+ */
+function survivesReset({ workerAddress }: Metadata): boolean {
+  return (decodeAddress(workerAddress).release ?? 0) > 20 % 16;
 }
 
 function lengthOfAnswer(head: Uint8Array, peer: string): number {

@@ -17,6 +17,7 @@ import {
 } from "../index.js";
 import { promised, signalArgument, signalOnly } from "../worker/arguments.js";
 import { encodeNotification, showAgent, type Metadata, type NixlRegion } from "./messages.js";
+import { RegionIndex } from "./region-index.js";
 
 /** One range of a `write`. */
 export interface NixlWrite {
@@ -68,7 +69,7 @@ export class NixlRemote implements AsyncDisposable {
   /** The connection underneath. */
   readonly endpoint: Endpoint;
   readonly #ownName: string;
-  readonly #memories: readonly RemoteMemory[];
+  readonly #memories: RegionIndex<RemoteMemory>;
   readonly #closeMs: number;
   readonly #transfers = new Set<Promise<void>>();
 
@@ -79,7 +80,7 @@ export class NixlRemote implements AsyncDisposable {
     this.regions = regions.map(({ address, length }) => ({ address, length }));
     this.endpoint = endpoint;
     this.#ownName = ownName;
-    this.#memories = regions.map((region) => endpoint.remoteMemory(region));
+    this.#memories = new RegionIndex(regions.map((region) => endpoint.remoteMemory(region)));
   }
 
   /** Resolves when every range is in the remote agent's memory. */
@@ -192,9 +193,7 @@ export class NixlRemote implements AsyncDisposable {
       const buffers = dataArgument(range?.[key], `ranges[${index}].${key}`);
       checkRange[key](range);
       const length = lengthOf(buffers);
-      const memory = this.#memories.find(
-        (each) => start >= each.address && Number(start - each.address) + length <= each.length,
-      );
+      const memory = this.#memories.find(start, length);
       if (memory) return { memory, offset: Number(start - memory.address), buffers };
       throw new UcxError(
         "UCS_ERR_OUT_OF_RANGE",

@@ -1,6 +1,8 @@
 // Two agents of ucxjs/nixl, against each other.
+import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { createAgent } from "../../src/nixl.js";
+import { RegionIndex } from "../../src/nixl/region-index.js";
 import { expectBytes, KIB, MIB, pattern, text, textOf } from "../support/bytes.js";
 import { testWorker } from "../support/lanes.js";
 import { failure } from "../support/outcomes.js";
@@ -226,4 +228,31 @@ test("an agent needs a name that NIXL can carry, and a worker of its own", async
   await failure(createAgent(worker, "b"), "UCS_ERR_BUSY");
   for (const source of ["text", { port: 0 }, { host: "127.0.0.1" }])
     await failure(agent.addRemote(source), "UCS_ERR_INVALID_PARAM");
+});
+
+test("a range is found among regions that overlap, as by a search of all", () => {
+  const span = fc.record({ address: fc.bigInt(0n, 30n), length: fc.nat(12) });
+  const property = fc.property(fc.array(span), span, (regions, { address, length }) => {
+    const holds = (region) =>
+      region.address <= address && Number(address - region.address) + length <= region.length;
+    const found = new RegionIndex(regions).find(address, length);
+    return found ? holds(found) : !regions.some(holds);
+  });
+  fc.assert(property, { seed: 1, numRuns: 2000 });
+});
+
+test("many regions do not slow the start of a transfer", async () => {
+  const { agent, target } = await meet();
+  const cpuUsAmong = async (more: number) => {
+    const regions = Array.from({ length: more }, () => target.register(new Uint8Array(1)));
+    const remote = await agent.addRemote(await target.metadata());
+    const range = { address: regions.at(-1)!.address, into: new Uint8Array(1) };
+    const before = process.cpuUsage();
+    const reading = remote.read(Array(10_000).fill(range));
+    const { user, system } = process.cpuUsage(before);
+    await reading;
+    return user + system;
+  };
+  const few = await cpuUsAmong(1);
+  expect(await cpuUsAmong(10_000)).toBeLessThan(5 * few);
 });

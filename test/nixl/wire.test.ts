@@ -119,7 +119,10 @@ describe("the metadata socket", () => {
       socket.on("error", () => {});
       socket.on("data", (chunk) => {
         request = Buffer.concat([request, chunk]);
-        if (request.includes("NIXLCOMM:SEND") && requests.push(request)) answer(socket);
+        if (!request.includes("NIXLCOMM:SEND")) return;
+        requests.push(request);
+        request = Buffer.of();
+        answer(socket);
       });
     }).listen(0, "127.0.0.1");
     onTestFinished(() => void server.close());
@@ -134,12 +137,23 @@ describe("the metadata socket", () => {
       to.write(framed("NIXLCOMM:LOAD", theirs)),
     );
     expect(await agent.addRemote({ port })).toMatchObject({ name: "py", regions: [REGION] });
-    const ours = await agent.metadata();
+    await agent.addRemote({ port });
+    const load = framed("NIXLCOMM:LOAD", await agent.metadata());
+    const [forget, send] = [framed("NIXLCOMM:INVL", "node"), framed("NIXLCOMM:SEND")];
     await agent.close();
-    expect(requests).toEqual([
-      Buffer.concat([framed("NIXLCOMM:LOAD", ours), framed("NIXLCOMM:SEND")]),
-      Buffer.concat([framed("NIXLCOMM:INVL", "node"), framed("NIXLCOMM:SEND")]),
-    ]);
+    const expected = [[send], [forget, load, send], [send], [load, send], [forget, send]];
+    expect(requests).toEqual(expected.map((commands) => Buffer.concat(commands)));
+  });
+
+  test("of a NIXL that may be too old for a reset gets an end of file", async () => {
+    const theirs = await metadataOf(await testWorker());
+    let ending;
+    const { agent, port } = await listen((socket) => {
+      ending ??= once(socket, "end");
+      socket.write(framed("NIXLCOMM:LOAD", theirs));
+    });
+    await agent.addRemote({ port });
+    await expect(ending).resolves.toEqual([]);
   });
 
   test.each([

@@ -1,3 +1,4 @@
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { createAgent } from "../../../src/nixl.js";
@@ -7,21 +8,24 @@ import { failure } from "../../support/outcomes.js";
 import { ROOT } from "../../support/project.js";
 import { pattern } from "../peer/pattern.js";
 import { startExample } from "../support/examples.js";
-import { freePort } from "../support/processes.js";
+import { freePort, start } from "../support/processes.js";
 import { check, SIZES } from "./sizes.js";
 import { projectWithExamples, startProgram, startPython } from "./start.js";
 
 const project = projectWithExamples();
 const REGION_BYTES = 16 * MIB + 3;
+/** At most 85, since each step has a byte of its own. */
+const ROUNDS = Number(process.env.UCXJS_TEST_NIXL_ROUNDS ?? 5);
 const hex = (bytes) => Buffer.from(bytes).toString("hex");
 
-async function startNixl({ threads = 0, env = {} } = {}) {
+async function startNixl({ threads = 0, env = {}, errorMode = "" } = {}) {
   const py = startPython("nixl", env);
   const port = await freePort();
   const address = await py(`
     import nixl
-    config = nixl.nixl_agent_config(enable_listen_thread=True, listen_port=${port}, num_threads=${threads})
+    config = nixl.nixl_agent_config(enable_listen_thread=True, listen_port=${port}, num_threads=${threads}${errorMode && ", backends=[]"})
     agent = nixl.nixl_agent("py", config)
+    ${errorMode && `agent.create_backend("UCX", {"ucx_error_handling_mode": "${errorMode}"})`}
     memory = np.zeros(${REGION_BYTES}, "u1")
     base = memory.ctypes.data
     agent.register_memory([(base, memory.size, 0, "")], "DRAM")
@@ -58,6 +62,7 @@ async function meet({ bySocket = false, readOnly = false, ...options } = {}) {
     await py(`agent.add_remote_agent(bytes.fromhex("${hex(await agent.metadata())}"))`);
   const remote = await agent.addRemote(
     bySocket ? { port } : Buffer.from(`${await py("agent.get_agent_metadata().hex()")}`, "hex"),
+    { errorMode: options.errorMode },
   );
   expect(remote).toMatchObject({ name: "py", regions: [{ address, length: REGION_BYTES }] });
   const notifications = agent.notifications();
@@ -68,6 +73,7 @@ async function meet({ bySocket = false, readOnly = false, ...options } = {}) {
 describe.each([
   ["metadata carried by the program", {}],
   ["the metadata socket", { bySocket: true }],
+  ["error mode none", { bySocket: true, errorMode: "none" }],
   ["a thread pool, and UCX's default transports", { threads: 2, env: { UCX_TLS: undefined } }],
 ])("NIXL, with %s", (_, options) => {
   test("ucxjs writes and reads every size", async () => {
@@ -153,6 +159,91 @@ test("after a close, NIXL has forgotten the agent and takes a new one of its nam
   await successor.addRemote({ port });
   await py(`memory[:100] = pattern(1, 100); await transfer("WRITE", [(0, ${address}, 100)], b"")`);
   check(memory, 1, 100);
+});
+
+/** An agent in a process of its own. For each line it adds NIXL, writes, and checks NIXL's write. */
+const RESTARTED_AGENT = `
+  import assert from "node:assert";
+  import { createInterface } from "node:readline";
+  import { createWorker } from "ucxjs";
+  import { createAgent } from "ucxjs/nixl";
+  const agent = await createAgent(await createWorker(), "node");
+  const memory = new Uint8Array(100);
+  const { address } = agent.register(memory);
+  const notifications = agent.notifications();
+  let remote;
+  for await (const line of createInterface(process.stdin)) {
+    const { port, step, force } = JSON.parse(line);
+    await remote?.close({ force });
+    remote = await agent.addRemote({ port });
+    const range = { address: remote.regions[0].address, data: new Uint8Array(100).fill(step) };
+    await remote.write([range], { notify: String(address) });
+    await notifications.next();
+    assert.deepEqual(memory, range.data);
+    console.log("done", step + ".");
+  }`;
+
+test("an agent that is killed, or closes its remote, is taken again and leaves no descriptor", async () => {
+  const { py, port } = await startNixl();
+  const descriptors = () => readdirSync(`/proc/${py.child.process.pid}/fd`).length;
+  const counts: number[] = [];
+  for (let round = 0, step = 1; round < ROUNDS; round++) {
+    const args = ["--input-type=module", "--eval", RESTARTED_AGENT];
+    const agent = start(process.execPath, args, { cwd: project });
+    for (const force of [undefined, true, false]) {
+      agent.process.stdin.write(`${JSON.stringify({ port, step, force })}\n`);
+      const echo = py(`
+        address = int(await notified())
+        assert (memory[:100] == ${step}).all()
+        await transfer("WRITE", [(0, address, 100)], b"w")`);
+      await Promise.all([echo, agent.waitForOutput(new RegExp(`done ${step++}\\.`))]);
+    }
+    counts.push(descriptors());
+    await agent.stop();
+  }
+  console.log(`NIXL's descriptors: ${counts.join(" ")}`);
+  // The last sockets of a round may be closing still.
+  expect(Math.min(...counts.slice(-3))).toBeLessThanOrEqual(counts[0]!);
+}, 120_000);
+
+test("a second remote, even at the same time, leaves the first and NIXL's own transfers working", async () => {
+  const { py, port, address } = await startNixl();
+  const agent = await createAgent(await testWorker(), "node");
+  const memory = new Uint8Array(100);
+  const region = agent.register(memory);
+  const remotes = await Promise.all([agent.addRemote({ port }), agent.addRemote({ port })]);
+  await remotes[0].write([{ address, data: pattern(1, 100) }]);
+  remotes.push(await agent.addRemote({ host: "localhost", port }));
+  for (const [seed, remote] of remotes.entries()) {
+    await remote.write([{ address, data: pattern(seed, 100) }]);
+    await py(`await transfer("WRITE", [(0, ${region.address}, 100)], b"")`);
+    check(memory, seed, 100);
+  }
+});
+
+test("an agent in the other error mode is refused with the option to set", async () => {
+  const { py, port, address } = await startNixl({ errorMode: "none" });
+  const agent = await createAgent(await testWorker({ timeouts: { connectMs: 2000 } }), "node");
+  const remote = await agent.addRemote({ port });
+  await expect(remote.read([{ address, into: new Uint8Array(8) }])).rejects.toThrow("errorMode");
+  const again = await agent.addRemote({ port, errorMode: "none" });
+  await py("memory[:8] = pattern(1, 8)");
+  const into = new Uint8Array(8);
+  await again.read([{ address, into }]);
+  check(into, 1, 8);
+});
+
+test("partial metadata works with the setting that its refusal names", async () => {
+  const { py, address } = await startNixl();
+  const agent = await createAgent(await testWorker(), "node");
+  const add = async (setting: string) => {
+    const regions = `agent.get_reg_descs([(base, memory.size, 0, "")], "DRAM")`;
+    const metadata = await py(`agent.get_partial_agent_metadata(${regions}, ${setting}).hex()`);
+    return agent.addRemote(Buffer.from(`${metadata}`, "hex"));
+  };
+  await expect(add("")).rejects.toThrow("inc_conn_info=True");
+  await (await add("inc_conn_info=True")).write([{ address, data: pattern(1, 8) }]);
+  await py("check(memory[:8], 1, 8)");
 });
 
 test("a NIXL that is killed fails the transfers under way, and the agent still closes", async () => {

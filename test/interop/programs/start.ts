@@ -18,6 +18,7 @@ export function startProgram(name: ProgramName, args: string[], extraEnv = {}): 
   const { command, env } = PROGRAMS[name].launch();
   return startOn(LOOPBACK, [...command, ...args], {
     env: { ...NATIVE_ENV, UCXPY_IFNAME: "lo", ...env, ...extraEnv },
+    deadlineMs: 120_000,
   });
 }
 
