@@ -1,12 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { createServer } from "node:http";
+import { Agent, createServer, request } from "node:http";
 import { createSecureServer } from "node:http2";
-import { createServer as createHttpsServer } from "node:https";
+import { createServer as createHttpsServer, request as httpsRequest } from "node:https";
 import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { promisify } from "node:util";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -67,6 +68,46 @@ describe("an HTTP server", () => {
     await expectWorking(endpoint, worker);
     expect(server.listenerCount("upgrade")).toBe(0);
     expect(await (await fetch(urlOf(listener, "/", "http"))).text()).toBe("page");
+  });
+
+  test.each([
+    ["h2c", "/ucx", "/ucx"],
+    ["h2c", "/page", undefined],
+    ["websocket", "/page", "/ucx"],
+  ])("still answers a request with Upgrade: %s for %s, beside %s", async (upgrade, page, path) => {
+    const server = await httpServer(createServer((request, response) => request.pipe(response)));
+    const { worker, client, listener, url } = await serve({ server, path });
+    const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+    onTestFinished(() => agent.destroy());
+    for (const size of [0, 10, MIB, 0]) {
+      const headers = { connection: "Upgrade", upgrade };
+      const options = { method: size ? "POST" : "GET", headers, agent };
+      const sent = request(urlOf(listener, page, "http"), options).end(pattern(size));
+      const [response] = await once(sent, "response");
+      expect(response.statusCode).toBe(200);
+      expectBytes(await buffer(response), pattern(size));
+    }
+    await expectWorking(await client.connect({ url }), worker);
+  });
+
+  test.each([
+    [503, "maxPendingRequests"],
+    [502, "a proxy that cannot reach"],
+    [429, "how often"],
+    [301, "redirect"],
+    [404, "at that path"],
+  ])("that answers %i is explained", async (status, cause) => {
+    const server = await httpServer(
+      createServer((_, response) => response.writeHead(status).end()),
+    );
+    const url = urlOf(server.address() as { port: number });
+    await expect((await testWorker()).connect({ url })).rejects.toThrow(cause);
+  });
+
+  test("without TLS is named as that to a wss client", async () => {
+    const { client, listener } = await serve();
+    const url = urlOf(listener, "/ucx", "wss");
+    await expect(client.connect({ url })).rejects.toThrow("does not speak TLS; use a ws: URL");
   });
 
   test("serves several paths, each by its own listener, and no other", async () => {
@@ -377,6 +418,13 @@ test.each([
       client.connect({ url, tls: { ca: cert }, headers: { origin: urlOf(listener, "", scheme) } });
 
     await expect(client.connect({ url })).rejects.toThrow("SELF_SIGNED_CERT");
+    await expect(client.connect({ url: urlOf(listener, "/ucx") })).rejects.toThrow(
+      "needs a wss: URL",
+    );
+    server.on("request", (_, response) => response.end());
+    const offer = { ca: cert, agent: false, headers: { connection: "Upgrade", upgrade: "h2c" } };
+    const [page] = await once(httpsRequest(urlOf(listener, "/", "https"), offer).end(), "response");
+    expect(page.resume().statusCode).toBe(200);
     await expect(from("http")).rejects.toMatchObject(rejected);
     const endpoint = await from("https");
     const data = pattern(5 * MIB, 1);

@@ -29,23 +29,23 @@ export function loadWs(): Promise<typeof import("ws")> {
 }
 
 export class NodePipe extends MessagePipe {
-  private readonly queue: StreamQueue | undefined;
+  private readonly queue: StreamQueue;
   private paused = false;
 
-  /** `socket` has just opened, on `stream`. Bun shows none for a client. */
+  /** `socket` has just opened, on `stream`. */
   constructor(
     private readonly socket: WebSocket,
-    stream: Duplex | undefined,
+    stream: Duplex,
     grantsMemory: boolean,
     refs: Refs,
   ) {
     super(grantsMemory);
-    this.queue = stream && new StreamQueue(stream);
+    this.queue = new StreamQueue(stream);
     // An HTTP server can be given any stream for a connection.
-    if (stream && "unref" in stream) stream.on("close", refs.track(stream as Socket));
+    if ("unref" in stream) stream.on("close", refs.track(stream as Socket));
     socket.pause();
     // On a slow link one message can take longer than a deadline that waits for signs of progress.
-    stream?.on("data", (chunk: Buffer) => this.onTrickle(chunk.length));
+    stream.on("data", (chunk: Buffer) => this.onTrickle(chunk.length));
     socket.on("message", (data: Buffer, binary) => (binary ? this.onBinary(data) : this.onText()));
     socket.on("close", (code) => this.onClosed(code));
     socket.on("error", (cause) =>
@@ -66,7 +66,7 @@ export class NodePipe extends MessagePipe {
 
   openSyncIo(): SyncIo | undefined {
     const { socket, queue } = this;
-    if (!queue || socket.readyState !== socket.OPEN) return undefined;
+    if (socket.readyState !== socket.OPEN) return undefined;
     const add = (bytes: Uint8Array): void => {
       for (let at = 0; at < bytes.length; at += MAX_MESSAGE_BYTES)
         this.sendCopy(bytes.subarray(at, at + MAX_MESSAGE_BYTES));

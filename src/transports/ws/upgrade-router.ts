@@ -2,6 +2,7 @@ import type { IncomingMessage, Server } from "node:http";
 import type { Duplex } from "node:stream";
 import { ignore, UcxError } from "../../base/errors.js";
 import { show } from "../../base/text.js";
+import { handBack, leaveRequests } from "./other-requests.js";
 
 export type UpgradeHandler = (request: IncomingMessage, socket: Duplex, head: Buffer) => void;
 
@@ -19,6 +20,7 @@ export function refuseUpgrade(socket: Duplex, status: string): void {
 export class UpgradeRouter {
   /** The key `undefined` takes the paths that have no handler of their own. */
   private readonly handlers = new Map<string | undefined, UpgradeHandler>();
+  private stopLeaving = ignore;
 
   static of(server: Server): UpgradeRouter {
     const router = routers.get(server) ?? new UpgradeRouter(server);
@@ -35,18 +37,35 @@ export class UpgradeRouter {
       const which = path === undefined ? "every path" : `the path ${show(path)}`;
       throw new UcxError("UCS_ERR_BUSY", `this server has a listener for ${which} already`);
     }
-    if (handlers.size === 0) server.on("upgrade", this.route);
+    if (handlers.size === 0) {
+      server.on("upgrade", this.route);
+      this.stopLeaving = leaveRequests(server, this.isForRequestHandler);
+    }
     handlers.set(path, handler);
     return () => {
       handlers.delete(path);
-      if (handlers.size === 0) server.off("upgrade", this.route);
+      if (handlers.size > 0) return;
+      server.off("upgrade", this.route);
+      this.stopLeaving();
     };
   }
 
+  private handlerFor({ url = "", headers }: IncomingMessage): UpgradeHandler | undefined {
+    if (headers.upgrade?.toLowerCase() !== "websocket") return undefined;
+    const [path] = url.split("?", 1);
+    return this.handlers.get(path) ?? this.handlers.get(undefined);
+  }
+
+  /** Whether it is not ours, and would have been an ordinary request without us. */
+  private readonly isForRequestHandler = (request: IncomingMessage): boolean =>
+    this.server.listeners("upgrade").every((listener) => listener === this.route) &&
+    this.server.listenerCount("request") > 0 &&
+    !this.handlerFor(request);
+
   private readonly route: UpgradeHandler = (request, socket, head) => {
-    const [path] = (request.url ?? "").split("?", 1);
-    const handler = this.handlers.get(path) ?? this.handlers.get(undefined);
+    const handler = this.handlerFor(request);
     if (handler) handler(request, socket, head);
+    else if (this.isForRequestHandler(request)) handBack(this.server, request, socket, head);
     else if (this.server.listenerCount("upgrade") === 1) refuseUpgrade(socket, "404 Not Found");
   };
 }

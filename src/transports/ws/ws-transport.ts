@@ -42,7 +42,7 @@ class NodeWeb implements Web {
           resolve(new NodePipe(socket, response.socket, grantMemory, this.limits.refs)),
         );
       });
-      socket.on("error", (error) => reject(dialError(error)));
+      socket.on("error", (error) => reject(dialError(error, url)));
       socket.once("unexpected-response", (_request, { statusCode = 0 }) => {
         reject(refusal(statusCode));
         socket.terminate();
@@ -70,12 +70,21 @@ function isHttpServer(value: unknown): value is HttpServer {
   return typeof value === "object" && value !== null && "on" in value && "address" in value;
 }
 
-function dialError(error: Error): UcxError {
-  if ("code" in error) return socketError("open the WebSocket", error);
-  return new UcxError(
-    "UCS_ERR_IO_ERROR",
-    `cannot open the WebSocket: ${escapeText(error.message)}`,
-  );
+/** What OpenSSL makes of an answer in plain text. */
+const NOT_TLS = /wrong.version.number|packet.length.too.long/i;
+
+function dialError(error: Error, url: URL): UcxError {
+  if (!("code" in error) || NOT_TLS.test(error.message)) {
+    const reason =
+      "code" in error ? "the server does not speak TLS; use a ws: URL" : escapeText(error.message);
+    return new UcxError("UCS_ERR_IO_ERROR", `cannot open the WebSocket: ${reason}`, {
+      cause: error,
+    });
+  }
+  const { code, message } = socketError("open the WebSocket", error);
+  const mayBeTls = error.code === "ECONNRESET" && url.protocol === "ws:";
+  const doubt = mayBeTls ? "; a server that speaks TLS does that, and needs a wss: URL" : "";
+  return new UcxError(code, message + doubt, { cause: error });
 }
 
 function refusal(status: number): UcxError {
@@ -85,5 +94,14 @@ function refusal(status: number): UcxError {
         "UCS_ERR_REJECTED",
         `${answer}; it does not authorize this client or origin (authorize, origins)`,
       )
-    : new UcxError("UCS_ERR_NOT_CONNECTED", `${answer}; no listener takes clients at that path`);
+    : new UcxError("UCS_ERR_NOT_CONNECTED", `${answer}; ${meaningOf(status)}`);
+}
+
+function meaningOf(status: number): string {
+  if (status === 503)
+    return "it is unavailable: a listener says so when it is full (limits.maxPendingRequests), slow to authorize or closing";
+  if (status >= 500) return "it has failed, or is a proxy that cannot reach it";
+  if (status === 429) return "it limits how often a client may connect";
+  if (status >= 300 && status < 400) return "a redirect is not followed, so give the final URL";
+  return "no listener takes clients at that path";
 }
