@@ -88,6 +88,15 @@ export function readInteger(text: string, max = Number.MAX_SAFE_INTEGER): number
   return Number(text);
 }
 
+/** A number of bytes. As in UCX's variables, `k`, `m` and `g` are powers of 1024. */
+export function readSize(text: string): number {
+  const [, digits, unit = ""] = /^(\d+)(?:([kmg])i?)?b?$/i.exec(text) ?? [];
+  if (digits === undefined)
+    throw new UsageError("expected a whole number of bytes, such as 512, 4k or 1M");
+  const scale = 1024 ** ["", "k", "m", "g"].indexOf(unit.toLowerCase());
+  return scale * readInteger(digits, Math.floor(Number.MAX_SAFE_INTEGER / scale));
+}
+
 export function readDecimal(text: string, max: number): number {
   if (!/^(\d+\.?\d*|\.\d+)$/.test(text) || Number(text) > max) {
     throw new UsageError(`expected a number from 0 to ${max}`);

@@ -43,6 +43,22 @@ test.each([
   expect(() => parse(text)).toThrow(message);
 });
 
+test("a list of sizes is said to be one message", async () => {
+  const { stderr } = await runHere("perftest -l -t tag_bw -n 1 -w 0 -s 8,1024,65536");
+  expect(stderr).toContain("one message of 66568 bytes");
+});
+
+test.each([
+  ["", "stdout"],
+  ["-f", "stderr"],
+  ["-v", "stderr"],
+])("a batch with %j shows its sizes on %s", async (flag, stream) => {
+  const batch = temporaryFile("tests", "one -s 1k");
+  const finished = await runHere(`perftest -l -t tag_bw -n 1 -w 0 ${flag} -b ${batch}`);
+  expect(finished[stream]).toContain("one: tag_bw, 1024 bytes");
+  expect(finished.stderr).toContain("line 1: a native peer ignores the unit of 1k");
+});
+
 test("a size that may have a thousands separator is read as pieces, with a warning", async () => {
   const batch = temporaryFile("tests", "one -s 65,536\ntwo -s 100,200 -D iov");
   const { code, stdout, stderr } = await runHere(

@@ -145,7 +145,9 @@ describe("--connect", () => {
     const { port } = await (await workerForTest()).listen();
     expect(await runHere(`info --connect 127.0.0.1:${port} --timeout 0.1`)).toMatchObject({
       code: 1,
-      stderr: expect.stringContaining("timed out after 100 ms"),
+      stderr: expect.stringContaining(
+        "timed out after 100 ms (--timeout) while waiting to be accepted",
+      ),
     });
   });
 

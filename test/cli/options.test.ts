@@ -28,6 +28,10 @@ test("flags are read as getopt reads them: grouped, joined to values, around the
 
 test.each([
   ["-s 16,48,0", { sizes: [16, 48, 0] }],
+  [
+    "-s 1k,2MiB,3B -i 1G -H 2KB",
+    { sizes: [1024, 2 ** 21, 3], stride: 2 ** 30, amHeaderSize: 2048 },
+  ],
   ["-s 1024:3", { sizes: [1024, 1024, 1024] }],
   ["-n 0", { iterations: Infinity }],
   ["-D iov", { sendDatatype: "iov", receiveDatatype: "contig" }],
@@ -61,7 +65,7 @@ test.each([
   ["-Z", "unknown option -Z"],
   ["-s", "-s needs a value"],
   ["--threads=2", "--threads takes no value"],
-  ["-s 4k", "-s 4k: expected a whole number"],
+  ["-s 4x", "-s 4x: expected a whole number"],
   ["-s 8:0", "expected 1 to 4096 pieces"],
   ["-s 8:99999999999", "expected at most 4096"],
   ["-n -1", "-n -1: expected a whole number"],

@@ -13,7 +13,7 @@ test("a table", () => {
   const options = parse("-t ucp_am_bw");
   expect([
     ...heading(options, options.params, []),
-    ...divider(options, ["bb"]),
+    ...divider(options, ["bb"], toTestParams(options.params)),
     ...progressRow(options, [], result),
     ...finalRow(options, [], result),
   ]).toEqual([
@@ -22,7 +22,7 @@ test("a table", () => {
     "+--------------+--------------+----------+---------+---------+----------+----------+-----------+-----------+",
     "|    Stage     | # iterations | 50.0%ile | average | overall |  average |  overall |  average  |  overall  |",
     "+--------------+--------------+----------+---------+---------+----------+----------+-----------+-----------+",
-    "+bb------------+--------------+----------+---------+---------+----------+----------+-----------+-----------+",
+    "+bb: ucp_am_bw, 8 bytes ------+----------+---------+---------+----------+----------+-----------+-----------+",
     "[thread 0]               100      2.862     3.190     3.190        2.39       2.39      313476      313476",
     "Final:                   100      2.862     3.190     3.190        2.39       2.39      313476      313476",
   ]);
@@ -35,7 +35,10 @@ test("-f puts the name in the only row", () => {
     expect.anything(),
     "|     Test     | # iterations | 50.0%ile | average | overall |  average |  overall |  average  |  overall  |",
   ]);
-  expect([...divider(options, ["a"]), ...progressRow(options, ["a"], result)]).toEqual([]);
+  expect([
+    ...divider(options, ["a"], toTestParams(options.params)),
+    ...progressRow(options, ["a"], result),
+  ]).toEqual([]);
   expect(finalRow(options, ["a"], result)).toEqual([
     "         a               100      2.862     3.190     3.190        2.39       2.39      313476      313476",
   ]);

@@ -1,5 +1,6 @@
+import { ignore } from "../../base/errors.js";
 import { createWorker, decodeAddress, type ErrorMode, type SocketAddress } from "../../index.js";
-import { type Command, UsageError } from "../command.js";
+import { type Command, messageOf, UsageError } from "../command.js";
 import {
   describeFlags,
   type Flag,
@@ -90,14 +91,17 @@ async function reportConnection(
   listener: Listener,
   { errorMode, timeoutMs = CONNECT_TIMEOUT_MS }: Partial<Options>,
 ): Promise<Report> {
-  const worker = await createWorker({ timeouts: { connectMs: timeoutMs } });
+  const worker = await createWorker({ timeouts: { connectMs: timeoutMs, closeMs: timeoutMs } });
   try {
     const endpoint = await worker.connect({ ...listener, errorMode });
     await endpoint.ready;
     const explanation = endpoint.explain();
     return { text: explanation, data: { peer: endpoint.name, lanes: endpoint.lanes, explanation } };
+  } catch (cause) {
+    throw new Error(messageOf(cause).replace("timeouts.connectMs", "--timeout"), { cause });
   } finally {
-    await worker.close();
+    // The listener may be no server that answers a close, and nothing was sent to it.
+    await worker.close().catch(ignore);
   }
 }
 

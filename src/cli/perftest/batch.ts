@@ -4,7 +4,7 @@ import { escapeText } from "../../index.js";
 import { messageOf, UsageError } from "../command.js";
 import { parseFlags, within } from "../flags.js";
 import { misfitOf, type Params, type TestParams, toTestParams } from "./params.js";
-import { doubtsAbout, separateErrorModes, TEST_FLAGS } from "./test-flags.js";
+import { doubtsAbout, doubtsAboutUnits, separateErrorModes, TEST_FLAGS } from "./test-flags.js";
 import { UCT_TEST_NAMES } from "./tests.js";
 
 export interface BatchLine {
@@ -88,7 +88,8 @@ function parseLine(name: string, args: readonly string[]): Omit<BatchLine, "name
   }
   const isUctTest = values("t").some((test) => UCT_TEST_NAMES.includes(test));
   const [gpu] = /cuda|rocm|\bze\b/.exec([...values("m"), ...values("a")].join()) ?? [];
-  return { changes, gpu, refusal: refusals[0], isUctTest, warnings: doubtsAbout(values) };
+  const warnings = [...doubtsAbout(values), ...doubtsAboutUnits(values)];
+  return { changes, gpu, refusal: refusals[0], isUctTest, warnings };
 }
 
 /**

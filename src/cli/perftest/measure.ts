@@ -6,6 +6,7 @@ import { laneNoter } from "./lane-note.js";
 import type { Meter } from "./meter.js";
 import type { Options } from "./options.js";
 import { outputFor } from "./output.js";
+import { caption } from "./report.js";
 import { runTest, type Side } from "./session.js";
 import { Skipper } from "./skipping.js";
 
@@ -58,6 +59,10 @@ export async function measure(
 
   for (const signal of INTERRUPTS) process.once(signal, interrupt);
   try {
+    // These forms have no divider to give a batch's sizes, and scripts count their columns.
+    if (options.batchFiles.length > 0 && (options.finalOnly || options.csv) && !options.json)
+      for (const test of plan)
+        if (!isSkipped(test)) terminal.warn(caption(test.names, test.params));
     print(output.heading());
     for (const test of plan) {
       if (isSkipped(test)) {

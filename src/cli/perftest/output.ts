@@ -25,7 +25,7 @@ export function outputFor(options: Options): Output {
   if (options.json) return JSON_LINES;
   return {
     heading: () => heading(options, options.params, options.batchFiles),
-    start: ({ names }) => divider(options, names),
+    start: ({ names, params }) => divider(options, names, params),
     progress: ({ names }, result) => progressRow(options, names, result),
     end: ({ names }, { result }) => finalRow(options, names, result),
     skip: () => [],

@@ -51,10 +51,14 @@ export function heading(format: Format, params: Params, batchFiles: readonly str
   ];
 }
 
+export function caption(names: readonly string[], params: TestParams): string {
+  return `${names.join("/")}: ${params.test.name}, ${messageSize(params)} bytes`;
+}
+
 /** What comes before the rows of a test that batch files gave these names. */
-export function divider(format: Format, names: readonly string[]): string[] {
+export function divider(format: Format, names: readonly string[], params: TestParams): string[] {
   if (format.csv || format.finalOnly || names.length === 0) return [];
-  const title = `+${names.join("/")}`;
+  const title = `+${caption(names, params)} `;
   return [title + COLUMN_RULE.slice(title.length)];
 }
 

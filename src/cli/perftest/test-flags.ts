@@ -1,6 +1,6 @@
 // The flags that describe a test, on the command line and in batch files alike.
 import { NotSupported, UsageError } from "../command.js";
-import { type Flag, readChoice, readDecimal, readInteger } from "../flags.js";
+import { type Flag, readChoice, readDecimal, readInteger, readSize } from "../flags.js";
 import { MAX_PIECES, type Params, THREAD_MODES } from "./params.js";
 import { type Test, TESTS, UCT_TEST_NAMES } from "./tests.js";
 
@@ -29,7 +29,7 @@ export function separateErrorModes(args: readonly string[]): string[] {
 export const TEST_FLAGS: readonly Flag<Params>[] = [
   { name: "t", value: "TEST", help: "the test to run",
     read: (text) => ({ test: readTest(text) }) },
-  { name: "s", value: "SIZES", help: "message size in bytes (8); in pieces: 16,48,8192 or SIZE:COUNT",
+  { name: "s", value: "SIZES", help: "one message's size, such as 4k (8); in pieces: 16,48,8192 or SIZE:COUNT",
     read: (text) => ({ sizes: readSizes(text) }) },
   { name: "n", value: "COUNT", help: "iterations (1000000); 0 runs until interrupted",
     read: (text) => ({ iterations: readInteger(text) || Infinity }) },
@@ -40,7 +40,7 @@ export const TEST_FLAGS: readonly Flag<Params>[] = [
   { name: "D", value: "SEND[,RECV]", help: "contig, or iov to gather and scatter the pieces (contig)",
     read: readDatatypes },
   { name: "i", value: "BYTES", help: "distance between the starts of the pieces (packed)",
-    read: (text) => ({ stride: readInteger(text) }) },
+    read: (text) => ({ stride: readSize(text) }) },
   { name: "C", help: "tag tests: receive with a wildcard",
     read: () => ({ wildcardTag: true }) },
   { name: "U", help: "tag tests: probe first, so that every message is unexpected",
@@ -48,7 +48,7 @@ export const TEST_FLAGS: readonly Flag<Params>[] = [
   { name: "r", value: "MODE", help: "stream tests: recv fills a buffer, recv_data takes what came (recv)",
     read: (text) => ({ streamInPlace: readChoice(text, ["recv", "recv_data"]) === "recv_data" }) },
   { name: "H", value: "BYTES", help: "active message tests: header size, on top of -s (0)",
-    read: (text) => ({ amHeaderSize: readInteger(text) }) },
+    read: (text) => ({ amHeaderSize: readSize(text) }) },
   { name: "y", help: "active message tests: copy even small messages to the receive buffer",
     read: () => ({ copyAmData: true }) },
   { name: "E", value: "MODE", help: "how to wait: poll or sleep (poll briefly, then sleep)",
@@ -83,11 +83,26 @@ const THOUSANDS = /^[1-9]\d{0,2}(,\d{3})+$/;
 export function doubtsAbout(values: (name: string) => string[]): string[] {
   const unused = Object.entries(VARIABLES_FOR_FLAGS).filter(([flag]) => values(flag).length > 0);
   const gathers = values("D").some((text) => text.includes("iov"));
-  const grouped = values("s").filter((text) => !gathers && THOUSANDS.test(text));
+  const lists = values("s").filter((text) => !gathers && text.includes(","));
   return [
     ...unused.map(([flag, variable]) => `-${flag} is ignored in UCP tests; set ${variable}`),
-    ...grouped.map((text) => `-s ${text}: ${aboutCommas(text)}`),
+    ...lists.map(
+      (text) => `-s ${text}: ${THOUSANDS.test(text) ? aboutCommas(text) : aboutSum(text)}`,
+    ),
   ];
+}
+
+/** A native peer reads a batch file for itself, and stops at the first letter of a size. */
+export function doubtsAboutUnits(values: (name: string) => string[]): string[] {
+  const withUnits = ["s", "i", "H"].flatMap(values).filter((text) => /[kmg]/i.test(text));
+  return withUnits.map(
+    (text) => `a native peer ignores the unit of ${text}; for one, write digits only`,
+  );
+}
+
+function aboutSum(sizes: string): string {
+  const sum = readSizes(sizes).reduce((total, size) => total + size);
+  return `these are the pieces of one message of ${sum} bytes; for a row for each size, use -b or ucxjs bench`;
 }
 
 function aboutCommas(sizes: string): string {
@@ -111,8 +126,8 @@ function readSizes(text: string): number[] {
   const [, size, count] = /^(.*):(.*)$/.exec(text) ?? [];
   const sizes =
     size === undefined || count === undefined
-      ? text.split(",").map((piece) => readInteger(piece))
-      : new Array<number>(readInteger(count, MAX_PIECES)).fill(readInteger(size));
+      ? text.split(",").map((piece) => readSize(piece))
+      : new Array<number>(readInteger(count, MAX_PIECES)).fill(readSize(size));
   if (sizes.length === 0 || sizes.length > MAX_PIECES) {
     throw new UsageError(`expected 1 to ${MAX_PIECES} pieces`);
   }
