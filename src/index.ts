@@ -24,10 +24,7 @@ import { Worker } from "./worker/worker.js";
 export * from "./public.js";
 export type { UpgradeRequest } from "./platform/node-types.js";
 
-/** Deno cannot read a `BroadcastChannel` without waiting, which shm needs. */
-const TRANSPORTS = process.versions.deno ? [self, ipc, tcp, ws] : [self, shm, ipc, tcp, ws];
-/** Bun's sockets have descriptors, but a handle cannot move to another socket. */
-const RUNTIME_DEFAULTS: WorkerOptions = { tcp: { useDescriptors: !process.versions.bun } };
+const TRANSPORTS = [self, shm, ipc, tcp, ws];
 
 setMemoryHooks(nodeMemory);
 
@@ -40,7 +37,7 @@ export function createWorker(options: WorkerOptions = {}): Promise<Worker> {
       warnings,
     } = readEnvironment(process.env, TRANSPORTS, options);
     const limits = { maxWorkerBytes: defaultWorkerBytes() };
-    const asked = resolveSettings(options, inherited, { ...RUNTIME_DEFAULTS, limits });
+    const asked = resolveSettings(options, inherited, { limits });
     const settings = withTransportsOf(TRANSPORTS, asked);
     const { onError, onWarning = shows(logLevel, "warn") ? undefined : ignore } = options;
     const openTransports = transportsFor<PollingLoop>(TRANSPORTS, settings, threadLoop());

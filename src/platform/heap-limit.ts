@@ -29,9 +29,9 @@ function oldSpaceByPercentage(): number | undefined {
 
 /** The last value of a numeric flag. Zero stands for V8's default. */
 function flag(name: string): number | undefined {
-  // Deno would ask for a permission, and ignores the variable.
-  const inherited = process.versions.deno ? "" : (process.env.NODE_OPTIONS ?? "");
-  const flags = [inherited, ...process.execArgv].join(" ").replaceAll("_", "-");
+  const flags = [process.env.NODE_OPTIONS ?? "", ...process.execArgv]
+    .join(" ")
+    .replaceAll("_", "-");
   const values = [...flags.matchAll(new RegExp(`(?:^|[\\s"])--?${name}[=\\s]"?([\\d.]+)`, "g"))];
   return Number(values.at(-1)?.[1]) || undefined;
 }

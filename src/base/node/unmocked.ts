@@ -17,7 +17,7 @@ export const {
   hrtime: { bigint: () => bigint };
 };
 export const { setTimeout, clearTimeout } = timers;
-/** A spy is put on the object itself, and leaves the method of its class. Bun has only the former. */
-const clock = Object.getPrototypeOf(performance) as Partial<typeof performance>;
-export const now = (clock.now ?? performance.now).bind(performance);
+/** A spy is put on the object itself, and leaves the method of its class. */
+const clock = Object.getPrototypeOf(performance) as typeof performance;
+export const now = clock.now.bind(performance);
 export const NodeError = realm.Error;

@@ -6,7 +6,6 @@ import { encode } from "../../base/writer.js";
 import type { Pipe } from "../pipe.js";
 import { socketError } from "../socket-error.js";
 import { bind } from "../socket/bind.js";
-import { HAS_LOCAL_DESCRIPTORS } from "../socket/descriptor.js";
 import { thisHost } from "../socket/host.js";
 import { dialPatiently } from "../socket/local-dial.js";
 import { localPath, MAX_PATH_BYTES } from "../socket/local-path.js";
@@ -43,7 +42,7 @@ export const ipc: TransportKind<IpcSetup> = {
   aliases: { include: ["sm", "shm"], exclude: ["sm", "shm"] },
   open: (setup) => {
     const { uuid, loop, refs, spinUs, tcp } = setup;
-    const useDescriptors = tcp.useDescriptors && HAS_LOCAL_DESCRIPTORS;
+    const { useDescriptors } = tcp;
     const local = new IpcSockets({ loop, refs, spinUs, useDescriptors }, new IpcMemory(setup));
     return { local, shortcut: new IpcShortcut(uuid, local) };
   },
@@ -92,14 +91,10 @@ class IpcSockets implements LocalSockets {
   }
 }
 
-/**
- * An abstract name is filled up, as Node 20 pads a short one with zeros and later releases do not.
- * Bun refuses a full one.
- */
+/** An abstract name is filled up, as Node 20 pads a short one with zeros and later releases do not. */
 function pathOf(uuid: bigint): string {
   const path = localPath(`ucxjs-ipc-${uuid.toString(16)}`);
-  const isFilled = path.startsWith("\0") && !process.versions.bun;
-  return isFilled ? path.padEnd(1 + MAX_PATH_BYTES, "-") : path;
+  return path.startsWith("\0") ? path.padEnd(1 + MAX_PATH_BYTES, "-") : path;
 }
 
 class IpcShortcut implements Shortcut {

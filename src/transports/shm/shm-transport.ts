@@ -6,7 +6,6 @@ import type { Pipe } from "../pipe.js";
 import { Doorbell } from "../ring/doorbell.js";
 import type { RingEnvironment } from "../ring/ring-pipe.js";
 import { bind } from "../socket/bind.js";
-import { HAS_LOCAL_DESCRIPTORS } from "../socket/descriptor.js";
 import { dialPatiently } from "../socket/local-dial.js";
 import { localPath } from "../socket/local-path.js";
 import { isSameProcess, processLocator } from "../socket/process-identity.js";
@@ -38,7 +37,7 @@ function nameOf(uuid: bigint): string {
 }
 
 function openDoorbell(from: string | Socket, { tcp }: ShmSetup): Doorbell {
-  return Doorbell.open(from, tcp.useDescriptors && HAS_LOCAL_DESCRIPTORS);
+  return Doorbell.open(from, tcp.useDescriptors);
 }
 
 /** Joins workers on any two threads of a process. */

@@ -20,9 +20,6 @@ export function descriptorOf(socket: Duplex): number | undefined {
   return fd !== undefined && fd >= 0 ? fd : undefined;
 }
 
-/** On Deno the handle of a Unix socket cannot move to another socket. */
-export const HAS_LOCAL_DESCRIPTORS = !process.versions.deno;
-
 /**
  * `accepted` is paused. A server has no `onread` option, so its handle moves to a socket that has.
  * Without a descriptor it stays as it is.

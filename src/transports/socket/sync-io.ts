@@ -17,8 +17,6 @@ interface Innards {
 
 type Done = (error?: Error | null) => void;
 
-/** Other runtimes do not say how much of a write is left. */
-const IS_NODE = !process.versions.bun && !process.versions.deno;
 const READ_BYTES = 64 * 1024;
 let scratch: Uint8Array | undefined;
 
@@ -35,7 +33,7 @@ export function readAtExit(fd: number): Uint8Array | undefined {
 
 /** The descriptor on which a stream's own bytes can be moved without the event loop, if it has one. */
 export function descriptorAtExit(stream: Duplex): number | undefined {
-  return IS_NODE && !("encrypted" in stream) ? descriptorOf(stream) : undefined;
+  return "encrypted" in stream ? undefined : descriptorOf(stream);
 }
 
 /** What a stream has been given and has not written. Node shows all of that but the write under way. */
