@@ -186,6 +186,9 @@ export class PythonPeer implements AsyncDisposable {
 
   private async rejectAsEnded(): Promise<never> {
     const { error } = await this.closed;
+    const { refusal } = this.endpoint.peer.lifecycle;
+    // The program has closed it, so the peer is not to blame.
+    if (!error && refusal?.code === "UCS_ERR_CANCELED") throw refusal;
     const message = `the connection to ${this.endpoint.name} is closed, and no active message is left`;
     throw error ?? new UcxError("UCS_ERR_CONNECTION_RESET", message);
   }

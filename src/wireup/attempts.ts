@@ -2,11 +2,14 @@ import { UcxError } from "../base/errors.js";
 import type { Refs } from "../base/refs.js";
 import type { Cancel, Scheduler } from "../base/scheduler.js";
 import { unwatchSignal, watchSignal, type Abortable } from "../base/signals.js";
+import type { PendingOperation } from "../protocols/peer/pending.js";
 
 /** One try at a connection: a signal that aborts at a deadline, or when it is called off. */
 export class Attempt implements Abortable {
   /** Finishes "timed out while ...". Kept up to date, so that a timeout names its cause. */
   stage = "connecting";
+  /** Whom the program has dialled, if this is a connect of its own. */
+  peer: string | undefined = undefined;
   /** Made on demand, as a signal would be the dearest part of a connection's end. */
   private controller: AbortController | undefined = undefined;
   private aborted: { readonly reason: unknown } | undefined = undefined;
@@ -68,6 +71,12 @@ export class Attempts {
       if (isOurs) refs.release();
       if (signal) unwatchSignal(signal, attempt);
     }
+  }
+
+  describeConnects(): PendingOperation[] {
+    return [...this.running.keys()].flatMap(({ peer, stage }) =>
+      peer === undefined ? [] : { operation: "connect", waitingFor: stage, peer },
+    );
   }
 
   close(reason: UcxError): void {

@@ -70,7 +70,9 @@ async function exchangeOffers(
 ): Promise<Offer | undefined> {
   const mark = here.settings.extensions ? "offer" : undefined;
   control.write(encodeListenerMessage({ status: 0, mark, data: encodeOffer(ours) }));
-  attempt.stage = "waiting to be accepted";
+  const dataPort = formatSocketAddress({ host: control.pipe.local.host, port: ours.port });
+  // Native may dial that port first, and then answers only once it has got through.
+  attempt.stage = `waiting to be accepted, or for a native listener to reach our data port ${dataPort}`;
   const answer = await readListenerMessage(control, attempt.signal).catch((error: unknown) => {
     if (attempt.signal.aborted || (error as UcxError).code !== "UCS_ERR_NOT_CONNECTED") throw error;
     const causes = `it is not UCX, has no tcp on this interface, has UCX_UNIFIED_MODE on, or does not take errorMode "${ours.errorMode}"`;
@@ -80,7 +82,6 @@ async function exchangeOffers(
     );
   });
   if (answer.status !== 0) {
-    const dataPort = formatSocketAddress({ host: control.pipe.local.host, port: ours.port });
     const doubt = `native UCX also does that when it cannot reach our data port ${dataPort}`;
     throw new UcxError(codeOf(answer.status), `the peer refused the connection; ${doubt}`);
   }

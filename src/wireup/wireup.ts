@@ -12,7 +12,7 @@ import { parseWorkerAddress } from "./address/decode-address.js";
 import { ownEntries, protocolVersionOf } from "./address/own-entries.js";
 import { WORKER_FORM, writeAddress } from "./address/packed-address.js";
 import { workerEntries } from "./address/tcp-entry.js";
-import type { Attempt, Attempts } from "./attempts.js";
+import { Attempt, type Attempts } from "./attempts.js";
 import { advertisedDevices } from "./devices.js";
 import { answerGreeting, extendedRequest, isInvited, takeHello } from "./extended/answering.js";
 import { dialAddress, requestAcceptance, type ClientOptions } from "./extended/dialing.js";
@@ -155,12 +155,14 @@ export class Wireup {
     work: (attempt: Attempt) => Promise<Peer>,
   ): Promise<Peer> {
     const { here } = this;
+    const attempt = new Attempt();
+    attempt.peer = `peer ${where}`;
     let peer: Peer;
     try {
-      peer = await here.outgoing.run(work, signal);
+      peer = await here.outgoing.run(work, signal, attempt);
     } catch (error) {
       throwIfAborted(signal);
-      throw withContext(`peer ${where}`, error);
+      throw withContext(attempt.peer, error);
     }
     if (!here.closed) return peer;
     peer.lifecycle.raise("force");

@@ -177,6 +177,12 @@ const duration: Check<number> = (value, name) => {
   throw invalid(`${name} must be a number of milliseconds above 0, not ${show(value)}`);
 };
 
+/** The kernel takes whole seconds, from 1 to 32,767. Given anything else it keeps its own two hours. */
+const keepIdle: Check<number> = (value, name) => {
+  const seconds = Math.round(duration(value, name) / 1000);
+  return seconds === Infinity ? Infinity : 1000 * Math.min(Math.max(seconds, 1), 32_767);
+};
+
 const portRange: Check<readonly [number, number]> = (value, name) => {
   const [first, last, ...extra] = listOf(port)(value, name);
   if (first !== undefined && last !== undefined && first <= last && extra.length === 0)
@@ -239,7 +245,7 @@ const settings = group<WorkerSettings>({
     families: option<readonly (4 | 6)[]>([4, 6], listOf(oneOf([4, 6] as const))),
     bridges: option(false, flag),
     noDelay: option(true, flag),
-    keepIdleMs: option(10_000, duration),
+    keepIdleMs: option(10_000, keepIdle),
     maxSendFrameBytes: option(FRAME_BYTES.send, frameBytes),
     maxReceiveFrameBytes: option(FRAME_BYTES.receive, frameBytes),
     useDescriptors: option(true, flag),

@@ -1,3 +1,5 @@
+import { hex } from "../base/text.js";
+import { toBigInt } from "../base/u64.js";
 import { Channel } from "../protocols/peer/channels.js";
 import type { MeteredChannel } from "../protocols/flow/flows.js";
 import type { Backlog } from "../protocols/flow/backlog.js";
@@ -32,12 +34,38 @@ export interface WorkerStats extends EndpointStats {
   readonly mappedRegions: number;
   /** What counts against `limits.maxWorkerBytes`: all backlogs and copies, with their bookkeeping. */
   readonly retainedBytes: number;
+  /** The different tags and senders of the oldest messages that no receive has taken: up to 16. */
+  readonly unexpectedTags: readonly {
+    readonly tag: bigint;
+    readonly tagHex: string;
+    readonly peer: string;
+  }[];
 }
+
+const MAX_TAGS_SHOWN = 16;
+/** A long queue must not make a snapshot slow. */
+const MAX_MESSAGES_SEARCHED = 1024;
 
 type Backlogs = (channel: MeteredChannel) => readonly Pick<Backlog, "bytes" | "messages">[];
 
 function sum<K extends string>(items: readonly Record<K, number>[], key: K): number {
   return items.reduce((total, item) => total + item[key], 0);
+}
+
+function withHex(operation: PendingOperation): PendingOperation {
+  return operation.tag === undefined ? operation : { ...operation, tagHex: hex(operation.tag) };
+}
+
+function unexpectedTags(tags: Protocols["tags"]): WorkerStats["unexpectedTags"] {
+  const found: WorkerStats["unexpectedTags"][number][] = [];
+  let searched = 0;
+  for (const { key, peer } of tags.unexpected()) {
+    const tag = toBigInt(key);
+    if (!found.some((each) => each.tag === tag && each.peer === peer.name))
+      found.push({ tag, tagHex: hex(tag), peer: peer.name });
+    if (found.length === MAX_TAGS_SHOWN || ++searched === MAX_MESSAGES_SEARCHED) break;
+  }
+  return found;
 }
 
 function snapshot(traffic: Traffic, backlogs: Backlogs, peers: readonly Peer[]): EndpointStats {
@@ -49,7 +77,7 @@ function snapshot(traffic: Traffic, backlogs: Backlogs, peers: readonly Peer[]):
     streamBacklogBytes: sum(backlogs(Channel.Stream), "bytes"),
     amBacklogBytes: sum(backlogs(Channel.Am), "bytes"),
     sendQueueBytes: sum(lanes, "queuedBytes"),
-    pending: peers.flatMap((peer) => [...peer.describePending()]),
+    pending: peers.flatMap((peer) => [...peer.describePending()]).map(withHex),
   };
 }
 
@@ -57,7 +85,11 @@ export function endpointStats(peer: Peer): EndpointStats {
   return snapshot(peer.traffic, (channel) => [peer.inflow.backlogs[channel]], [peer]);
 }
 
-export function workerStats({ peers, tags, rma }: Protocols, pendingRequests: number): WorkerStats {
+export function workerStats(
+  { peers, tags, rma }: Protocols,
+  pendingRequests: number,
+  connects: readonly PendingOperation[],
+): WorkerStats {
   const all = peers.all();
   const backlogs: Backlogs = (channel) => [
     peers.leftovers.on(channel),
@@ -70,6 +102,7 @@ export function workerStats({ peers, tags, rma }: Protocols, pendingRequests: nu
     pendingRequests,
     retainedBytes: peers.memory.bytes,
     mappedRegions: rma.regions.all.size,
-    pending: [...tags.pendingOnAnyPeer(), ...shared.pending],
+    unexpectedTags: unexpectedTags(tags),
+    pending: [...connects, ...Array.from(tags.pendingOnAnyPeer(), withHex), ...shared.pending],
   };
 }

@@ -299,7 +299,11 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   /** Counters, and what each pending operation waits for. It takes time in proportion to those. */
   stats(): WorkerStats {
     const waiting = [...this.listeners].reduce((total, { queue }) => total + queue.size, 0);
-    return workerStats(this.parts.protocols, waiting);
+    return workerStats(
+      this.parts.protocols,
+      waiting,
+      this.parts.wireup.here.outgoing.describeConnects(),
+    );
   }
 
   /** The worker's identity, devices and effective settings. */

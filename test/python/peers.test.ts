@@ -376,3 +376,15 @@ describe("a listener", () => {
     for (const receive of receives) await failure(receive);
   });
 });
+
+test.each([{}, { force: true }])(
+  "after our close with %j, amRecv fails as recv does",
+  async (how) => {
+    const { client } = await joinPeers("ucxx", LIKE_PYTHON);
+    const waiting = client.amRecv();
+    await client.close(how);
+    const { message } = await failure(client.recv(), "UCS_ERR_CANCELED");
+    for (const call of [waiting, client.amRecv()])
+      expect(await failure(call, "UCS_ERR_CANCELED")).toMatchObject({ message });
+  },
+);

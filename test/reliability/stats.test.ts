@@ -41,6 +41,39 @@ describe.each(PROTOCOLS)("worker.stats() in $name", ({ extensions }) => {
     });
   });
 
+  it("shows a wrong tag beside the one that is awaited", async () => {
+    const { sleep, b, toB } = await simulatedPair({ both: { extensions } });
+    const receiving = b.tagRecv(0x1337);
+    const sends = [8, 8, MIB].map((size) => toB.tagSend(0xffff_0000_0000_1338n, pattern(size)));
+    for (let tag = 0; tag < 20; tag++) await toB.tagSend(tag, pattern(1));
+    await sleep(1);
+    const { pending, unexpectedTags } = b.stats();
+    expect(pending).toContainEqual(expect.objectContaining({ tagHex: "0x1337" }));
+    expect(unexpectedTags).toHaveLength(16);
+    expect(unexpectedTags.slice(0, 2)).toEqual([
+      { tag: 0xffff_0000_0000_1338n, tagHex: "0xffff000000001338", peer: expect.any(String) },
+      { tag: 0n, tagHex: "0x0", peer: expect.any(String) },
+    ]);
+    await toB.tagSend(0x1337, pattern(1));
+    await receiving;
+    for (let count = 0; count < 23; count++) await b.tagRecv(0, { mask: 0 });
+    await Promise.all(sends);
+    expect(b.stats().unexpectedTags).toEqual([]);
+  });
+
+  it("shows a connect that stalls, until it is accepted", async () => {
+    const { sleep, a, b } = await simulatedPair({ both: { extensions } });
+    const listener = await b.listen();
+    const connecting = a.connect({ host: listener.host, port: listener.port });
+    await sleep(1000);
+    const [waitingFor, peer] = [/to be accepted/, `:${listener.port}`].map((text) =>
+      expect.stringMatching(text),
+    );
+    expect(a.stats().pending).toEqual([{ operation: "connect", waitingFor, peer }]);
+    await Promise.all([connecting, listener.accept()]);
+    expect(a.stats().pending).toEqual([]);
+  });
+
   it("says what each pending operation waits for, and forgets it when it settles", async () => {
     const { a, b, toB, partition } = await simulatedPair({ both: { extensions } });
     const remote = toB.remoteMemory(b.mapMemory(new Uint8Array(8)));
@@ -57,13 +90,14 @@ describe.each(PROTOCOLS)("worker.stats() in $name", ({ extensions }) => {
     ];
     expect(new Set(a.stats().pending)).toEqual(
       new Set([
-        { operation: "tagRecv", waitingFor: "a matching message", tag: 1n },
-        { operation: "tagRecv", waitingFor: "a matching message", tag: 2n, peer },
+        { operation: "tagRecv", waitingFor: "a matching message", tag: 1n, tagHex: "0x1" },
+        { operation: "tagRecv", waitingFor: "a matching message", tag: 2n, tagHex: "0x2", peer },
         { operation: "streamRecv", waitingFor: "stream bytes", bytes: 5, peer },
         {
           operation: "tagSend",
           waitingFor: extensions ? "its data to be taken" : "a matching receive at the peer",
           tag: 3n,
+          tagHex: "0x3",
           bytes: MIB,
           peer,
         },
@@ -84,6 +118,7 @@ describe.each(PROTOCOLS)("worker.stats() in $name", ({ extensions }) => {
     });
     void endpoint.streamSend(pattern(8));
     expect(worker.stats().pending).toMatchObject([
+      { operation: "connect", peer: endpoint.name },
       { operation: "streamSend", waitingFor: "wireup" },
     ]);
   });

@@ -13,6 +13,8 @@ export interface PendingOperation {
   readonly peer?: string;
   /** Its tag, if it has one. */
   readonly tag?: bigint;
+  /** That tag as text, such as `"0x1337"`. */
+  readonly tagHex?: string;
   /** How many bytes it concerns, if that is known. */
   readonly bytes?: number;
 }

@@ -153,6 +153,11 @@ export class TagProtocol implements Protocol, Announced {
     this.matcher.stop();
   }
 
+  /** The messages that no receive has taken, oldest first. Neighbours of one tag may come as one. */
+  unexpected(): Iterable<{ readonly key: U64; readonly peer: Peer }> {
+    return this.matcher.queue.matching({ key: 0, mask: 0n }, undefined, -1);
+  }
+
   pendingOnAnyPeer(): Iterable<PendingOperation> {
     return this.matcher.anyPeer.describe();
   }

@@ -108,6 +108,7 @@ export function dialAddress(
   const facts = { isSelf: uuid === here.uuid, byAddress: true };
   const link = ExtendedLink.create(here.peers, hex(uuid), errorMode, facts);
   const { peer, attempt } = link;
+  attempt.peer = peer.name;
   const hello = {
     ...helloFrom(here, { errorMode, clientId: undefined }),
     targetUuid: uuid,

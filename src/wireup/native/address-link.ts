@@ -88,6 +88,7 @@ export class AddressLink implements Link {
   /** Opens the outbound lane. A failure ends the peer. */
   dial(selection: Selection): void {
     const { peer, attempt } = this;
+    attempt.peer = peer.name;
     const candidates = selection.candidates.filter((candidate) => candidate.kind === "socket");
     const work = async (): Promise<void> => {
       if (candidates.length === 0) throw unreachable(selection);
@@ -159,7 +160,8 @@ export class AddressLink implements Link {
     this.requested = true;
     this.send(WireupType.Request);
     this.cancelRequestDeadline = peer.host.scheduler.after(connectMs, () => {
-      const causes = `it is not progressing, cannot reach our data port, or does not take errorMode "${peer.profile.errorMode}"`;
+      const port = this.lease ? ` ${formatSocketAddress(this.lease.address)}` : "";
+      const causes = `it is not progressing, cannot reach our data port${port}, or does not take errorMode "${peer.profile.errorMode}"`;
       peer.fail(
         new UcxError(
           "UCS_ERR_TIMED_OUT",

@@ -72,6 +72,20 @@ describeEachUcx(
       },
     );
 
+    test("a firewall that drops native's dial in silence has connect name our data port", async (context) => {
+      const network = createNetwork(context);
+      const workerOptions = { tcp: { portRange: [40_000, 40_000] }, timeouts: { connectMs: 500 } };
+      const ucxjs = startUcxjsPeer({ host: network.hosts[1], workerOptions });
+      const native = startNativePeer(ucx, { host: network.hosts[0] });
+      const port = await portOf(native);
+      network.dropPort(40_000);
+
+      native.call("accept", { errorMode }).catch(() => {});
+      await expect(ucxjs.call("connect", { host: native.ip, port, errorMode })).rejects.toThrow(
+        "our data port 10.77.0.2:40000",
+      );
+    });
+
     test.for([{ published: false }, { published: true }])(
       "native is offered the address that its route leads to (published: $published)",
       async ({ published }, context) => {

@@ -36,6 +36,8 @@ export interface Network {
   partition(): void;
   /** From now on only connections to these TCP ports get through, as behind a firewall or NAT. */
   allowOnlyPorts(...ports: number[]): void;
+  /** From now on IPv4 packets to this TCP port vanish, with no error to tell their sender. */
+  dropPort(port: number): void;
 }
 
 let namespaceCount = 0;
@@ -78,6 +80,11 @@ export function createNetwork(context: TestContext, { family = 4, links = 1 } = 
     // Frames for a hardware address that nobody has are dropped in silence.
     partition: () =>
       onEachEnd((side, link) => `neigh replace ${neighbour(side, link)} lladdr 02:00:00:00:00:99`),
+    dropPort(port) {
+      onEachEnd(() => "neigh replace 10.77.0.99 dev veth0 lladdr 02:00:00:00:00:99");
+      onEachEnd(() => "route replace default via 10.77.0.99 table 99");
+      onEachEnd(() => `rule add ipproto tcp dport ${port} lookup 99`);
+    },
     allowOnlyPorts(...ports) {
       // Routing rules, since they need no tool besides `ip`.
       for (const namespace of namespaces) {
