@@ -51,7 +51,6 @@ test("a list of sizes is said to be one message", async () => {
 test.each([
   ["", "stdout"],
   ["-f", "stderr"],
-  ["-v", "stderr"],
 ])("a batch with %j shows its sizes on %s", async (flag, stream) => {
   const batch = temporaryFile("tests", "one -s 1k");
   const finished = await runHere(`perftest -l -t tag_bw -n 1 -w 0 ${flag} -b ${batch}`);

@@ -59,8 +59,8 @@ export async function measure(
 
   for (const signal of INTERRUPTS) process.once(signal, interrupt);
   try {
-    // These forms have no divider to give a batch's sizes, and scripts count their columns.
-    if (options.batchFiles.length > 0 && (options.finalOnly || options.csv) && !options.json)
+    // This table has no dividers to give a batch's sizes, and scripts count its columns.
+    if (options.batchFiles.length > 0 && options.finalOnly && !options.csv && !options.json)
       for (const test of plan)
         if (!isSkipped(test)) terminal.warn(caption(test.names, test.params));
     print(output.heading());
