@@ -211,6 +211,7 @@ export const GUARDS: readonly Guard[] = [
     underLoad("1m", "1 MiB stream", stream(link, MiB)),
     idle(link),
   ]),
+  idle("ipc"),
   ...(["tcp", "ipc", "ws", "shm"] as const).map(waiting),
   manyEndpoints,
   flood,

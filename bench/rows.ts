@@ -1,5 +1,6 @@
 // Every comparison that the benchmark makes, with its targets.
 import { node, target, times, timesThat } from "./harness/declare.js";
+import { isBuiltin } from "node:module";
 import type { Contestant, Row, Workload } from "./harness/model.js";
 import { INTERFACE_ROWS } from "./interface-rows.js";
 import { VALUE_ROWS } from "./value-rows.js";
@@ -22,7 +23,7 @@ const rpc = node("ucxjs-rpc");
 const unary = node("grpc-unary");
 const net = node("net");
 const sleeping = ucxjsWith("sleeping", { waiting: "sleeping" });
-const overIpc = ucxjsWith("ipc", { link: "ipc" });
+const overSocket = ucxjsWith("socket", { link: "ipc", keepsToSocket: true });
 const pollingNet = node("net-polling", "net", { waiting: "polling" });
 const ws = node("ws");
 const postMessage = node("postMessage", "post-message");
@@ -54,10 +55,10 @@ const tcpRows: Row[] = [
     title: `TCP, 8 B latency, ${operation === "am" ? "active message" : "tag"}`,
     unit: "µs",
     workload: pingPong("tcp", operation),
-    contestants: [ucxjs, sleeping, overIpc, ...natives, pollingNet, ...rivals],
+    contestants: [ucxjs, sleeping, overSocket, ...natives, pollingNet, ...rivals],
     targets: [
       target(ucxjs, timesNative(1.4)),
-      target(overIpc, timesNative(1)),
+      target(overSocket, timesNative(1)),
       target(ucxjs, aheadOfRivals),
     ],
   })),
@@ -74,7 +75,7 @@ const tcpRows: Row[] = [
     title: "TCP, 8 B back to back",
     unit: "M/s",
     workload: stream("tcp", 8),
-    contestants: [ucxjs, overIpc, ...natives, ...rivals],
+    contestants: [ucxjs, overSocket, ...natives, ...rivals],
     targets: [target(ucxjs, timesNative(20)), target(ucxjs, timesThat(3, ws))],
   },
   {
@@ -82,7 +83,7 @@ const tcpRows: Row[] = [
     title: "TCP, 8 B, one send per turn",
     unit: "M/s",
     workload: { ...stream("tcp", 8), pattern: "per-turn" },
-    contestants: [ucxjs, overIpc, net],
+    contestants: [ucxjs, overSocket, net],
     targets: [target(ucxjs, timesThat(0.9, net))],
   },
   {
@@ -98,16 +99,19 @@ const tcpRows: Row[] = [
     title: "TCP, 64 KiB",
     unit: "MiB/s",
     workload: stream("tcp", 64 * KiB),
-    contestants: [ucxjs, overIpc, ...natives, ...rivals],
-    targets: [target(ucxjs, timesNative(1.3))],
+    contestants: [ucxjs, overSocket, ...natives, ...rivals],
+    targets: [target(ucxjs, timesNative(1.3)), target(overSocket, timesThat(1, ucxjs))],
   },
   ...(["tag", "put", "get"] as const).map((operation): Row => ({
     id: `tcp-1m-${operation}`,
     title: `TCP, 1 MiB, ${operation}`,
     unit: "MiB/s",
     workload: stream("tcp", MiB, operation),
-    contestants: [ucxjs, overIpc, ...natives, ...(operation === "tag" ? rivals : [net])],
-    targets: [target(ucxjs, timesNative(0.8), timesThat(0.95, net))],
+    contestants: [ucxjs, overSocket, ...natives, ...(operation === "tag" ? rivals : [net])],
+    targets: [
+      target(ucxjs, timesNative(0.8), timesThat(0.95, net)),
+      target(overSocket, timesThat(1, ucxjs)),
+    ],
   })),
   ...[1, 64].map((window): Row => ({
     id: `tcp-calls-${window}`,
@@ -201,6 +205,32 @@ const shmRows: Row[] = [
   },
 ];
 
+const threads = ucxjsWith("threads", { link: "shm" });
+/** Before Node 26, "ucxjs" is on its socket and there is no ring to map. */
+const betweenProcesses = [
+  ucxjs,
+  threads,
+  overSocket,
+  ...natives,
+  node("fork"),
+  ...(isBuiltin("node:ffi") ? [node("mapped-ring")] : []),
+];
+
+const ipcRows = (
+  [
+    ["latency", "8 B latency", "µs", pingPong("ipc", "tag"), 1.25],
+    ["rate", "8 B rate", "M/s", stream("ipc", 8), 0.8],
+    ["1m", "1 MiB", "MiB/s", stream("ipc", MiB), 0.8],
+  ] as const
+).map(([id, words, unit, workload, factor]): Row => ({
+  id: `ipc-${id}`,
+  title: `Processes, ${words}`,
+  unit,
+  workload,
+  contestants: betweenProcesses,
+  targets: isBuiltin("node:ffi") ? [target(ucxjs, timesThat(factor, threads))] : [],
+}));
+
 const crowded = [
   ucxjsWith("100k-posted", { crowd: "posted" }),
   ucxjsWith("100k-unexpected", { crowd: "unexpected" }),
@@ -277,6 +307,7 @@ export const ROWS: readonly Row[] = [
   ...tcpRows,
   ...interopRows,
   ...shmRows,
+  ...ipcRows,
   ...crowdedRows,
   ...VALUE_ROWS,
   ...INTERFACE_ROWS,

@@ -3,6 +3,8 @@
 export interface Workload {
   /** "tcp" and "ipc" run between two processes. "shm" runs between threads, or native's processes. */
   link: "tcp" | "ipc" | "shm";
+  /** Over ipc, turns shared memory off. */
+  keepsToSocket?: boolean;
   /** "per-turn" is a stream with one send in each turn of the event loop. "echo" returns an object. */
   pattern: "ping-pong" | "round-trip" | "stream" | "per-turn" | "echo" | "all-to-all";
   /** Without one, two cores are idle. */

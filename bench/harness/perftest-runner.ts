@@ -34,7 +34,7 @@ export class PerftestRunner implements Runner {
   async prepare(): Promise<void> {
     const { link, size } = this.workload;
     this.#ucx = await ensureUcx(this.engine.version);
-    const mostIterations = link === "shm" || this.engine.ucxjs === "client" ? 100_000 : 4_000;
+    const mostIterations = link !== "tcp" || this.engine.ucxjs === "client" ? 100_000 : 4_000;
     const count = Math.min(mostIterations, Math.ceil(2 ** 26 / size));
     await this.#run(count, count);
   }

@@ -15,25 +15,20 @@ const CODES_BY_ERRNO: Partial<Record<string, UcxErrorCode>> = {
   ENFILE: "UCS_ERR_NO_RESOURCE",
 };
 
-/** The permission model's errors name their flag, or at least their scope. */
-function missingFlag({
-  message = "",
-  permission,
-}: {
-  message?: string;
-  permission?: string;
-}): string {
-  const byScope = permission === "FileSystemRead" ? "--allow-fs-read" : "--allow-fs-write";
-  return /--allow-[a-z-]+/.exec(message)?.[0] ?? byScope;
-}
+/** Node names the scope that a file needs, and none for a name lookup or a dial. */
+const FLAGS_BY_SCOPE: Partial<Record<string, string>> = {
+  FileSystemRead: "--allow-fs-read",
+  FileSystemWrite: "--allow-fs-write",
+};
 
 /** A system error as a `UcxError`. `action` finishes "cannot ...". */
 export function socketError(action: string, cause: unknown): UcxError {
   if (cause instanceof UcxError) return cause;
-  const { code = "unknown error" } = cause as { code?: string };
+  const { code = "unknown error", permission = "" } = cause as Record<string, string | undefined>;
   const ucxCode = CODES_BY_ERRNO[code] ?? "UCS_ERR_IO_ERROR";
   let remedy = "";
   if (ucxCode === "UCS_ERR_NO_RESOURCE") remedy = "; raise the limit on open files";
-  if (code === "ERR_ACCESS_DENIED") remedy = `; start Node with ${missingFlag(cause as Error)}`;
+  if (code === "ERR_ACCESS_DENIED")
+    remedy = `; start Node with ${FLAGS_BY_SCOPE[permission] ?? "--allow-net"}`;
   return new UcxError(ucxCode, `cannot ${action}: ${code}${remedy}`, { cause });
 }

@@ -2,6 +2,7 @@
 import { expect, test } from "vitest";
 import { createClient } from "../../src/rpc.js";
 import { MIB } from "../support/bytes.js";
+import { PROCESS_LANE } from "../support/elsewhere.js";
 import { testWorker } from "../support/lanes.js";
 import { HEAP_MIB } from "./flooded-server.js";
 import { measured } from "./support.js";
@@ -30,8 +31,11 @@ async function server({ createWorker, rpc }, _, { tell, retained, plateau }) {
   tell([listener.port, worker.info().settings.limits.maxWorkerBytes]);
 }
 
-async function clients({ createWorker, rpc }, { port, count, greed }, { tell }) {
-  const worker = await createWorker({ transports: ["tcp"], limits: { maxWorkerBytes: Infinity } });
+async function clients({ createWorker, rpc }, { port, count, greed, lane }, { tell }) {
+  const worker = await createWorker({
+    transports: [lane, "tcp"],
+    limits: { maxWorkerBytes: Infinity },
+  });
   const text = "y".repeat(50_000);
   async function* endless() {
     for (;;) yield text;
@@ -64,7 +68,7 @@ test.each([
     const [port, limit] = await measured(server, {}, HEAP_MIB).heard();
     const polite = createClient(await (await testWorker()).connect({ port }));
     const before = await polite.call("retained");
-    const greedy = measured(clients, { port, count: CLIENTS, greed });
+    const greedy = measured(clients, { port, count: CLIENTS, greed, lane: PROCESS_LANE });
     await greedy.heard();
     await polite.call("settled");
     greedy.child.kill("SIGSTOP");

@@ -1,5 +1,6 @@
 // A server with a heap of 128 MiB and default options, facing clients that would fill it.
 import { expect, test } from "vitest";
+import { PROCESS_LANE } from "../support/elsewhere.js";
 import { HEAP_MIB, startServer } from "./flooded-server.js";
 import { measured } from "./support.js";
 
@@ -7,8 +8,8 @@ const CLIENTS = 100;
 /** Far more than fits: each empty one alone would take 200 bytes of heap. */
 const MESSAGES = 6000;
 
-async function clients(ucx, { target, extensions, count, messages }, { tell, plateau }) {
-  const worker = await ucx.createWorker({ extensions, transports: ["tcp", "ws"] });
+async function clients(ucx, { lane, target, extensions, count, messages }, { tell, plateau }) {
+  const worker = await ucx.createWorker({ extensions, transports: [lane, "tcp"] });
   const [empty, small, large] = [0, 100, 300_000].map((size) => new Uint8Array(size));
   let [sent, bytes] = [0, 0];
   const endpoints = await Promise.all(Array.from({ length: count }, () => worker.connect(target)));
@@ -28,7 +29,7 @@ async function clients(ucx, { target, extensions, count, messages }, { tell, pla
 }
 
 test.each([
-  { lane: "tcp", extensions: true },
+  { lane: PROCESS_LANE, extensions: true },
   { lane: "ws", extensions: true },
   { lane: "tcp", extensions: false },
 ])(
@@ -36,7 +37,13 @@ test.each([
   { timeout: 120_000 },
   async ({ lane, extensions }) => {
     const { target, visit } = await startServer(lane, CLIENTS * MESSAGES);
-    const flood = measured(clients, { target, extensions, count: CLIENTS, messages: MESSAGES });
+    const flood = measured(clients, {
+      lane,
+      target,
+      extensions,
+      count: CLIENTS,
+      messages: MESSAGES,
+    });
     const { sent, bytes } = await flood.heard();
     // Without credit, the sockets take the rest.
     if (extensions) expect(sent).toBeLessThan((CLIENTS * MESSAGES) / 2);

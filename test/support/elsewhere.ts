@@ -18,6 +18,9 @@ export const PEER_NODE = process.env.UCXJS_TEST_PEER_NODE ?? process.execPath;
 export const SHARES_MEMORY =
   process.platform === "linux" && isBuiltin("node:ffi") && PEER_NODE === process.execPath;
 
+/** The lane of tests that hold for any, and run on ipc where that is more than a socket like tcp's. */
+export const PROCESS_LANE = SHARES_MEMORY || PEER_NODE !== process.execPath ? "ipc" : "tcp";
+
 const urls = new Map();
 
 /** The library, with `rpc`, as one JavaScript file, which starts far sooner than a TypeScript loader does. */

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, onTestFinished } from "vitest";
 import { createWorker } from "../../src/index.js";
-import { PEER_NODE, SHARES_MEMORY } from "./elsewhere.js";
+import { PEER_NODE, PROCESS_LANE } from "./elsewhere.js";
 import { joinByAddress, joinByListener, joinByUrl } from "./joining.js";
 import { joinThroughRelay } from "./relay.js";
 import { createSimulation } from "./simulation/simulation.js";
@@ -49,7 +49,7 @@ const LANES = [
     join: joinByAddress,
   },
   { name: "ipc", transport: "ipc", options: { transports: ["ipc", "tcp"] } },
-  ...(SHARES_MEMORY || PEER_NODE !== process.execPath ? [BETWEEN_PROCESSES] : []),
+  ...(PROCESS_LANE === "ipc" ? [BETWEEN_PROCESSES] : []),
   { name: "tcp", transport: "tcp", options: tcpOnly },
   {
     name: "tcp by address, through Node's streams",

@@ -11,12 +11,18 @@ const TAG = 1;
 const REGION_TAG = 2;
 const AM_ID = 1;
 const BURST = 64;
+/** A build that is compared with may be from before there was any. */
+const HAS_SHARED_MEMORY = await createWorker().then((worker) => {
+  const { settings, sharedMemoryObstacle } = worker.info();
+  return worker.close().then(() => "ipc" in settings && sharedMemoryObstacle === undefined);
+});
 
 /** Between the processes of one host, wireup would choose ipc. */
-function optionsFor({ link, waiting }) {
+function optionsFor({ link, waiting, keepsToSocket }) {
   return {
     transports: link === "tcp" ? ["tcp"] : undefined,
     spinUs: waiting === "sleeping" ? 0 : undefined,
+    ...(keepsToSocket && HAS_SHARED_MEMORY && { ipc: { sharedMemory: false } }),
   };
 }
 
@@ -40,6 +46,8 @@ async function createPlayer(role, connection, workload) {
   const { worker, endpoint } = connection;
   await endpoint.ready;
   assert.equal(endpoint.lanes[0].transport, link, "the lane that wireup chose");
+  if (link === "ipc" && HAS_SHARED_MEMORY && !workload.keepsToSocket)
+    assert.equal(endpoint.lanes[0].device, "memory", endpoint.explain());
 
   const payload = createPayload(size, misaligned ? 1 : 0);
   const nextPayload = createPayloads(size, misaligned ? 1 : 0);

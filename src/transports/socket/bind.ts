@@ -13,6 +13,6 @@ export async function bind(
 ): Promise<void> {
   // Node would throw this from a later tick, where nobody can catch it.
   if ("port" in where && isDenied("net"))
-    throw Object.assign(new Error("Use --allow-net"), { code: "ERR_ACCESS_DENIED" });
+    throw Object.assign(new Error("the network is denied"), { code: "ERR_ACCESS_DENIED" });
   await once(server.listen({ ...where, backlog: BACKLOG, exclusive: !shared }), "listening");
 }
