@@ -151,9 +151,9 @@ if (SHARES_MEMORY) {
         await Promise.all([endpoint.tagRecv(1, { into: data }), endpoint.tagSend(1, data)]);
       }
       expect(mappedRings(pid)).toHaveLength(1000);
-      // The two headers have a page each, which is 4 KiB on most systems.
+      // Each ring keeps its header, and the few pages that keepalive has touched.
       const pageBytes = Number(spawnSync("getconf", ["PAGESIZE"]).stdout);
-      await until(() => touchedSharedBytes(pid) <= 1000 * (2 * pageBytes + KIB));
+      await until(() => touchedSharedBytes(pid) <= 1000 * 6 * pageBytes);
     },
   );
 

@@ -52,7 +52,7 @@ test("info() says what keeps a worker from sharing memory", async () => {
 });
 
 test("a peer that writes on after closing its socket cannot get round a pause", () => {
-  const newRing = () => resetRing(new ArrayBuffer(HEADER_BYTES + KIB));
+  const newRing = () => resetRing(new Uint8Array(HEADER_BYTES + KIB));
   const rings = { input: newRing(), output: newRing(), unmap() {} };
   const loop = { watch() {}, forget() {} };
   const pipe = new MappedPipe({ socket: { destroyed: true, destroy() {} } }, rings, { loop });

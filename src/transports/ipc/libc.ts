@@ -1,5 +1,5 @@
 // Every use of node:ffi. The module is experimental and a wrong call crashes the process, so the
-// rest of ucxjs sees only descriptors and ArrayBuffers.
+// rest of ucxjs sees only descriptors and typed arrays.
 import { openSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { runInThisContext } from "node:vm";
@@ -15,8 +15,7 @@ interface Functions {
 
 interface Ffi {
   dlopen(path: null, signatures: typeof SIGNATURES): { functions: Functions };
-  getRawPointer(buffer: ArrayBuffer): bigint;
-  toArrayBuffer(at: bigint, size: number, copy: false): ArrayBuffer;
+  getRawPointer(bytes: Uint8Array): bigint;
 }
 
 const SIGNATURES = {
@@ -37,13 +36,11 @@ const [MAP_SHARED, MAP_PRIVATE, MAP_FIXED, MAP_ANONYMOUS, MAP_NORESERVE] = [1, 2
 const MADV_REMOVE = 9;
 const MIN_PAGE_BYTES = 4096n;
 
-const ResizableBuffer = ArrayBuffer as new (
+const GrowableBuffer = SharedArrayBuffer as new (
   length: number,
   options: { maxByteLength: number },
-) => ArrayBuffer;
+) => SharedArrayBuffer;
 
-/** Each view keeps alive the buffer whose addresses it lies in. */
-const owners = new WeakMap<ArrayBuffer, ArrayBuffer>();
 let loaded: { readonly ffi: Ffi; readonly c: Functions } | undefined;
 
 /** Why this process cannot call libc, as far as that shows without loading the module. */
@@ -98,32 +95,26 @@ export function isSealed(fd: number): boolean {
 }
 
 /**
- * A file in memory. It is mapped over the addresses that V8 has reserved for a resizable buffer, so
- * V8 unmaps it once no view is left, or when the thread is terminated and runs no more of our code.
- * No view can outlive its addresses, and none has to be detached.
+ * A file in memory. It is mapped over the pages of a growable SharedArrayBuffer, which V8 takes from
+ * the kernel for that buffer alone. So V8 unmaps it once no view is left, or when the thread is
+ * terminated and runs no more of our code, and no view can outlive its memory. A buffer made by
+ * node:ffi would have neither property, and its size would set off a collection every few lanes.
  */
 export class Mapping {
-  private readonly owner: ArrayBuffer;
+  readonly bytes: Uint8Array;
   private readonly start: bigint;
 
   /** `size` is a whole number of pages. */
-  constructor(
-    fd: number,
-    private readonly size: number,
-  ) {
-    this.owner = new ResizableBuffer(1, { maxByteLength: size });
-    this.start = load().ffi.getRawPointer(this.owner);
-    if (!("resizable" in this.owner) || this.start === 0n || this.start % MIN_PAGE_BYTES !== 0n)
-      throw new Error("a resizable ArrayBuffer has no pages of its own");
+  constructor(fd: number, size: number) {
+    const buffer = new GrowableBuffer(size, { maxByteLength: size });
+    // With a length, this is an ordinary typed array, and not the slower kind that follows growth.
+    this.bytes = new Uint8Array(buffer, 0, size);
+    this.start = load().ffi.getRawPointer(this.bytes);
+    if (!("growable" in buffer) || this.start === 0n || this.start % MIN_PAGE_BYTES !== 0n)
+      throw new Error("a growable SharedArrayBuffer has no pages of its own");
     if (this.replacePages(MAP_SHARED, fd)) return;
     this.unmap();
     throw new Error("mmap failed");
-  }
-
-  view(offset: number, length: number): ArrayBuffer {
-    const view = load().ffi.toArrayBuffer(this.start + BigInt(offset), length, false);
-    owners.set(view, this.owner);
-    return view;
   }
 
   /** Frees these pages of the file, which then read as zeros in every process. */
@@ -137,7 +128,7 @@ export class Mapping {
   }
 
   private replacePages(flags: number, fd: number): boolean {
-    const { start, size } = this;
-    return load().c.mmap(start, BigInt(size), PROT_READ_WRITE, flags | MAP_FIXED, fd, 0n) === start;
+    const [start, size] = [this.start, BigInt(this.bytes.length)];
+    return load().c.mmap(start, size, PROT_READ_WRITE, flags | MAP_FIXED, fd, 0n) === start;
   }
 }

@@ -42,8 +42,8 @@ function fileBytes(capacity: number): number {
 }
 
 export class MappedRings implements Rings {
-  readonly input: ArrayBuffer;
-  readonly output: ArrayBuffer;
+  readonly input: Uint8Array;
+  readonly output: Uint8Array;
   private readonly mapping: Mapping;
   private readonly outputAt: number;
 
@@ -56,8 +56,8 @@ export class MappedRings implements Rings {
     const [first, second] = [PAGE_BYTES, size / 2 + PAGE_BYTES];
     const [inputAt, outputAt] = side === "dialler" ? [second, first] : [first, second];
     this.mapping = new Mapping(fd, size);
-    this.input = this.mapping.view(inputAt - HEADER_BYTES, HEADER_BYTES + capacity);
-    this.output = this.mapping.view(outputAt - HEADER_BYTES, HEADER_BYTES + capacity);
+    this.input = this.mapping.bytes.subarray(inputAt - HEADER_BYTES, inputAt + capacity);
+    this.output = this.mapping.bytes.subarray(outputAt - HEADER_BYTES, outputAt + capacity);
     this.outputAt = outputAt;
   }
 
@@ -120,9 +120,9 @@ function closing<T>(fd: number, use: (fd: number) => T): T {
 }
 
 /** Proves that the calls of libc did what they should: what was stored in the view is in the file. */
-function assertMapped(fd: number, firstRing: ArrayBuffer): void {
+function assertMapped(fd: number, firstRing: Uint8Array): void {
   const header = Buffer.alloc(HEADER_BYTES);
   readSync(fd, header, 0, HEADER_BYTES, PAGE_BYTES - HEADER_BYTES);
-  if (!header.equals(new Uint8Array(firstRing, 0, HEADER_BYTES)))
+  if (!header.equals(firstRing.subarray(0, HEADER_BYTES)))
     throw new Error("the mapping does not show the file");
 }

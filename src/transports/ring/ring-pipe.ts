@@ -15,8 +15,8 @@ export interface RingEnvironment {
 }
 
 export interface Rings {
-  readonly input: ArrayBufferLike;
-  readonly output: ArrayBufferLike;
+  readonly input: Uint8Array;
+  readonly output: Uint8Array;
 }
 
 const TUNING = { batchBytes: 8000, inPlaceBytes: 512 };

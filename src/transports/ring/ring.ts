@@ -14,8 +14,12 @@ export const HEADER_BYTES = 4 * WORDS_PER_LINE * 4;
 const LUMP_SHARE = 1 / 32;
 
 /** The counters start just short of their wrap, so it is never rare. */
-function firstCount(memory: ArrayBufferLike): number {
+function firstCount(memory: Uint8Array): number {
   return 2 ** 31 - (memory.byteLength - HEADER_BYTES);
+}
+
+function headerOf({ buffer, byteOffset }: Uint8Array): Int32Array {
+  return new Int32Array(buffer, byteOffset, HEADER_BYTES / 4);
 }
 
 /**
@@ -38,9 +42,9 @@ class Ring {
   /** This side's counter. */
   protected count: number;
 
-  constructor(memory: ArrayBufferLike) {
-    this.words = new Int32Array(memory, 0, HEADER_BYTES / 4);
-    this.bytes = new Uint8Array(memory, HEADER_BYTES);
+  constructor(memory: Uint8Array) {
+    this.words = headerOf(memory);
+    this.bytes = memory.subarray(HEADER_BYTES);
     this.view = dataViewOf(this.bytes);
     this.capacity = this.bytes.length;
     this.count = firstCount(memory) | 0;
@@ -69,17 +73,17 @@ class Ring {
   }
 }
 
-export function resetRing<Memory extends ArrayBufferLike>(memory: Memory): Memory {
-  const words = new Int32Array(memory, 0, HEADER_BYTES / 4).fill(0);
+export function resetRing(memory: Uint8Array): Uint8Array {
+  const words = headerOf(memory).fill(0);
   words[WRITTEN] = words[READ] = firstCount(memory);
   words[READER_ASLEEP] = 1;
   return memory;
 }
 
 /** Whether it has this capacity, and both sides have released it. */
-export function isRingFree(memory: SharedArrayBuffer, capacity: number): boolean {
+export function isRingFree(memory: Uint8Array, capacity: number): boolean {
   if (memory.byteLength !== HEADER_BYTES + capacity) return false;
-  return Atomics.load(new Int32Array(memory), CLOSED_SIDES) === 2;
+  return Atomics.load(headerOf(memory), CLOSED_SIDES) === 2;
 }
 
 export class RingWriter extends Ring {

@@ -24,8 +24,8 @@ interface ShmSetup extends RingEnvironment {
 /** The dialler posts this to the other worker's mailbox, and then sends the secret on the socket. */
 interface Invitation {
   readonly secret: string;
-  readonly toAcceptor: SharedArrayBuffer;
-  readonly toDialler: SharedArrayBuffer;
+  readonly toAcceptor: Uint8Array;
+  readonly toDialler: Uint8Array;
 }
 
 const SECRET_BYTES = randomUUID().length;

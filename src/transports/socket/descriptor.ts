@@ -42,35 +42,27 @@ const canSkipStack = Object.getOwnPropertyDescriptor(Error, "stackTraceLimit")?.
 /** libuv tries these again too. macOS gives the last two. */
 const TRANSIENT = new Set<unknown>(["EAGAIN", "EINTR", "ENOBUFS", "EPROTOTYPE"]);
 
-function wouldBlock(error: unknown): number {
-  if (TRANSIENT.has((error as NodeJS.ErrnoException).code)) return WOULD_BLOCK;
-  throw error;
-}
-
-export function readNow(fd: number, bytes: Uint8Array): number {
+function attempt(call: () => number): number {
   const { stackTraceLimit } = stacks;
   if (canSkipStack) stacks.stackTraceLimit = undefined;
   try {
-    return readSync(fd, bytes, 0, bytes.length, null);
+    return call();
   } catch (error) {
-    return wouldBlock(error);
+    if (TRANSIENT.has((error as NodeJS.ErrnoException).code)) return WOULD_BLOCK;
+    throw error;
   } finally {
     if (canSkipStack) stacks.stackTraceLimit = stackTraceLimit;
   }
 }
 
+export function readNow(fd: number, bytes: Uint8Array): number {
+  return attempt(() => readSync(fd, bytes, 0, bytes.length, null));
+}
+
 export function writeNow(fd: number, bytes: Uint8Array, start: number, end: number): number {
-  try {
-    return writeSync(fd, bytes, start, end - start);
-  } catch (error) {
-    return wouldBlock(error);
-  }
+  return attempt(() => writeSync(fd, bytes, start, end - start));
 }
 
 export function writeBothNow(fd: number, head: Uint8Array, tail: Uint8Array): number {
-  try {
-    return writevSync(fd, [head, tail]);
-  } catch (error) {
-    return wouldBlock(error);
-  }
+  return attempt(() => writevSync(fd, [head, tail]));
 }
