@@ -23,6 +23,7 @@ it("combines the starts of ids with the starts of names", () => {
     "tcp-latency-am: native-1.13,native-1.22",
     "guard-idle-tcp",
     "guard-idle-shm",
+    "guard-idle-ipc",
   ]);
 });
 

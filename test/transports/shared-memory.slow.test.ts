@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { expect, onTestFinished, test } from "vitest";
-import { KIB, MIB } from "../support/bytes.js";
+import { KIB } from "../support/bytes.js";
 import {
   descriptors,
   expectEcho,
