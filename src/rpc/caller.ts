@@ -14,6 +14,7 @@ import { isHandlersOwn, notServing, reportError } from "./failures.js";
 import { fitsOneFrame, type CallRecipient } from "./framing.js";
 import { namingPeer } from "./items.js";
 import { CallOrder } from "./order.js";
+import { Outbound } from "./outbound.js";
 import type { OutgoingCall } from "./outgoing-call.js";
 import { formFor, unpack } from "./parcels.js";
 import type { Route } from "./route.js";
@@ -123,7 +124,7 @@ export class Caller implements Work {
   start(call: OutgoingCall, route: Route, hasWaited: boolean): void {
     const { peer, queued, order } = this;
     const request = formFor(peer, call.value);
-    if (request instanceof UcxError) {
+    if (!(request instanceof Outbound)) {
       call.giveUp(request);
       return;
     }

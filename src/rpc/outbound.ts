@@ -91,6 +91,7 @@ export class Outbound implements Parcel {
   release(): void {
     const { blocks } = this;
     this.forThread?.release();
+    if (this.resendable) recycleDocument(this.document); // Only its call releases such a one, and only once.
     this.kept = true;
     this.blocks = undefined;
     if (this.parts.length > 0) this.parts = [];
