@@ -1,3 +1,5 @@
+import { constants } from "node:os";
+
 /** Where a command writes. Each call takes whole lines, without the last line break. */
 export interface Terminal {
   /** Results: standard output. */
@@ -28,6 +30,19 @@ export class Incomplete extends Error {
   ) {
     super(message);
   }
+}
+
+/** Ctrl-C, and what `timeout` sends. */
+const INTERRUPTS = ["SIGINT", "SIGTERM"] as const;
+/** A shell's exit code for a signal is this plus its number. */
+const EXIT_BY_SIGNAL = 128;
+
+/** Has an interrupt call `stop`, and not end the process. Gives a function that undoes that. */
+export function onInterrupt(stop: (reason: Incomplete) => void): () => void {
+  const interrupt = (signal: (typeof INTERRUPTS)[number]): void =>
+    stop(new Incomplete("interrupted", EXIT_BY_SIGNAL + constants.signals[signal]));
+  for (const signal of INTERRUPTS) process.once(signal, interrupt);
+  return () => INTERRUPTS.forEach((signal) => process.off(signal, interrupt));
 }
 
 export function messageOf(error: unknown): string {

@@ -56,18 +56,20 @@ test("a client without a server says how to start one", async () => {
   expect([code, stderr]).toEqual([1, expect.stringMatching(/ECONNREFUSED.*--serve/)]);
 });
 
-test.runIf(existsSync(`/proc/self/task/${process.pid}/children`))(
-  "an interrupt leaves no process behind",
-  async () => {
-    const bench = start(node, args("--seconds 1.5"));
-    await bench.waitForOutput(/measuring processes/);
-    const { pid } = bench.process;
-    expect(readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8")).not.toBe("");
-    bench.process.kill("SIGINT");
-    // The child has the same standard error, which stays open until both have ended.
-    expect(await bench.exited).toMatchObject({ signal: "SIGINT", timedOut: false });
-  },
-);
+test
+  .runIf(existsSync(`/proc/self/task/${process.pid}/children`))
+  .each(["SIGINT", "SIGKILL"] as const)("%s leaves no process behind", async (signal) => {
+  const bench = start(node, args("--seconds 1.5"));
+  await bench.waitForOutput(/measuring processes/);
+  const { pid } = bench.process;
+  const child = parseInt(readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8"));
+  expect(existsSync(`/proc/${child}`)).toBe(true);
+  bench.kill(signal);
+  // The child has the same standard error, which stays open until both have ended.
+  const { code, timedOut } = await bench.exited;
+  expect(timedOut).toBe(false);
+  if (signal === "SIGINT") expect([code, existsSync(`/proc/${child}`)]).toEqual([130, false]);
+});
 
 test.each([
   ["a b", "expected one host"],

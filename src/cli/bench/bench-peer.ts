@@ -10,6 +10,8 @@ import { localWorker } from "./workers.js";
 const [transport, port, netPort] = process.argv.slice(2);
 
 function channelOfProcess(): Channel {
+  // Ctrl-C reaches both processes, and is the parent's to act on.
+  process.on("SIGINT", ignore);
   // However the parent ends, its end of this socket closes.
   const parent = new Socket({ fd: 3 }).on("error", ignore).on("close", () => process.exit());
   if (netPort === undefined) return socketChannel(parent);

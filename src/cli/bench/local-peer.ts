@@ -5,11 +5,12 @@ import { type AddressInfo, createServer, type Socket } from "node:net";
 import { fileURLToPath } from "node:url";
 import { Worker as Thread } from "node:worker_threads";
 import { ignore } from "../../base/errors.js";
+import { onInterrupt } from "../command.js";
 import { type Channel, portChannel, socketChannel } from "./channels.js";
 
 export interface LocalPeer {
   readonly nodeChannel: Promise<Channel>;
-  /** Rejects once the peer has ended. */
+  /** Rejects once the peer has ended, or has to. */
   readonly lost: Promise<never>;
   stop(): Promise<unknown>;
 }
@@ -33,17 +34,20 @@ export async function startPeer(transport: string, port: number): Promise<LocalP
   const child = spawn(process.execPath, [...process.execArgv, fileURLToPath(ENTRY), ...argv], {
     stdio: ["ignore", "ignore", "inherit", "pipe"],
   });
-  const lost = lossOf(child);
+  const ended = lossOf(child);
+  // An orphan would end too, but a container often has no init to reap it.
+  let stopWatching = ignore;
+  const interrupted = new Promise<never>((_, reject) => (stopWatching = onInterrupt(reject)));
   const socket = new Promise<Socket>((resolve) =>
     server ? server.once("connection", resolve) : resolve(child.stdio[3] as Socket),
   );
   return {
     nodeChannel: socket.then((opened) => socketChannel(opened.on("error", ignore))),
-    lost,
+    lost: Promise.race([ended, interrupted]),
     stop() {
       server?.close();
       child.kill("SIGKILL");
-      return lost.catch(ignore);
+      return ended.catch(stopWatching);
     },
   };
 }

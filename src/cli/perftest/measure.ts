@@ -1,6 +1,5 @@
-import { constants } from "node:os";
 import type { LaneInfo } from "../../index.js";
-import { Incomplete, type Terminal } from "../command.js";
+import { onInterrupt, type Terminal } from "../command.js";
 import { isSkipped, type PlannedTest, type RunnableTest } from "./batch.js";
 import { laneNoter } from "./lane-note.js";
 import type { Meter } from "./meter.js";
@@ -9,11 +8,6 @@ import { outputFor } from "./output.js";
 import { caption } from "./report.js";
 import { runTest, type Side } from "./session.js";
 import { Skipper } from "./skipping.js";
-
-/** Ctrl-C, and what `timeout` sends. */
-const INTERRUPTS = ["SIGINT", "SIGTERM"] as const;
-/** A shell's exit code for a signal is this plus its number. */
-const EXIT_BY_SIGNAL = 128;
 
 /** Runs the tests and prints their results, also those so far of one that is interrupted. */
 export async function measure(
@@ -51,13 +45,11 @@ export async function measure(
     print(output.end(test, { result, lane, interrupted: false }));
   }
 
-  function interrupt(signal: (typeof INTERRUPTS)[number]): void {
+  const stopWatching = onInterrupt((reason) => {
     if (side.control.signal.aborted) return;
     printUnfinished?.();
-    side.control.fail(new Incomplete("interrupted", EXIT_BY_SIGNAL + constants.signals[signal]));
-  }
-
-  for (const signal of INTERRUPTS) process.once(signal, interrupt);
+    side.control.fail(reason);
+  });
   try {
     // This table has no dividers to give a batch's sizes, and scripts count its columns.
     if (options.batchFiles.length > 0 && options.finalOnly && !options.csv && !options.json)
@@ -71,6 +63,6 @@ export async function measure(
       } else await measureOne(test);
     }
   } finally {
-    for (const signal of INTERRUPTS) process.off(signal, interrupt);
+    stopWatching();
   }
 }
