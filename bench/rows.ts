@@ -165,8 +165,8 @@ const shmRows: Row[] = [
     title: "Threads, 8 B latency",
     unit: "µs",
     workload: pingPong("shm", "tag"),
-    contestants: [ucxjs, sleeping, ...natives, postMessage],
-    targets: [target(ucxjs, timesThat(1 / 20, postMessage))],
+    contestants: [ucxjs, sleeping, ...natives, ring, postMessage],
+    targets: [target(ucxjs, timesThat(2.5, ring)), target(ucxjs, timesThat(1 / 20, postMessage))],
   },
   {
     id: "shm-rate",
@@ -206,6 +206,7 @@ const shmRows: Row[] = [
 ];
 
 const threads = ucxjsWith("threads", { link: "shm" });
+const mappedRing = node("mapped-ring");
 /** Before Node 26, "ucxjs" is on its socket and there is no ring to map. */
 const betweenProcesses = [
   ucxjs,
@@ -213,22 +214,24 @@ const betweenProcesses = [
   overSocket,
   ...natives,
   node("fork"),
-  ...(isBuiltin("node:ffi") ? [node("mapped-ring")] : []),
+  ...(isBuiltin("node:ffi") ? [mappedRing] : []),
 ];
 
 const ipcRows = (
   [
-    ["latency", "8 B latency", "µs", pingPong("ipc", "tag"), 1.25],
-    ["rate", "8 B rate", "M/s", stream("ipc", 8), 0.8],
-    ["1m", "1 MiB", "MiB/s", stream("ipc", MiB), 0.8],
+    ["latency", "8 B latency", "µs", pingPong("ipc", "tag"), 1.25, [timesThat(2.5, mappedRing)]],
+    ["rate", "8 B rate", "M/s", stream("ipc", 8), 0.8, []],
+    ["1m", "1 MiB", "MiB/s", stream("ipc", MiB), 0.8, [timesNative(0.8)]],
   ] as const
-).map(([id, words, unit, workload, factor]): Row => ({
+).map(([id, words, unit, workload, factor, others]): Row => ({
   id: `ipc-${id}`,
   title: `Processes, ${words}`,
   unit,
   workload,
   contestants: betweenProcesses,
-  targets: isBuiltin("node:ffi") ? [target(ucxjs, timesThat(factor, threads))] : [],
+  targets: isBuiltin("node:ffi")
+    ? [timesThat(factor, threads), ...others].map((bound) => target(ucxjs, bound))
+    : [],
 }));
 
 const crowded = [

@@ -82,7 +82,7 @@ export class PythonPeer implements AsyncDisposable {
   send(data: Data, options?: PythonTagOptions): Promise<void> {
     return promised(() => {
       check.send(options);
-      const buffers = dataArgument(data, "data");
+      const buffers = Array.isArray(data) ? dataArgument(data, "data") : toBytes(data, "data");
       return this.#sender.send(this.sendTag(options), buffers, signalArgument(options));
     });
   }

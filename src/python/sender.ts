@@ -1,6 +1,6 @@
 import { lengthOf } from "../base/bytes.js";
 import { ignore } from "../base/errors.js";
-import { abortable } from "../base/operation.js";
+import { abortable, DONE } from "../base/operation.js";
 import { AM_ID } from "../bridge/am-id.js";
 import { reported } from "../bridge/outcomes.js";
 import { isReset, onAbort } from "../bridge/waiting.js";
@@ -29,15 +29,14 @@ export class Sender {
   }
 
   send(tag: bigint, data: Data, signal: AbortSignal | undefined): Promise<void> {
-    const { endpoint } = this;
-    return reported(endpoint, this.count(endpoint.tagSend(tag, data, { signal })), signal);
+    return this.follow(this.endpoint.tagSend(tag, data, signal && { signal }), signal);
   }
 
   sendAm(data: Data, signal: AbortSignal | undefined): Promise<void> {
     // ucx-py delivers each message when it is complete, so a rendezvous would be overtaken.
     const protocol = this.library === "ucx-py" ? "eager" : undefined;
     const send = this.endpoint.amSend(AM_ID, data, { header: AM_HEADER, protocol, signal });
-    return reported(this.endpoint, this.count(send), signal);
+    return this.follow(send, signal);
   }
 
   /**
@@ -82,6 +81,11 @@ export class Sender {
     return reported(endpoint, abortable(this.join(sends), signal), signal);
   }
 
+  private follow(send: Promise<void>, signal: AbortSignal | undefined): Promise<void> {
+    const counted = this.count(send);
+    return counted === DONE ? DONE : reported(this.endpoint, counted, signal);
+  }
+
   /** The sends of one message's parts, as one. */
   private join(parts: readonly Promise<void>[]): Promise<void> {
     const sends = parts.map((part) =>
@@ -99,6 +103,7 @@ export class Sender {
   private count(send: Promise<void>): Promise<void> {
     if (["closing", "closed"].includes(this.endpoint.state)) return send;
     this.messages++;
+    if (send === DONE) return send;
     const noted = send.catch((error: unknown) => {
       if (isReset(error)) this.ending.reportLoss(error);
       throw error;

@@ -408,9 +408,9 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
 
   private flushEarly(): void {
     const more = this.earlyFlushes++ < EARLY_BATCHES;
+    this.owner.receipts.beforeWrite(this);
     if (this.batches)
       this.flushAtFrame = this.framesOut + (more ? EARLY_BATCH_FRAMES : NEVER_FRAMES);
-    this.owner.receipts.beforeWrite(this);
     this.flush();
     this.requestTurnEnd();
   }

@@ -1,9 +1,10 @@
 // The floor for private buffers between threads: two copies through a ring, with no framing, no
 // event loop and no sleep.
-import { allocate, createPayload } from "../payload.js";
+import { allocate, createPayloads, inRotation } from "../payload.js";
 
 const [HEADER_BYTES, RING_BYTES, MAX_STRIDE_BYTES] = [4096, 1024 * 1024, 256 * 1024];
-export const RING_MEMORY_BYTES = HEADER_BYTES + RING_BYTES;
+/** A ring each way. */
+export const MEMORY_BYTES = 2 * (HEADER_BYTES + RING_BYTES);
 /** A cache line apart. */
 const [WRITTEN, READ] = [0, 32];
 
@@ -14,7 +15,7 @@ function copy(target, at, source, start, length) {
 }
 
 /** One side's use of a ring, for messages of this size, which is a power of two. */
-export function bareRing(memory, offset, size) {
+function bareRing(memory, offset, size) {
   const counters = new Int32Array(memory, offset, HEADER_BYTES / 4);
   const bytes = new Uint8Array(memory, offset + HEADER_BYTES, RING_BYTES);
   const stride = Math.min(size, MAX_STRIDE_BYTES);
@@ -37,24 +38,32 @@ export function bareRing(memory, offset, size) {
   };
 }
 
-export async function repeat(step, count, laps) {
-  // Lets the call that started this return first.
-  await new Promise(setImmediate);
-  for (let i = 0; i < count; i++) {
-    step();
-    laps?.mark();
-  }
+/** A ping-pong awaits each send and each receive, as a program that uses any library does. */
+export function ringLoop(role, { pattern, size }, memory) {
+  const [out, back] = [0, MEMORY_BYTES / 2].map((offset) => bareRing(memory, offset, size));
+  const [nextPayload, nextInto] = [createPayloads(size), inRotation(() => allocate(size))];
+  const send = (ring) => () => ring.write(nextPayload());
+  const receive = (ring) => () => ring.read(nextInto());
+  const [first, second] =
+    role === "leader" ? [send(out), receive(back)] : [receive(out), send(back)];
+  return async (count, laps) => {
+    // Lets the call that started this return first.
+    await new Promise(setImmediate);
+    if (pattern === "stream") for (let i = 0; i < count; i++) first();
+    else
+      for (let i = 0; i < count; i++) {
+        await first();
+        await second();
+        laps?.mark();
+      }
+  };
 }
 
-const player = (step) => ({ run: (count) => repeat(step, count), close() {} });
-
-export function lead({ size }) {
-  const memory = new SharedArrayBuffer(RING_MEMORY_BYTES);
-  const [ring, payload] = [bareRing(memory, 0, size), createPayload(size)];
-  return { contact: memory, player: player(() => ring.write(payload)) };
+export function lead(workload) {
+  const memory = new SharedArrayBuffer(MEMORY_BYTES);
+  return { contact: memory, player: { run: ringLoop("leader", workload, memory), close() {} } };
 }
 
-export function follow({ size }, memory) {
-  const [ring, into] = [bareRing(memory, 0, size), allocate(size, 0)];
-  return player(() => ring.read(into));
+export function follow(workload, memory) {
+  return { run: ringLoop("follower", workload, memory), close() {} };
 }
