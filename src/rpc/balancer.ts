@@ -179,12 +179,13 @@ export class Balancer implements Work {
     const call = this.waiting.first;
     if (!call) return IDLE;
     const { connectMs } = this.timeouts;
+    const { length } = call.request.document;
     const cut = call.history?.cut;
     if (cut && cut.since + connectMs <= this.scheduler.now()) {
       const message = `could not be sent whole within ${connectMs} ms (timeouts.connectMs); the last connection gave: ${cut.reason.message}`;
       call.timeOut(message, cut.reason);
     } else if (!this.dispatch(call, true) && !this.failIfHopeless(call)) return IDLE;
-    return call.request.document.length;
+    return length;
   }
 
   afterSteps(): void {

@@ -14,7 +14,7 @@ import { sendMessage, type CallSend } from "./framing.js";
 import { Gate } from "./gate.js";
 import type { Outbound } from "./outbound.js";
 import { unpack, unpackIfRoom } from "./parcels.js";
-import type { Source } from "./source.js";
+import { END, type Source } from "./source.js";
 
 /** Where one task sleeps until something has changed. */
 class Bell {
@@ -168,6 +168,8 @@ export class ItemWriter {
   /** An item that is longer than the credit. */
   private held: Outbound | undefined = undefined;
   private sending: CallSend | undefined = undefined;
+  /** The next item is expected to be as long as the last, so that few have to be held. */
+  private lastLength = 1;
   private stopped = false;
   private readonly bell = new Bell();
 
@@ -186,23 +188,15 @@ export class ItemWriter {
 
   /** Resolves, once the source has let go, with whether all of it was sent. */
   async write(source: Source): Promise<boolean> {
-    const { scheduler } = this.target.peer.host;
-    const gate = Gate.of(scheduler);
+    const gate = Gate.of(this.target.peer.host.scheduler);
     this.source = source;
     try {
-      // The next item is expected to be as long as the last, so that few have to be held.
-      for (let length = 1; ;) {
-        while (!this.hasRoomFor(length)) await this.bell.wait();
+      for (;;) {
+        while (!this.hasRoom()) await this.bell.wait();
         const turn = this.stopped ? undefined : gate.enter(this);
         if (turn) await turn;
-        if (turn && !this.hasRoomFor(length)) continue;
-        const next = this.stopped ? undefined : await source.next();
-        if (!next || next.done || this.stopped) return !this.stopped;
-        const item = this.target.pack(next.value);
-        length = item.length;
-        this.trySend(item);
-        if (this.held ?? this.sending) await this.finishSending(item);
-        else if (scheduler.overdue(length)) await scheduler.nextTurn();
+        if (turn && !this.hasRoom()) continue;
+        if (this.stopped || (await source.next(this.send)) === END) return !this.stopped;
       }
     } finally {
       this.stop();
@@ -221,9 +215,20 @@ export class ItemWriter {
     void this.source?.release();
   }
 
+  /** Gives a promise if the next item has to wait for this one. */
+  private readonly send = (value: unknown): Promise<void> | undefined => {
+    if (this.stopped) return undefined;
+    const { scheduler } = this.target.peer.host;
+    const item = this.target.pack(value);
+    this.lastLength = item.length;
+    this.trySend(item);
+    if (this.held ?? this.sending) return this.finishSending(item);
+    return scheduler.overdue(item.length) ? scheduler.nextTurn() : undefined;
+  };
+
   /** If there is none, the bell rings when there may be. */
-  private hasRoomFor(length: number): boolean {
-    const { credit, target } = this;
+  private hasRoom(): boolean {
+    const { credit, target, lastLength: length } = this;
     if (this.stopped) return true;
     if (!credit.covers(length)) credit.ask(length);
     else if (target.unsent.isFull) target.unsent.whenRoom(this.bell.ring);

@@ -1,6 +1,6 @@
 // A value on its way out. It has to stay what it was when the program gave it.
 
-import { allocateUnfilled, copy, viewOf } from "../base/bytes.js";
+import { allocateUnfilled, copy, EMPTY, viewOf } from "../base/bytes.js";
 import { afterwards } from "../base/operation.js";
 import { recycleDocument } from "../protocols/objects/documents.js";
 import type { Packed } from "../protocols/objects/encode.js";
@@ -31,10 +31,10 @@ function giveBack(block: Uint8Array): void {
 
 /** Its long arrays are the program's own until `keep`, which has to come before the program goes on. */
 export class Outbound implements Parcel {
-  readonly document: Uint8Array;
   readonly length: number;
   readonly given: readonly Uint8Array[] | undefined;
   private readonly steady: Packed["steady"];
+  private head: Uint8Array;
   private parts: readonly Uint8Array[];
   private blocks: Uint8Array[] | undefined = undefined;
 
@@ -47,11 +47,15 @@ export class Outbound implements Parcel {
     /** For a request whose peer is not known yet: the same value as another thread gets it. */
     readonly forThread?: Outbound,
   ) {
-    this.document = document;
+    this.head = document;
     this.parts = arrays;
     this.length = length;
     this.given = given;
     this.steady = steady;
+  }
+
+  get document(): Uint8Array {
+    return this.head;
   }
 
   get arrays(): readonly Uint8Array[] {
@@ -79,7 +83,9 @@ export class Outbound implements Parcel {
 
   /** It has gone in one frame, with no send that could still read it. */
   onWritten(): void {
-    if (!this.resendable) recycleDocument(this.document);
+    if (this.resendable) return;
+    recycleDocument(this.head);
+    this.head = EMPTY;
   }
 
   /** A peer has all of it, or is not going to. */
@@ -91,7 +97,8 @@ export class Outbound implements Parcel {
   release(): void {
     const { blocks } = this;
     this.forThread?.release();
-    if (this.resendable) recycleDocument(this.document); // Only its call releases such a one, and only once.
+    if (this.resendable) recycleDocument(this.head);
+    this.head = EMPTY;
     this.kept = true;
     this.blocks = undefined;
     if (this.parts.length > 0) this.parts = [];

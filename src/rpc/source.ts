@@ -12,7 +12,7 @@ interface WebReader {
 
 type Iterable = AsyncIterable<unknown> & Partial<NodeStream & { getReader(): WebReader }>;
 
-const END: IteratorResult<unknown> = { done: true, value: undefined };
+export const END: IteratorResult<unknown> = { done: true, value: undefined };
 
 /**
  * An async iterable that a call has taken over, and has to end whether or not it reads it. The
@@ -47,18 +47,20 @@ export class Source {
     return this.context.run(run, undefined);
   }
 
-  async next(): Promise<IteratorResult<unknown>> {
+  /** Gives the next item to `take`, or else gives `END`. An item that a caller got would stay alive while that waits. */
+  async next(take: (item: unknown) => unknown): Promise<unknown> {
+    let next;
     try {
-      const next = await (this.iterator ??= this.open()).next();
+      next = await (this.iterator ??= this.open()).next();
       if (next.done) this.released ??= Promise.resolve();
       this.context = this.captureContext();
-      return next;
     } catch (error) {
       if (this.released) this.tellLate(error);
       this.told.add(error);
       if (this.released) return END;
       throw error;
     }
+    return next.done ? END : take(next.value);
   }
 
   /** Resolves once it has let go. Its code runs later, on a stack of its own. */

@@ -21,6 +21,10 @@ async function server({ createWorker, rpc }, _, { tell, retained, plateau }) {
     async *pages() {
       for (;;) yield page;
     },
+    // Unlike a generator, it keeps nothing of an item.
+    arrays: () => ({
+      [Symbol.asyncIterator]: () => ({ next: async () => ({ value: new Uint8Array(500_000) }) }),
+    }),
     async sip(items) {
       await hold((await items.next()).value);
     },
@@ -45,6 +49,7 @@ async function clients({ createWorker, rpc }, { port, count, greed, lane }, { te
     "empty calls": [600, (client) => client.call("hold")],
     answers: [20, (client) => client.call("page")],
     "streams of results": [5, (client) => client.stream("pages").next()],
+    "streams of fresh arrays": [5, (client) => client.stream("arrays").next()],
     "streams of arguments": [20, (client) => client.call("sip", endless())],
   }[greed];
   const endpoints = await Promise.all(
@@ -60,6 +65,7 @@ test.each([
   "empty calls",
   "answers",
   "streams of results",
+  "streams of fresh arrays",
   "streams of arguments",
 ])(
   "a hundred greedy clients make it keep at most twice its limit, and another is served: %s",
