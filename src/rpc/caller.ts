@@ -16,7 +16,6 @@ import { namingPeer } from "./items.js";
 import { CallOrder } from "./order.js";
 import { Outbound } from "./outbound.js";
 import type { OutgoingCall } from "./outgoing-call.js";
-import { Outbound } from "./outbound.js";
 import { formFor, unpack } from "./parcels.js";
 import type { Route } from "./route.js";
 
