@@ -59,7 +59,7 @@ test("a client without a server says how to start one", async () => {
 test
   .runIf(existsSync(`/proc/self/task/${process.pid}/children`))
   .each(["SIGINT", "SIGKILL"] as const)("%s leaves no process behind", async (signal) => {
-  const bench = start(node, args("--seconds 1.5"));
+  const bench = start(node, args("--seconds 4.5"));
   await bench.waitForOutput(/measuring processes/);
   const { pid } = bench.process;
   const child = parseInt(readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8"));

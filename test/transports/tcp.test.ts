@@ -20,6 +20,7 @@ test.runIf(existsSync("/proc/net/tcp")).each([
   const listener = await (await testWorker(options)).listen();
   const { port } = listener;
   await Promise.all([listener.accept(), (await testWorker(options)).connect({ port })]);
-  await expect.poll(() => secondsToProbe(port)).toBeLessThanOrEqual(seconds);
-  expect(secondsToProbe(port)).toBeGreaterThan(seconds - 10);
+  await expect
+    .poll(() => secondsToProbe(port))
+    .toSatisfy((left) => left <= seconds && left > seconds - 10);
 });

@@ -139,7 +139,6 @@ async function measureLink(
     if (!(await Promise.race([first, sleep(PATIENCE_MS, undefined, { ref: false })])))
       throw new Error(`${link} does not answer as \`ucxjs bench --serve\` does`);
     const rows = await measure(link, channel, deadline, terminal);
-    if (rows.length < SIZES.length) terminal.warn("the larger sizes need more --seconds");
     return { link, lane: endpoint.lanes[0], rows };
   } finally {
     await worker.close({ force: true });
@@ -172,14 +171,16 @@ async function measureLocal(
   }
 }
 
-function measure(
+async function measure(
   name: string,
   channel: Channel,
   deadline: number,
   terminal: Terminal,
 ): Promise<Row[]> {
   if (!terminal.status) terminal.warn(`measuring ${name}`);
-  return sweep(channel, deadline, (size) =>
+  const rows = await sweep(channel, deadline, (size) =>
     terminal.status?.(`${name}: ${size ? showSize(size) : "warming up"}`),
   );
+  if (rows.length < SIZES.length) terminal.warn(`${name}: the larger sizes need more --seconds`);
+  return rows;
 }

@@ -25,8 +25,8 @@ const RUNS = 5;
 const TOLERANCE = 0.1;
 /** The part of the time that the compiler gets, and the most that it needs. */
 const WARM_UP = { part: 0.25, ms: 1500 };
-/** A size is left out only if its round trip takes longer than this, and than the time left. */
-const SLOW_MS = 1000;
+/** From these bytes on, a size is left out if its round trip outlasts both these ms and the time left. */
+const SLOW = { bytes: 32 * 1024, ms: 1000 };
 
 /** `deadline` is as of `performance.now()`. */
 export async function sweep(
@@ -39,8 +39,9 @@ export async function sweep(
   const roundTripMs = await warmUp(channel, Math.min(WARM_UP.part * msLeft(), WARM_UP.ms));
   const rows: Row[] = [];
   for (const [index, size] of SIZES.entries()) {
-    const last = rows.at(-1);
-    if (last && (2000 * size) / 2 ** 20 / last.mibPerSecond > Math.max(SLOW_MS, msLeft())) break;
+    const best = Math.max(...rows.map((row) => row.mibPerSecond));
+    const expectedMs = (2000 * size) / 2 ** 20 / best;
+    if (size >= SLOW.bytes && expectedMs > Math.max(SLOW.ms, msLeft())) break;
     onStage(size);
     const ms = msLeft() / (SIZES.length - index) / 2;
     const runMs = Math.max(RUN_MS, Math.min(RUN_ROUND_TRIPS * roundTripMs, ms / 2));

@@ -202,8 +202,8 @@ test("an agent that is killed, or closes its remote, is taken again and leaves n
     await agent.stop();
   }
   console.log(`NIXL's descriptors: ${counts.join(" ")}`);
-  // The last sockets of a round may be closing still.
-  expect(Math.min(...counts.slice(-3))).toBeLessThanOrEqual(counts[0]!);
+  // A socket may be opening or closing just as they are counted.
+  expect(Math.min(...counts.slice(-3))).toBeLessThanOrEqual(counts[0]! + 1);
 }, 120_000);
 
 test("a second remote, even at the same time, leaves the first and NIXL's own transfers working", async () => {
