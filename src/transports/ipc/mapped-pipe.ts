@@ -1,4 +1,4 @@
-import { copy, copyOut, dataViewOf } from "../../base/bytes.js";
+import { copy, dataViewOf } from "../../base/bytes.js";
 import type { Refs } from "../../base/refs.js";
 import type { Cancel } from "../../base/scheduler.js";
 import type { PipeReceiver } from "../pipe.js";
@@ -43,13 +43,13 @@ export class MappedPipe extends RingPipe {
   }
 
   protected deliver(receiver: PipeReceiver, available: number): number {
-    const { bytes, view, position } = this.input;
+    const { bytes, position } = this.input;
     const destination = receiver.destination();
     const framesBytes = this.afterBody ? AFTER_BODY_BYTES : FRAMES_READ_BYTES;
     this.afterBody = destination !== undefined;
     if (destination === undefined) {
       const length = Math.min(available, framesBytes);
-      copyOut(bytes, view, position, position + length, scratch);
+      copy(scratch, 0, bytes, position, position + length);
       receiver.onData(scratch, scratchView, 0, length);
       return length;
     }

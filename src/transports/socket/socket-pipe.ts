@@ -68,6 +68,8 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
   private receiver: PipeReceiver | undefined = undefined;
   private paused = false;
   private afterBody = false;
+  /** The last read left nothing in the kernel. */
+  private drained = false;
   private streamBusy = false;
   private awaitsRoom = false;
   /** Room is found by trying again, which is sooner than the event loop would report it. */
@@ -86,10 +88,10 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     environment: SocketEnvironment,
     describe: Describe,
   ): Promise<NodeSocketPipe> {
+    let pipe: NodeSocketPipe | undefined;
     const onread = environment.useDescriptors ? NodeSocketPipe.readInto(() => pipe) : undefined;
     const socket = connect({ ...target, onread, allowHalfOpen: true });
     socket.pause();
-    let pipe: NodeSocketPipe | undefined;
     try {
       await once(socket, "connect", { signal });
       pipe = NodeSocketPipe.wrap(socket, environment, describe);
@@ -108,9 +110,10 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     environment: SocketEnvironment,
     describe: Describe,
   ): NodeSocketPipe | undefined {
+    let pipe: NodeSocketPipe | undefined = undefined;
     const onread = NodeSocketPipe.readInto(() => pipe);
     const socket = environment.useDescriptors ? withOnRead(accepted, onread) : accepted;
-    const pipe: NodeSocketPipe | undefined = NodeSocketPipe.wrap(socket, environment, describe);
+    pipe = NodeSocketPipe.wrap(socket, environment, describe);
     return pipe;
   }
 
@@ -127,7 +130,8 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
   /** The option that makes a socket read into the shared buffer. */
   private static readInto(pipeOf: () => NodeSocketPipe | undefined): OnReadOpts {
     return {
-      buffer: scratch,
+      // Amid bodies Node reads little, and `onRead` reads the rest straight into its place.
+      buffer: () => (pipeOf()?.expectsBody ? scratchForHeader : scratch),
       callback(length) {
         pipeOf()?.onRead(scratch, scratchView, length);
         return true;
@@ -253,6 +257,10 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     return true;
   }
 
+  private get expectsBody(): boolean {
+    return this.fd !== undefined && (this.afterBody || this.receiver?.destination() !== undefined);
+  }
+
   /** Gives whether the loop is going to poll. */
   private watch(): boolean {
     if (this.spinUs === 0 || this.loop.skipsSockets) return false;
@@ -329,8 +337,10 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
 
   private onRead(bytes: Uint8Array, view: DataView, length: number): void {
     this.afterBody = false;
+    this.drained = length !== scratchForHeader.length && length !== scratch.length;
     this.receiver?.onData(bytes, view, 0, length);
-    while (this.receiver?.destination() && this.pollInput());
+    // A read that finds nothing throws, so one that has come short is the last.
+    while (!this.drained && this.receiver?.destination() && this.pollInput());
     if (this.fd !== undefined) this.watch();
   }
 
@@ -339,14 +349,16 @@ export class NodeSocketPipe implements SocketPipe, Pollable {
     const { fd, receiver } = this;
     if (fd === undefined || !receiver) return false;
     const destination = receiver.destination();
+    const buffer = destination ?? (this.afterBody ? scratchForHeader : scratch);
     let length = WOULD_BLOCK;
     try {
-      length = readNow(fd, destination ?? (this.afterBody ? scratchForHeader : scratch));
+      length = readNow(fd, buffer);
     } catch (error) {
       this.breakOff(error);
     }
     this.timing.onRead(length > 0);
     if (length <= 0) return false;
+    this.drained = length < buffer.length;
     this.afterBody = destination !== undefined;
     if (destination) receiver.onFilled(length);
     else receiver.onData(scratch, scratchView, 0, length);
