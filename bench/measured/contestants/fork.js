@@ -1,6 +1,6 @@
 // The channel of `child_process.fork`, with the "advanced" serialization that carries bytes. The
 // harness's own channel is busy, so the leader forks the process that answers, and the follower
-// only stands by.
+// only stands by. So the CPU time that is reported is the leader's alone.
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
