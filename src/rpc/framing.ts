@@ -5,7 +5,7 @@ import { bufferLost, copyOut } from "../base/bytes.js";
 import { malformed, UcxError } from "../base/errors.js";
 import type { Reader } from "../base/reader.js";
 import type { Writer } from "../base/writer.js";
-import { newDocument } from "../protocols/objects/documents.js";
+import { borrow } from "../protocols/objects/spares.js";
 import { APART_BYTES, type Parcel } from "../protocols/objects/msgpackr.js";
 import { Channel } from "../protocols/peer/channels.js";
 import { Need } from "../protocols/peer/ledger.js";
@@ -23,6 +23,8 @@ import { NO_ARRAYS, NOTHING, transferredIn } from "./parcels.js";
 const HEAD_BYTES = 9;
 const TIME_BYTES = 8;
 const PIECE_BYTES = 17;
+/** A longer document gets its memory only as its bytes arrive. */
+const MAX_BORROWED_BYTES = 4 * 1024 * 1024;
 
 export function fitsOneFrame(peer: Peer, { arrays, length }: Parcel): boolean {
   return arrays.length === 0 && HEAD_BYTES + TIME_BYTES + length <= peer.maxFrameBytes;
@@ -257,6 +259,7 @@ function beginPart(long: Long, length: number): Assembly {
   long.left -= length;
   const part = new Assembly(length, true);
   if (!recipient) part.discard();
+  else if (long.left === 0 && length <= MAX_BORROWED_BYTES) part.moveTo(borrow(length));
   return part;
 }
 
@@ -285,13 +288,7 @@ export class CallReader {
     const length = this.checked(frame.remaining);
     const recipient = this.findRecipient(kind, id, length, timeLeftMs);
     if (recipient === undefined) return;
-    const document = copyOut(
-      frame.bytes,
-      frame.view,
-      frame.position,
-      frame.end,
-      newDocument(length),
-    );
+    const document = copyOut(frame.bytes, frame.view, frame.position, frame.end, borrow(length));
     recipient.onMessage(kind, { document, arrays: NO_ARRAYS, length, given }, this.peer);
   }
 

@@ -1,33 +1,10 @@
 // A value on its way out. It has to stay what it was when the program gave it.
 
-import { allocateUnfilled, copy, EMPTY, viewOf } from "../base/bytes.js";
+import { copy, EMPTY } from "../base/bytes.js";
 import { afterwards } from "../base/operation.js";
-import { recycleDocument } from "../protocols/objects/documents.js";
+import { borrow, giveBack } from "../protocols/objects/spares.js";
 import type { Packed } from "../protocols/objects/encode.js";
 import type { Parcel } from "../protocols/objects/msgpackr.js";
-
-const MAX_SPARES = 16;
-/** Blocks have this many sizes between two powers of two. */
-const SIZES_PER_DOUBLING = 8;
-
-/** By size. Fresh memory costs more than the copy. They are weak, so that a burst leaves nothing behind. */
-const spares = new Map<number, WeakRef<Uint8Array>[]>();
-
-function borrow(length: number): Uint8Array {
-  const step = 2 ** Math.floor(Math.log2(length)) / SIZES_PER_DOUBLING;
-  const size = Math.ceil(length / step) * step;
-  for (let spare; (spare = spares.get(size)?.pop());) {
-    const block = spare.deref();
-    if (block) return block;
-  }
-  return allocateUnfilled(size);
-}
-
-function giveBack(block: Uint8Array): void {
-  const list = spares.get(block.length) ?? [];
-  spares.set(block.length, list);
-  if (list.push(new WeakRef(block)) > MAX_SPARES) list.shift();
-}
 
 /** Its long arrays are the program's own until `keep`, which has to come before the program goes on. */
 export class Outbound implements Parcel {
@@ -77,14 +54,14 @@ export class Outbound implements Parcel {
       const block = borrow(length);
       blocks.push(block);
       copy(block, start, array, start, length);
-      return viewOf(block, 0, length);
+      return block;
     });
   }
 
   /** It has gone in one frame, with no send that could still read it. */
   onWritten(): void {
     if (this.resendable) return;
-    recycleDocument(this.head);
+    giveBack(this.head);
     this.head = EMPTY;
   }
 
@@ -95,13 +72,12 @@ export class Outbound implements Parcel {
 
   /** Nothing will be written of it any more, beyond a piece that is being written now. */
   release(): void {
-    const { blocks } = this;
+    const { blocks, head } = this;
     this.forThread?.release();
-    if (this.resendable) recycleDocument(this.head);
     this.head = EMPTY;
     this.kept = true;
     this.blocks = undefined;
     if (this.parts.length > 0) this.parts = [];
-    if (blocks) afterwards(() => blocks.forEach(giveBack));
+    if (head !== EMPTY) afterwards(() => [head, ...(blocks ?? [])].forEach(giveBack));
   }
 }

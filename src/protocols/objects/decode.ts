@@ -1,7 +1,7 @@
 import { allocate, copy } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import { escapeText, show } from "../../base/text.js";
-import { recycleDocument } from "./documents.js";
+import { giveBack } from "./spares.js";
 import { current, unsupported } from "./extensions.js";
 import { isFields, objectOf } from "./fields.js";
 import { Inspection, notADocument, unknownExtension, type Edit } from "./inspect.js";
@@ -190,6 +190,6 @@ export function decodeDocument(bytes: Uint8Array, maps: Maps, maxBytes: number):
 /** The value takes over the parcel: its arrays, each of which must have a buffer to itself, and its document. */
 export function decodeParcel(parcel: Parcel, maxBytes: number, room?: number): Decoded {
   const { value, weight } = decode(parcel.document, "objects", maxBytes, parcel, room);
-  if (value !== NO_ROOM) recycleDocument(parcel.document);
+  if (value !== NO_ROOM) giveBack(parcel.document);
   return { value, weight: weight + parcel.length };
 }

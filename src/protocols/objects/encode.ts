@@ -1,6 +1,6 @@
 import { allocateUnfilled, copy, dataViewOf, lengthOf } from "../../base/bytes.js";
 import { Binary, Block } from "./blocks.js";
-import { newDocument } from "./documents.js";
+import { borrow } from "./spares.js";
 import {
   addExtension,
   APART,
@@ -160,7 +160,7 @@ function join(packed: Uint8Array, end: number, rich: boolean): Uint8Array {
   let to = rich ? 1 : 0;
   let length = to + end;
   for (const { block } of gaps) length += block.length;
-  const whole = outside ? newDocument(length) : allocateUnfilled(length);
+  const whole = outside ? borrow(length) : allocateUnfilled(length);
   if (rich) whole[0] = RICH_MARKER;
   for (const { at, block } of gaps) {
     copy(whole, to, packed, from, at);
