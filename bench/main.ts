@@ -9,7 +9,7 @@ import type { GuardResult, Report, RowResult, Settings } from "./harness/model.j
 import { type Plan, select } from "./harness/selection.js";
 import { failedIds } from "./harness/targets.js";
 import { parseOptions, USAGE } from "./options.js";
-import { writeDocs } from "./report/docs.js";
+import { incompleteRows, writeDocs } from "./report/docs.js";
 import {
   againstTable,
   failureList,
@@ -78,14 +78,6 @@ async function runAgainst(commit: string, plan: Plan, settings: Settings): Promi
   return { ...report, against: { commit, comparisons } };
 }
 
-/** The page must never lose a row because it failed or was not selected. */
-function isWhole({ rows, guards }: Report): boolean {
-  const figures = rows.flatMap(({ standings }) => standings).length;
-  const planned = ROWS.flatMap(({ contestants }) => contestants).length;
-  const guardsRead = guards.filter(({ readings }) => readings.length > 0).length;
-  return figures === planned && guardsRead === GUARDS.length;
-}
-
 const options = readCommandLine();
 if (options.help) {
   print(USAGE);
@@ -106,10 +98,11 @@ if (options.help) {
     console.error(`Failed or missed: ${failed.join(", ")}.`);
     process.exitCode = 1;
   }
-  if (options.writeDocs && isWhole(report)) {
+  const incomplete = incompleteRows(report, ROWS);
+  if (options.writeDocs && incomplete.length === 0) {
     await writeDocs(report, options.beside ? await readReport(options.beside) : undefined);
   } else if (options.writeDocs) {
-    console.error("The docs are unchanged: --write-docs needs every row and guard.");
+    console.error(`The figures are unchanged: --write-docs lacks ${incomplete.join(", ")}.`);
     process.exitCode = 1;
   }
 }

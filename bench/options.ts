@@ -15,9 +15,10 @@ export const USAGE = `Usage: npm run bench -- [options]
   --pin              pin Node's sending and receiving threads to those cores too
   --node=FLAG        a flag for the Node processes that run ucxjs; may be repeated
   --json FILE        also write the results as JSON
-  --write-docs       rewrite the figures of docs/performance.md and its chart
+  --write-docs       rewrite bench/figures.md and its chart; needs every row, and no guard
   --from FILE        take the results from an earlier --json file, and run nothing
-  --beside FILE      with --write-docs, add the medians of a --json file from another Node release
+  --beside FILE      with --write-docs, add the medians of a --json file from another Node release,
+                     which may have only some rows
 `;
 
 export function parseOptions(args: string[]) {

@@ -1,15 +1,25 @@
-// Rewrites the figures of docs/performance.md and its chart.
+// Rewrites figures.md and its chart.
 import { readFile, writeFile } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { format, resolveConfig } from "prettier";
-import type { Report, RowResult } from "../harness/model.js";
+import type { Report, Row, RowResult } from "../harness/model.js";
+import { MEANS } from "../value-rows.js";
 import { drawChart } from "./chart.js";
-import { paragraphs, standingsTable } from "./tables.js";
+import { meansTable, paragraphs, standingsTable, targetsTable } from "./tables.js";
 
-const PAGE = fileURLToPath(new URL("../../docs/performance.md", import.meta.url));
-const CHART = new URL("../../docs/performance.svg", import.meta.url);
+const PAGE = fileURLToPath(new URL("../figures.md", import.meta.url));
+const CHART = new URL("../figures.svg", import.meta.url);
 const BEGIN = "<!-- figures: written by the benchmark -->";
 const END = "<!-- end of figures -->";
+
+/** The page must never lose a figure because it failed or was not selected. */
+export function incompleteRows({ rows }: Report, planned: readonly Row[]): string[] {
+  const isComplete = ({ id, contestants }: Row) => {
+    const measured = rows.find((row) => row.id === id)?.standings.map(({ name }) => name) ?? [];
+    return contestants.every(({ name }) => measured.includes(name));
+  };
+  return planned.filter((row) => !isComplete(row)).map(({ id }) => id);
+}
 
 export async function writeDocs(report: Report, beside?: Report): Promise<void> {
   const page = withFigures(await readFile(PAGE, "utf8"), report, beside);
@@ -44,6 +54,14 @@ function figures({ date, machine, versions, settings, rows }: Report, beside?: R
             ]
           : []),
       ].join("\n"),
-    ) + rows.map((row) => paragraphs(`### ${row.title}`, tableOf(row))).join("")
+    ) +
+    section("Targets", targetsTable(rows)) +
+    section("Means", meansTable(MEANS, rows)) +
+    section(`Targets on ${heading}`, targetsTable(beside?.rows ?? [])) +
+    rows.map((row) => section(row.title, tableOf(row))).join("")
   );
+}
+
+function section(title: string, table: string): string {
+  return table && paragraphs(`## ${title}`, table);
 }

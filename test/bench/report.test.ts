@@ -3,11 +3,12 @@ import { expect, it } from "vitest";
 import type { Report } from "../../bench/harness/model.js";
 import { summarize } from "../../bench/harness/statistics.js";
 import { drawChart } from "../../bench/report/chart.js";
-import { withFigures } from "../../bench/report/docs.js";
-import { growthTable, table, targetsTable } from "../../bench/report/tables.js";
+import { incompleteRows, withFigures } from "../../bench/report/docs.js";
+import { growthTable, table } from "../../bench/report/tables.js";
+import { MEANS } from "../../bench/value-rows.js";
 import { cellsIn } from "../support/markdown.js";
 
-const PAGE = readFileSync(new URL("../../docs/performance.md", import.meta.url), "utf8");
+const PAGE = readFileSync(new URL("../../bench/figures.md", import.meta.url), "utf8");
 const LOSS: Report = {
   date: "2000-01-01",
   machine: "A <test> machine",
@@ -38,18 +39,43 @@ const LOSS: Report = {
   ],
 };
 
-it("shows a loss on the page, and its verdict only in the benchmark's output", () => {
-  const page = withFigures(PAGE, LOSS);
-  expect(page).toMatch(/\| native .* 3 × slower/);
-  expect(page).not.toContain("MISSED");
-  expect(targetsTable(LOSS.rows)).toMatch(
-    /A lost row .* at most 2 × native .* 3 × native .* MISSED/,
+it("shows a loss on the page, below its verdict", () => {
+  expect(withFigures(PAGE, LOSS)).toMatch(
+    /## Targets\n[^#]*A lost row .* at most 2 × native .* 3 × native .* MISSED[^]*\| native .* 3 × slower/,
   );
+});
+
+it("has the means above the rows", () => {
+  const rows = MEANS[0]!.rows.map((id) => ({ ...LOSS.rows[0]!, id }));
+  const [, means] = withFigures(PAGE, { ...LOSS, rows }).split(/## (?:Means|A lost row)/);
+  expect(cellsIn(means!)[1]).toEqual([MEANS[0]!.title, expect.any(String), "3", "3", "met"]);
+});
+
+it("names the rows that lack a figure, and asks for no guard", () => {
+  const { id } = LOSS.rows[0]!;
+  const row = (id: string, ...names: string[]) => ({
+    id,
+    contestants: names.map((name) => ({ name })),
+  });
+  expect(incompleteRows({ ...LOSS, guards: [] }, [row(id, "ucxjs", "native")])).toEqual([]);
+  expect(incompleteRows(LOSS, [row(id, "ucxjs", "ws"), row("other", "ucxjs")])).toEqual([
+    id,
+    "other",
+  ]);
+});
+
+it("takes a run beside that has only some rows", () => {
+  const rows = [...LOSS.rows, { ...LOSS.rows[0]!, id: "other", title: "Another row" }];
+  const page = withFigures(PAGE, { ...LOSS, rows }, { ...LOSS, versions: { Node: "26.1.0" } });
+  const [before, after] = page.split("## Another row");
+  expect(before).toContain("## Targets on Node 26");
+  expect(cellsIn(before!).flat()).toContain("Node 26");
+  expect(cellsIn(after!).flat()).not.toContain("Node 26");
 });
 
 it("replaces earlier figures and keeps the rest of the page", () => {
   const page = withFigures(`Before\n${PAGE}After`, LOSS);
-  expect(page).toMatch(/^Before\n.*## Method.*After$/s);
+  expect(page).toMatch(/^Before\n.*## Chart.*After$/s);
   expect(withFigures(page, LOSS)).toBe(page);
 });
 

@@ -198,7 +198,9 @@ test("a page is refused by another origin, and told what a browser cannot do", a
 
 test("the manual's subscription resumes in a page after a drain, and after a loss", async (context) => {
   const { page, url, listener, worker, server } = await site(context);
-  const { code } = codeIn("docs/rpc.md").find(({ heading }) => heading.includes("subscription"))!;
+  const { code } = codeIn("docs/recipes.md").find(({ heading }) =>
+    heading.includes("subscription"),
+  )!;
   const { code: recipe } = transformSync(/^const api[^]*?^}$/m.exec(code)![0], { loader: "ts" });
   const [api, follow] = recipe.split(/(?=async function\* follow)/);
   const events = new Function("sleep", `${api}; return api;`)(sleep);

@@ -12,9 +12,12 @@ let programs = 0;
 async function expectToPrintItsComments(project: string, code: string): Promise<void> {
   const program = join(project, `program-${programs++}.js`);
   writeFileSync(program, transformSync(code, { loader: "ts" }).code);
-  const lines = Array.from(code.matchAll(/^console\.log\(.*; \/\/ (.*\n)/gm), ([, line]) => line);
+  const lines = Array.from(code.matchAll(/^ *console\.log\(.*; \/\/ (.*\n)/gm), ([, line]) => line);
   expect(lines).not.toEqual([]);
-  const outcome = await run(process.execPath, [program], { env: { FORCE_COLOR: undefined } });
+  const outcome = await run(process.execPath, [program], {
+    cwd: project,
+    env: { FORCE_COLOR: undefined },
+  });
   expect(outcome).toMatchObject({ code: 0, stdout: lines.join(""), stderr: "" });
 }
 
@@ -30,10 +33,8 @@ export function describeManualCode(project: string, folder: string, pages: strin
     );
   });
 
-  const forNode = ({ code }) => !code.includes("ucxjs/browser");
-  test.each(pages.flatMap((page) => codeIn(join(folder, `${page}.md`))).filter(forNode))(
-    "$heading",
-    ({ code }) => expectToPrintItsComments(project, code),
+  test.each(pages.flatMap((page) => codeIn(join(folder, `${page}.md`))))("$heading", ({ code }) =>
+    expectToPrintItsComments(project, code),
   );
 }
 

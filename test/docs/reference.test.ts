@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { resolveSettings } from "../../src/worker/options.js";
-import { readPage } from "../support/markdown.js";
+import { brokenLinksIn, readPage } from "../support/markdown.js";
 import { filesIn, ROOT } from "../support/project.js";
 
 const source = filesIn("src").map(readPage).join("\n");
@@ -54,8 +54,8 @@ test("the API page names every member of a public class or of a call's options",
   expect(members.filter((name) => name !== "constructor" && !words.has(name))).toEqual([]);
 });
 
-test("the environment page lists exactly the variables that are read", () => {
-  const [table] = readPage("docs/environment.md").split("\n## ");
+test("the manual lists exactly the variables that are read", () => {
+  const [table] = /^## Environment variables[^]*?^### /m.exec(readPage("docs/from-ucx.md"))!;
   const read = readPage("src/platform/environment.ts").match(/(?<=")UCX_\w+(?=")/g);
   expect(new Set(rowsIn(table!).flatMap(([name]) => quotedIn(name!)))).toEqual(new Set(read));
 });
@@ -67,20 +67,24 @@ test("each message on the troubleshooting page is in the source", () => {
   expect(messages.filter((message) => !source.includes(message))).toEqual([]);
 });
 
-test.each(["README.md", ...filesIn("docs", /\.md$/)])("each link in %s leads somewhere", (page) => {
-  const anchorsOf = (path: string) =>
-    (readPage(path).match(/(?<=^#+ ).*/gm) ?? []).map((heading) =>
-      heading
-        .toLowerCase()
-        .replace(/[^\w -]/g, "")
-        .replaceAll(" ", "-"),
-    );
-  const links = Array.from(readPage(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)/g));
-  const broken = links.filter(([, target, anchor]) => {
-    const path = target ? join(dirname(page), target) : page;
-    return !existsSync(join(ROOT, path)) || (anchor && !anchorsOf(path).includes(anchor));
-  });
-  expect(broken.map(([link]) => link)).toEqual([]);
+const benchPages = ["bench/README.md", "bench/figures.md"];
+test.each(["README.md", "CHANGELOG.md", ...benchPages, ...filesIn("docs", /\.md$/)])(
+  "each link in %s leads somewhere",
+  (page) => expect(brokenLinksIn(page)).toEqual([]),
+);
+
+test("each page that the source or an example names exists", () => {
+  const text = source + filesIn("examples").map(readPage).join("\n");
+  const pages = text.match(/\b(docs|bench)\/[\w/-]+\.md/g) ?? [];
+  expect(pages.filter((page) => !existsSync(join(ROOT, page)))).toEqual([]);
+});
+
+test("the README lists the user's pages, which have at most 16,000 words", () => {
+  const pages = filesIn("docs", /^[\w-]+\.md$/);
+  expect(pages.filter((page) => !readPage("README.md").includes(`](${page})`))).toEqual([]);
+  const isTableBorder = (word: string) => /^(\||:?-{3,}:?)$/.test(word);
+  const words = pages.flatMap((page) => readPage(page).match(/\S+/g)!);
+  expect(words.filter((word) => !isTableBorder(word)).length).toBeLessThanOrEqual(16_000);
 });
 
 test("each file in examples/ is started by a test, or loaded by an example that is", () => {

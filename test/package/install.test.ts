@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { start, stopAll } from "../interop/support/processes.js";
+import { brokenLinksIn } from "../support/markdown.js";
 import { ROOT, temporaryFolder } from "../support/project.js";
 import { INSTALL_MS, pack, snapshot, succeed } from "./packing.js";
 import { expectReadmeToWork } from "./readme.js";
@@ -38,6 +39,7 @@ describe.each(Object.entries(projects))("installed from %s", (_, project) => {
       "CHANGELOG.md",
       "LICENSE",
       "README.md",
+      "bench",
       "dist",
       "docs",
       "examples",
@@ -53,6 +55,13 @@ describe.each(Object.entries(projects))("installed from %s", (_, project) => {
     const { packages } = JSON.parse(readFileSync(join(project, "package-lock.json"), "utf8"));
     expect(Object.keys(packages)).toEqual(["", "node_modules/ucxjs", "node_modules/ws"]);
     expect(JSON.stringify(packages)).not.toContain("hasInstallScript");
+  });
+
+  test("each link in its pages leads to something that it holds", () => {
+    const files = readdirSync(installed, { recursive: true, encoding: "utf8" });
+    const pages = files.filter((file) => file.endsWith(".md"));
+    expect(pages).toContain(join("bench", "figures.md"));
+    expect(pages.flatMap((page) => brokenLinksIn(join(installed, page)))).toEqual([]);
   });
 
   test("the README's programs run", () => expectReadmeToWork(project));

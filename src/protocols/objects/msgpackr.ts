@@ -71,7 +71,7 @@ export const Type = {
 /** The token of an extension with one byte of data, which every tag is. */
 export const TAG_TOKEN = 0xd4;
 
-/** The types of extensions that say what the array after them stands for. docs/objects.md has each. */
+/** Extensions that say what the array after them stands for: see docs/internals/object-format.md. */
 export const Tag = {
   Array: 0x41,
   Error: 0x45,

@@ -15,7 +15,7 @@ describeEachUcx("mismatches", (ucx) => {
   ] as const)("error mode %s at a listener that wants %s", async ([ours, theirs]) => {
     const worker = await localWorker();
     for (let round = 0; round < 12; round++) {
-      // A listener that has dropped one client may abort on the next: see docs/wire.md.
+      // A listener that has dropped one client may abort on the next: see docs/internals/wire.md.
       const native = startNativePeer(ucx);
       const port = await portOf(native);
       const accepting = native.call("accept", { errorMode: theirs }).catch(() => {});

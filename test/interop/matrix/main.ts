@@ -15,7 +15,7 @@ import type { CellResult } from "./cells.js";
 import { withResults } from "./table.js";
 
 const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
-const PAGE = join(ROOT, "docs/interop.md");
+const PAGE = join(ROOT, "docs/internals/interop.md");
 const INTEROP_TESTS = ["test/interop", "--exclude", "**/matrix.ts"];
 const USAGE = `Usage: npm run interop -- [--versions 1.13,1.22] [--matrix-only | --exhaustive]
        npm run interop -- --programs all
@@ -107,7 +107,7 @@ writeFileSync(
   PAGE,
   await format(withResults(readFileSync(PAGE, "utf8"), results), { filepath: PAGE }),
 );
-console.log("The table is in docs/interop.md.");
+console.log("The table is in docs/internals/interop.md.");
 const skipped = new Set(
   results.flatMap((cell) => (cell.verdict === "skipped" ? cell.version : [])),
 );

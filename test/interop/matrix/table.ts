@@ -1,4 +1,4 @@
-// The generated part of docs/interop.md.
+// The generated part of docs/internals/interop.md.
 import { ALL_VERSIONS } from "../support/installations.js";
 import { type CellResult, EXCEPTIONS, ROLES, VARIANTS } from "./cells.js";
 
