@@ -149,10 +149,11 @@ describe.each(BETWEEN_PROCESSES)("over $name", (lane) => {
       async (ucx, { options, target }) => {
         const endpoint = await (await ucx.createWorker(options)).connect(target);
         await endpoint.tagRecv(0);
-        await endpoint.tagSend(1, new Uint8Array(1));
+        // More than a ring holds: what is in shared memory outlives the exit.
+        for (let left = 20; left > 0; left--) await endpoint.tagSend(1, new Uint8Array(500));
         process.exit(7);
       },
-      { options: { ...options, timeouts: { closeMs: 100 } }, target },
+      { options: { ...options, ...tinyRings, timeouts: { closeMs: 100 } }, target },
     );
     const endpoint = await listener.accept();
     await endpoint.ready;
