@@ -11,8 +11,9 @@ import { CallQueue } from "./call-queue.js";
 import type { Caller } from "./caller.js";
 import { reportError } from "./failures.js";
 import type { OutgoingCall } from "./outgoing-call.js";
-import { Argument } from "./parcels.js";
+import { Argument, copyOfValue } from "./parcels.js";
 import { Route, SILENT_MS } from "./route.js";
+import { Source } from "./source.js";
 import type { Dial } from "./types.js";
 
 export type Runtime = Pick<Platform, "scheduler" | "random" | "captureContext" | "warn">;
@@ -50,7 +51,7 @@ export class Balancer implements Work {
 
   constructor(
     to: Endpoint | readonly Dial[],
-    private readonly maxCallsPerServer: number,
+    readonly maxCallsPerServer: number,
     private readonly runtime: Runtime,
   ) {
     const fixed = to instanceof Endpoint;
@@ -61,6 +62,10 @@ export class Balancer implements Work {
     this.routes = (fixed ? [to] : to).map((each) => new Route(each, this));
     this.countsCalls = this.routes.length > 1 || maxCallsPerServer < Infinity;
     this.job = new Job(this.scheduler.ready, this);
+  }
+
+  get closeMs(): number {
+    return this.timeouts.closeMs;
   }
 
   /** No further dial starts. */
@@ -94,13 +99,20 @@ export class Balancer implements Work {
     return new Argument(argument, forLater, this.peer, this.dials);
   }
 
+  copyOf(argument: unknown): unknown {
+    return copyOfValue(argument, this.peer, this.dials);
+  }
+
   nextSerial(): number {
     return this.serials++;
   }
 
   add(call: OutgoingCall): void {
     this.unsettled++;
-    if (this.waiting.first !== undefined || !this.dispatch(call, false)) this.wait(call);
+    // The call whose argument this one feeds has a place, and keeps it until this one is done.
+    const feeds = Source.reader === this && this.maxCallsPerServer < Infinity;
+    const mayStart = feeds || this.waiting.first === undefined;
+    if (!mayStart || !this.dispatch(call, false, feeds)) this.wait(call);
     try {
       call.value.keep(0);
     } catch (error) {
@@ -109,8 +121,9 @@ export class Balancer implements Work {
   }
 
   /** Gives false if no server can take the call now. */
-  dispatch(call: OutgoingCall, hasWaited: boolean): boolean {
-    const route = this.countsCalls || call.history ? this.choose(call) : this.routes[0];
+  dispatch(call: OutgoingCall, hasWaited: boolean, needsNoPlace = false): boolean {
+    const route =
+      this.countsCalls || call.history ? this.choose(call, needsNoPlace) : this.routes[0];
     const caller = route?.find();
     if (route === undefined || caller === undefined) return false;
     this.outageSince = undefined;
@@ -221,7 +234,7 @@ export class Balancer implements Work {
   }
 
   /** The server with the fewest calls under way. One that has been silent for much longer than another gets none. */
-  private choose({ history }: OutgoingCall): Route | undefined {
+  private choose({ history }: OutgoingCall, needsNoPlace: boolean): Route | undefined {
     const { routes, nextRoute } = this;
     const now = this.scheduler.now();
     const silences = routes.map((route) => (route.find() ? route.silentMs(now) : Infinity));
@@ -231,7 +244,8 @@ export class Balancer implements Work {
       const index = (nextRoute + step) % routes.length;
       const route = routes[index] as Route;
       if ((silences[index] as number) >= tooSilent) continue;
-      if (route.calls >= this.maxCallsPerServer || history?.busy.includes(route)) continue;
+      const isFull = route.calls >= this.maxCallsPerServer && !needsNoPlace;
+      if (isFull || history?.busy.includes(route)) continue;
       const rank = route.calls + (route.wasBusy(now) ? BUSY_RANK : 0);
       if (rank < bestRank) [best, bestRank] = [index, rank];
     }

@@ -89,6 +89,15 @@ export class Callee {
     if (this.serving === Serving.No) this.serving = Serving.Never;
   }
 
+  /** The caller has aborted a call, and is told when nothing of it runs any more. */
+  onCancel(id: number): void {
+    const call = this.calls.get(id);
+    const onEnded = (): void => sendNotice(this.peer, CallKind.Ended, id);
+    call?.cancel(this.abortReason);
+    if (call) call.whenOver(onEnded);
+    else onEnded();
+  }
+
   /** Tells the peer whether it is served, if it ever was, and once there is a lane. */
   announce(): void {
     const lane = this.server && this.peer.isUcxjs ? this.peer.answerLane() : undefined;

@@ -47,6 +47,8 @@ export class Caller implements Work {
   private readonly order: CallOrder;
   private readonly queued = new CallQueue();
   private readonly inFlight = new IdTable<OutgoingCall>();
+  /** By id: who waits for the end of an aborted call's handler. */
+  private readonly aborted = new Map<number, () => void>();
   private readonly observers = new Set<() => void>();
   /** Those that have only this peer, and calls that wait for its server. */
   private readonly waitingClients = new Set<Balancer>();
@@ -95,6 +97,17 @@ export class Caller implements Work {
   /** Calls back once, when the peer is wired, says whether it serves, ends, or has no calls left to turn away or at all. */
   whenChanged(observer: () => void): void {
     this.observers.add(observer);
+  }
+
+  /** Calls back when the peer says that this aborted call's handler has ended, or the peer itself has. */
+  whenEnded(id: number, callback: () => void): void {
+    this.aborted.set(id, callback);
+  }
+
+  onEnded(id: number): void {
+    const callback = this.aborted.get(id);
+    this.aborted.delete(id);
+    callback?.();
   }
 
   setWaitingClient(client: Balancer, waits: boolean): void {
@@ -149,6 +162,10 @@ export class Caller implements Work {
   }
 
   recipientOf(kind: CallKind, id: number): CallRecipient | undefined {
+    if (kind === CallKind.Ended) {
+      this.onEnded(id);
+      return undefined;
+    }
     this.answered = true;
     return (
       this.find(id) ?? (kind === CallKind.Thrown && id <= this.lastId ? LATE_ERRORS : undefined)
@@ -187,6 +204,7 @@ export class Caller implements Work {
   *onEnd(reason: UcxError): Steps {
     const { queued } = this;
     yield* eachIn(this.inFlight.values(), (call) => call.onLost(reason));
+    yield* eachIn(this.aborted.keys(), (id) => this.onEnded(id));
     yield* eachIn(queued.toArray(), (call) => call.isIn(queued) && call.turnAway(reason));
     this.notify();
   }

@@ -9,9 +9,10 @@ import { Endpoint } from "../worker/endpoint.js";
 import { checkInterceptor, limitArgument, stopOptionCheck, timeoutArgument } from "./arguments.js";
 import { Balancer, type Runtime } from "./balancer.js";
 import { clientClosed, inCall, isEchoOf } from "./failures.js";
+import { Interception } from "./interception.js";
 import { ItemReader } from "./items.js";
 import { OutgoingCall } from "./outgoing-call.js";
-import { copyOfValue, isAsyncIterable, metadataArgument, type Argument } from "./parcels.js";
+import { isAsyncIterable, metadataArgument, type Argument } from "./parcels.js";
 import { Source } from "./source.js";
 import type { CallTracer } from "./tracing.js";
 import type {
@@ -61,6 +62,8 @@ export class Client<Api> implements AsyncDisposable {
   private readonly tracer: CallTracer;
   private readonly timeoutMs: number | undefined;
   private readonly intercept: ClientInterceptor | undefined;
+  /** @internal */
+  private readonly interceptions = new Set<Interception>();
   private closing: Promise<void> | undefined = undefined;
 
   /** @internal */
@@ -147,6 +150,7 @@ export class Client<Api> implements AsyncDisposable {
     checkClose(options);
     const { balancer } = this;
     const force = (): void => {
+      this.abortInterceptions(clientClosed());
       balancer.giveUpEach(clientClosed());
       void balancer.closeRoutes(true);
     };
@@ -161,10 +165,21 @@ export class Client<Api> implements AsyncDisposable {
   }
 
   private async drain(): Promise<void> {
-    const { balancer } = this;
+    const { balancer, interceptions } = this;
+    if (interceptions.size > 0) {
+      const message = `the client closed, and its interceptor did not go on within ${balancer.closeMs} ms (timeouts.closeMs)`;
+      const giveUp = (): void =>
+        this.abortInterceptions(new UcxError("UCS_ERR_TIMED_OUT", message));
+      const cancel = balancer.scheduler.after(balancer.closeMs, giveUp);
+      await Promise.all([...interceptions].map(({ ended }) => ended)).finally(cancel);
+    }
     balancer.giveUpEach(clientClosed(), ({ reader }) => reader);
     await balancer.drain();
     await balancer.closeRoutes(false);
+  }
+
+  private abortInterceptions(reason: UcxError): void {
+    for (const each of this.interceptions) each.abort(inCall(each.call.method, reason));
   }
 
   /** The interceptor may wait or try again, so it gets a copy of the argument as it is now. Never throws. */
@@ -178,15 +193,18 @@ export class Client<Api> implements AsyncDisposable {
     let call: ClientCall, copy;
     try {
       check(options);
+      if (this.closing !== undefined) throw clientClosed();
       const metadata = metadataArgument(options?.metadata) ?? {};
       const timeoutMs = timeoutArgument(options?.timeoutMs) ?? this.timeoutMs;
       call = { method, metadata, signal: signalArgument(options), timeoutMs };
-      copy = isAsyncIterable(argument) ? argument : copyOfValue(argument);
+      copy = isAsyncIterable(argument) ? argument : this.balancer.copyOf(argument);
     } catch (error) {
       return Promise.reject(this.refuse(method, argument, options, error));
     }
     const uses = { count: 0 };
+    let interception: Interception | undefined;
     const next = (value: unknown, given = call): unknown => {
+      interception?.onNext();
       // The first call has read or ended the source, and a second would take it for an empty one.
       if (uses.count++ > 0 && value === argument && isAsyncIterable(value))
         throw inCall(method, invalid("a streamed argument can be sent only once"));
@@ -197,6 +215,12 @@ export class Client<Api> implements AsyncDisposable {
       outcome = this.intercept?.(copy, call, next);
     } catch (error) {
       outcome = Promise.reject(error);
+    }
+    if (uses.count === 0 && isThenable(outcome)) {
+      const waiting = (interception = new Interception(call, outcome, this.balancer.scheduler));
+      this.interceptions.add(waiting);
+      void waiting.ended.then(() => this.interceptions.delete(waiting));
+      ({ outcome } = waiting);
     }
     if (uses.count > 0 || !isAsyncIterable(argument)) return outcome;
     const discardUnused = (result: unknown): void => {
@@ -300,7 +324,7 @@ export class Client<Api> implements AsyncDisposable {
     const request = argument.toRequest(method, results !== undefined, metadata);
     const signal = signalArgument(options);
     const timeoutMs = timeoutArgument(options?.timeoutMs) ?? this.timeoutMs;
-    if (this.closing !== undefined) throw clientClosed();
+    if (balancer.isClosing) throw clientClosed();
     if (timeoutMs !== undefined && timeoutMs <= 0)
       throw new UcxError("UCS_ERR_TIMED_OUT", "no time was left (timeoutMs), and it did not run");
     const serial = balancer.nextSerial();

@@ -236,7 +236,7 @@ export type FindRecipient = (
 
 function readKind(frame: Reader): CallKind {
   const kind = frame.u8();
-  if (kind > CallKind.Dialled) throw malformed(`a call has a message of the unknown kind ${kind}`);
+  if (kind > CallKind.Ended) throw malformed(`a call has a message of the unknown kind ${kind}`);
   return kind as CallKind;
 }
 

@@ -250,7 +250,12 @@ export class OutgoingCall implements Abortable, CallRecipient, Linked<OutgoingCa
   }
 
   private sourceOf(items: AsyncIterable<unknown>): Source {
-    return new Source(items, this.owner.captureContext, (error) => this.onSourceError(error));
+    return new Source(
+      items,
+      this.owner.captureContext,
+      (error) => this.onSourceError(error),
+      this.owner,
+    );
   }
 
   private prepareUpload({ peer, unsent }: Caller, id: number): void {
@@ -281,7 +286,7 @@ export class OutgoingCall implements Abortable, CallRecipient, Linked<OutgoingCa
     const { route, caller, id } = this;
     if (!route || !caller || id === 0 || this.sending?.withdraw()) return;
     sendNotice(caller.peer, CallKind.Cancel, id);
-    if (this.owner.countsCalls) route.countUntilRead(caller.peer);
+    if (this.owner.countsCalls) route.countUntilEnded(caller, id);
   }
 
   private succeed(value: unknown): void {

@@ -12,7 +12,7 @@ import {
 import { encodeParcel } from "../protocols/objects/encode.js";
 import { RICH_MARKER, type Parcel } from "../protocols/objects/msgpackr.js";
 import { ONLY_FOR_THREADS, Preparation } from "../protocols/objects/prepare.js";
-import { transfer } from "../protocols/objects/transfers.js";
+import { transfer, withSnapshot } from "../protocols/objects/transfers.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import { Outbound } from "./outbound.js";
 
@@ -134,8 +134,7 @@ export class Argument {
     private readonly resendable: boolean,
   ) {
     this.source = isAsyncIterable(value) ? value : undefined;
-    const isKnown = !resendable && likely?.lane !== undefined;
-    const toThread = isThread(likely) || (isKnown ? false : undefined);
+    const toThread = goesToThread(likely, resendable);
     const rules = { inCall: true, copiesBytes: forLater, nearby: isNearby(likely), toThread };
     this.preparation = new Preparation(rules, 1);
     this.copy = this.source ? null : this.preparation.copy(value);
@@ -158,12 +157,21 @@ export class Argument {
   }
 }
 
-/** The value as it would arrive at another thread. What it has transferred can be transferred on. */
-export function copyOfValue(value: unknown): unknown {
+/** Whether a value goes to another thread, if that is known. With `mayChange`, its peer may be another. */
+function goesToThread(peer: Peer | undefined, mayChange: boolean): boolean | undefined {
+  return isThread(peer) || (peer?.lane !== undefined && !mayChange ? false : undefined);
+}
+
+/** The value as it would arrive. What it has transferred can be transferred on. */
+export function copyOfValue(value: unknown, to: Peer | undefined, mayChange: boolean): unknown {
   if (typeof value !== "object" || value === null) return value;
-  const preparation = new Preparation({ inCall: true, copiesBytes: true, nearby: true });
+  const toThread = goesToThread(to, mayChange);
+  const preparation = new Preparation({ inCall: true, copiesBytes: true, nearby: true, toThread });
   const parcel = encodeParcel(preparation.copy(value), preparation, true);
-  const copy = decodeParcel(parcel, Infinity).value;
+  const given = parcel.given?.map((view) =>
+    !toThread && isShared(view) ? withSnapshot(view) : view,
+  );
+  const copy = decodeParcel({ ...parcel, given }, Infinity).value;
   const buffers = transferredIn(parcel);
   return buffers.length > 0 ? transfer(copy as object, buffers) : copy;
 }

@@ -1,6 +1,6 @@
 import { ignore, invalid, UcxError } from "../base/errors.js";
+import { afterwards } from "../base/operation.js";
 import { show } from "../base/text.js";
-import type { Peer } from "../protocols/peer/peer.js";
 import { CallKind } from "../protocols/wire/frame-ids.js";
 import { Endpoint } from "../worker/endpoint.js";
 import { failedDials } from "../worker/worker.js";
@@ -91,15 +91,26 @@ export class Route {
     this.load += change;
   }
 
-  /** A call that was aborted may still block the server's thread, so it counts until the server has read of that. */
-  countUntilRead(peer: Peer): void {
+  /**
+   * The handler of an aborted call may run on, and keeps its place until it ends, or for `timeouts.closeMs`.
+   * A pool's member that has nothing else by then has run away, and is replaced.
+   */
+  countUntilEnded(caller: Caller, id: number): void {
+    const { balancer } = this;
+    const { peer } = caller;
     if (peer.ended) return;
-    const onRead = (): void => {
-      this.load--;
-      this.balancer.onChange();
+    const giveUp = (): void => {
+      const isPooled = this.dial !== undefined && balancer.maxCallsPerServer < Infinity;
+      if (isPooled && caller.isIdle) peer.lifecycle.raise("force");
+      caller.onEnded(id);
     };
+    const cancel = balancer.scheduler.after(balancer.closeMs, giveUp, peer.refs);
     this.load++;
-    peer.flush(undefined).then(onRead, onRead);
+    caller.whenEnded(id, () => {
+      cancel();
+      this.load--;
+      afterwards(balancer.onChange);
+    });
   }
 
   noteBusy(): void {

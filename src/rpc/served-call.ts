@@ -124,6 +124,7 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
   private sending: CallSend | undefined = undefined;
   /** What the tracing channel waits for. */
   private traced: Deferred<unknown> | undefined = undefined;
+  private onOver: (() => void) | undefined = undefined;
   private working = 0;
 
   constructor(
@@ -202,6 +203,12 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
 
   cancel(reason: UcxError): void {
     this.raise(Event.Cancel, reason);
+  }
+
+  /** For a call that is cancelled. */
+  whenOver(callback: () => void): void {
+    if (this.state === State.Over) callback();
+    else this.onOver = callback;
   }
 
   /** As `cancel`, but the caller still waits, and is told. */
@@ -378,6 +385,7 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
     if (this.state === State.Over) {
       if (this.callee.abandoned.has(this)) this.callee.abandoned.remove(this);
       if (kind === CallKind.Thrown) this.reportLate(value);
+      this.onOver?.();
     } else if (stream === undefined) this.answer(kind, value);
     else {
       const message = "the method gives a stream of results; use stream()";

@@ -15,6 +15,7 @@ import type { Callee } from "./callee.js";
 import { whyUnsupported } from "./caller.js";
 import { Dispatcher, type Handler } from "./dispatcher.js";
 import { CLOSED_BY_FORCE } from "./failures.js";
+import { copyOfValue, isAsyncIterable } from "./parcels.js";
 import { CallProtocol } from "./protocol.js";
 import type { CallTracer } from "./tracing.js";
 import type {
@@ -80,7 +81,20 @@ function ownMethods(api: object): string[] {
 function intercepted(handler: Handler, intercept: ServerInterceptor | undefined): Handler {
   if (!intercept) return handler;
   return (argument, call) =>
-    intercept(argument, call, (value, given: Call = call) => handler(value, given));
+    intercept(argument, call, (value, given: Call = call) => {
+      const result = handler(value, given);
+      const keep = (settled: unknown): unknown => resultAsItIs(settled, call.endpoint.peer);
+      return isThenable(result) ? Promise.resolve(result).then(keep) : keep(result);
+    });
+}
+
+/** An interceptor may wait before it gives the result on, and other handlers run meanwhile. */
+function resultAsItIs(result: unknown, caller: Peer): unknown {
+  try {
+    return isAsyncIterable(result) ? result : copyOfValue(result, caller, false);
+  } catch {
+    return result; // The interceptor may yet turn it into something that can be sent.
+  }
 }
 
 function handlersOf(api: unknown, { methods, intercept }: ServeOptions): Map<string, Handler> {

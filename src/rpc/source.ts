@@ -20,6 +20,7 @@ export const END: IteratorResult<unknown> = { done: true, value: undefined };
  * in their own ways.
  */
 export class Source {
+  private static askingFor: object | undefined = undefined;
   private iterator: AsyncIterator<unknown> | undefined = undefined;
   private released: Promise<unknown> | undefined = undefined;
   /** That in which it was taken over, or last read. Whoever ends the call may be in another's. */
@@ -34,6 +35,7 @@ export class Source {
     private readonly captureContext: CaptureContext,
     /** Takes each error that `next` does not throw. */
     private readonly onLateError: (error: unknown) => void,
+    private readonly owner?: object,
   ) {
     this.context = captureContext();
     if (!iterable.destroy) return;
@@ -41,6 +43,11 @@ export class Source {
       if (this.released) this.tellLate(error);
       else this.unread = { error };
     });
+  }
+
+  /** The owner of the source that is being asked for an item at this moment, if one is. */
+  static get reader(): object | undefined {
+    return Source.askingFor;
   }
 
   inContext<R>(run: () => R): R {
@@ -51,7 +58,7 @@ export class Source {
   async next(take: (item: unknown) => unknown): Promise<unknown> {
     let next;
     try {
-      next = await (this.iterator ??= this.open()).next();
+      next = await this.ask();
       if (next.done) this.released ??= Promise.resolve();
       this.context = this.captureContext();
     } catch (error) {
@@ -80,6 +87,15 @@ export class Source {
     this.told.add(error);
     this.onLateError(error);
   };
+
+  private ask(): Promise<IteratorResult<unknown>> {
+    Source.askingFor = this.owner;
+    try {
+      return (this.iterator ??= this.open()).next();
+    } finally {
+      Source.askingFor = undefined;
+    }
+  }
 
   private open(): AsyncIterator<unknown> {
     const reader = this.iterable.getReader?.();

@@ -315,3 +315,33 @@ test("bad options of a client or a server are named", async () => {
     "timeoutMs must be",
   );
 });
+
+test("an aborted call keeps its place until its handler ends", async () => {
+  const { start, newClient, connected, sleep } = await setUp();
+  const [done, started] = [gate(), []];
+  await start(0, { work: (name) => (started.push(name), done) });
+  const client = await connected(newClient(1, { maxCallsPerServer: 1 }));
+  await failure(client.call("work", "first", { timeoutMs: 100 }));
+  const second = client.call("work", "second");
+  await sleep(1000);
+  expect(started).toEqual(["first"]);
+  done.open();
+  await second;
+  expect(started).toEqual(["first", "second"]);
+});
+
+test("a pool's member whose aborted task never ends is dialled anew", async () => {
+  const { start, newClient, connected, dials } = await setUp();
+  await start(0, { hang: () => new Promise(() => {}) });
+  const client = await connected(newClient(1, { maxCallsPerServer: 1 }));
+  await failure(client.call("hang", 0, { timeoutMs: 100 }));
+  expect([await client.call("which"), dials]).toEqual([0, [0, 0]]);
+});
+
+test("a stream that feeds a call's argument needs no place of its own", async () => {
+  const { start, newClient } = await setUp();
+  await start(0, { all, count: (to) => count(to) });
+  const client = newClient(1, { maxCallsPerServer: 1 });
+  const lists = upTo(3).map(() => client.call("all", client.stream("count", 2)));
+  expect(await Promise.all(lists)).toEqual(upTo(3).map(() => [0, 1]));
+});

@@ -47,6 +47,16 @@ describeCalls("a transfer", ({ start }) => {
     );
   });
 
+  test("holds anywhere in a value, for that one call, and takes a pooled Buffer", async () => {
+    const { client } = await start({ echo: (value) => value });
+    const [bytes, small] = [own(100 * KIB), Buffer.from("small")];
+    const inner = transfer({}, [bytes.buffer, small.buffer]);
+    const answer = client.call("echo", { bytes, small, inner });
+    expect(bytes.length).toBe(0);
+    expectBytes((await answer).bytes, pattern(100 * KIB, 1));
+    expect(String((await answer).small)).toBe("small");
+  });
+
   test("of a value that is refused keeps its buffers", async () => {
     const { client } = await start({ echo: (value) => value });
     const bytes = own(MIB);
@@ -61,7 +71,9 @@ describeCalls("shared memory", ({ start, transport }) => {
 
   test(isShared ? "arrives as the same memory" : "is copied from a view", async () => {
     const { client, toB } = await start({ bump: (words) => (words[0]++, words) });
-    for (const caller of [client, createClient(() => toB)])
+    const intercept = async (value, _, next) => next(await value);
+    const intercepted = [toB, () => toB].map((to) => createClient(to, { intercept }));
+    for (const caller of [client, createClient(() => toB), ...intercepted])
       for (const words of [sharedView(16, 4), sharedView(MIB)]) {
         words[0] = 5;
         const answer = caller.call("bump", words);

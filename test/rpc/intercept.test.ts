@@ -193,3 +193,43 @@ test("a client that HTTP 403 refuses fails at once, after one dial", async () =>
   const { message } = await failure(client.call("echo"), "UCS_ERR_REJECTED");
   expect([message, dials]).toEqual([expect.stringContaining("HTTP 403"), 1]);
 });
+
+test.each(["before", "after"])(
+  "a result is what its handler returned, though the interceptor waits %s it",
+  async (when) => {
+    const [canvas, woken] = [new Uint8Array(100 * KIB), gate()];
+    let waiting = 0;
+    const intercept = async (argument, call, next) => {
+      const result = when === "after" ? next(argument, call) : undefined;
+      if (++waiting === 3) woken.open();
+      await woken;
+      return result ?? next(argument, call);
+    };
+    const { client } = await start({ draw: (user) => canvas.fill(user) }, { intercept });
+    const pictures = await Promise.all([1, 2, 3].map((user) => client.call("draw", user)));
+    expect(pictures.map((picture) => picture.at(-1))).toEqual([1, 2, 3]);
+  },
+);
+
+test("a call whose interceptor waits can be aborted, times out, and never runs later", async () => {
+  const [token, ran] = [gate(), []];
+  const intercept = async (argument, call, next) => (await token, next(argument, call));
+  const { client } = await start({ run: (name) => void ran.push(name) }, {}, { intercept });
+  const aborter = new AbortController();
+  const abortedCall = client.call("run", "aborted", { signal: aborter.signal });
+  aborter.abort("enough");
+  await expect(abortedCall).rejects.toBe("enough");
+  await expect(client.call("run", "late", { timeoutMs: 5 })).rejects.toThrow("its interceptor");
+  const kept = client.call("run", "kept");
+  const closed = client.close();
+  token.open();
+  await Promise.all([kept, closed]);
+  expect(ran).toEqual(["kept"]);
+});
+
+test("a forced close rejects a call whose interceptor waits", async () => {
+  const { client } = await start({ echo }, {}, { intercept: () => new Promise(() => {}) });
+  const error = failure(client.call("echo"));
+  await client.close({ force: true });
+  expect((await error).code).toBe("UCS_ERR_CANCELED");
+});

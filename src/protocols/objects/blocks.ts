@@ -25,8 +25,7 @@ export class Binary extends Block {
   constructor(
     private view: Uint8Array,
     readonly kind: number | undefined,
-    /** Whether its bytes need no copy to be sent later. */
-    readonly steady: boolean,
+    private needsNoCopy: boolean,
     private memory: Uint8Array | undefined,
   ) {
     super(kind === undefined ? undefined : Type.Bytes, view.length + Number(kind !== undefined));
@@ -37,6 +36,11 @@ export class Binary extends Block {
     return this.view;
   }
 
+  /** Whether its bytes need no copy to be sent later. */
+  get steady(): boolean {
+    return this.needsNoCopy;
+  }
+
   /** What another thread is given in place of a copy. */
   get given(): Uint8Array | undefined {
     return this.memory;
@@ -45,6 +49,7 @@ export class Binary extends Block {
   /** Its buffer has been transferred to `successor`. On every lane an array arrives with a buffer of its own, of its length. */
   follow(successor: ArrayBuffer, isAlone: boolean): void {
     const length = this.length - Number(this.kind !== undefined);
+    this.needsNoCopy = true;
     this.view = new Uint8Array(successor, this.offset, length);
     if (isAlone && length === successor.byteLength && length >= APART_BYTES)
       this.memory = this.view;

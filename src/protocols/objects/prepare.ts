@@ -16,7 +16,7 @@ import {
   NodeBuffer,
   Tag,
 } from "./msgpackr.js";
-import { detach, takeMark } from "./transfers.js";
+import { detach, hasMarks, snapshotOf, takeMark } from "./transfers.js";
 
 /** A value that a rich document has as a tag and its content. */
 export class Tagged {
@@ -97,8 +97,9 @@ export class Preparation {
   /** Whether values keep their types, and are not mapped to those of plain MessagePack. */
   private readonly exact: boolean;
   private objects = 0;
-  /** While a marked value is copied: the arrays on each buffer that is to be transferred. */
-  private moving: Map<ArrayBufferLike, Binary[]> | undefined = undefined;
+  /** While a value that may have marks is copied: the arrays on each buffer, and the buffers to transfer. */
+  private arraysOn: Map<ArrayBufferLike, Binary[]> | undefined = undefined;
+  private moving: Set<ArrayBuffer> | undefined = undefined;
   private hasMemory = false;
   private hasBareMemory = false;
   private deepAncestors: object[] | undefined = undefined;
@@ -128,8 +129,7 @@ export class Preparation {
 
   copy(value: unknown): unknown {
     try {
-      const buffers = this.rules.inCall ? takeMark(value) : undefined;
-      return buffers ? this.ofMarked(value, buffers) : this.of(value);
+      return this.rules.inCall && hasMarks() ? this.ofMarked(value) : this.of(value);
     } catch (error) {
       throw cannotEncode(error);
     }
@@ -144,12 +144,13 @@ export class Preparation {
   }
 
   /** The buffers are detached last, so that a value which is refused keeps them. */
-  private ofMarked(value: unknown, buffers: readonly ArrayBuffer[]): unknown {
-    const moving = (this.moving = new Map(buffers.map((buffer) => [buffer, [] as Binary[]])));
+  private ofMarked(value: unknown): unknown {
+    const arraysOn = (this.arraysOn = new Map<ArrayBufferLike, Binary[]>());
+    const moving = (this.moving = new Set<ArrayBuffer>());
     const prepared = this.of(value);
-    this.moving = undefined;
-    for (const [buffer, successor] of detach(buffers)) {
-      const arrays = moving.get(buffer) ?? [];
+    this.arraysOn = this.moving = undefined;
+    for (const buffer of moving) {
+      const [successor, arrays] = [detach(buffer), arraysOn.get(buffer) ?? []];
       for (const binary of arrays) binary.follow(successor, arrays.length === 1);
       this.hasMemory ||= arrays[0]?.given !== undefined;
     }
@@ -191,6 +192,8 @@ export class Preparation {
   }
 
   private ofObject(value: object): unknown {
+    if (this.moving !== undefined)
+      for (const buffer of takeMark(value) ?? []) this.moving.add(buffer);
     const ancestors = this.depth++ < SHALLOW ? undefined : this.enterDeep(value);
     const prepared = Array.isArray(value)
       ? this.ofArray(value)
@@ -360,22 +363,31 @@ export class Preparation {
     if (isDetached(value)) throw new Refusal("has been transferred");
     const view = toBytes(value, "value");
     const name = NodeBuffer?.isBuffer(value) ? "Buffer" : kind;
-    const shares = inCall && toThread !== false && isShared(view);
+    const isSharedInCall = inCall && isShared(view);
+    const shares = isSharedInCall && toThread !== false;
     if (name === "SharedArrayBuffer" && this.exact) {
       if (!shares) throw new Refusal(`is ${ONLY_FOR_THREADS}`);
       this.hasBareMemory = true;
     }
-    const moving = this.moving?.get(view.buffer);
-    const steady = moving !== undefined || (shares && toThread === true);
-    const bytes = copiesBytes && !steady ? copyOf(view, 0, view.length) : view;
+    const isMoving = this.moving?.has(view.buffer as ArrayBuffer) === true;
+    const steady = isMoving || (shares && toThread === true);
+    const snapshot = isSharedInCall ? snapshotOf(view) : undefined;
+    const bytes = snapshot ?? (copiesBytes && !steady ? copyOf(view, 0, view.length) : view);
     const staysOut = shares || (inCall && bytes.length >= APART_BYTES);
     const isPlain = !this.exact || (name === "Uint8Array" && !staysOut);
     if (!isPlain && !BYTE_KINDS.includes(name)) throw new Refusal(`is of the unknown kind ${name}`);
     const number = isPlain ? undefined : this.asRich(BYTE_KINDS.indexOf(name));
     const binary = new Binary(bytes, number, steady, shares ? view : undefined);
-    moving?.push(binary);
+    if (bytes === view) this.noteArray(binary);
     this.hasMemory ||= shares;
     return binary;
+  }
+
+  private noteArray(binary: Binary): void {
+    const { arraysOn } = this;
+    if (!arraysOn) return;
+    const { buffer } = binary.bytes;
+    if (arraysOn.get(buffer)?.push(binary) === undefined) arraysOn.set(buffer, [binary]);
   }
 
   private inside(key: string | number, value: unknown): unknown {

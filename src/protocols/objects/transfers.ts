@@ -1,4 +1,4 @@
-import { kindOf } from "../../base/bytes.js";
+import { copyOf, kindOf } from "../../base/bytes.js";
 import { invalid } from "../../base/errors.js";
 import { show } from "../../base/text.js";
 
@@ -6,7 +6,7 @@ import { show } from "../../base/text.js";
 let marks: WeakMap<object, readonly ArrayBuffer[]> | undefined;
 
 /**
- * Gives `value`, marked so that sending it as an argument, a result or an item gives up `buffers`.
+ * Gives `value`, marked so that sending it in an argument, a result or an item gives up `buffers`.
  * They are then detached, as by `postMessage`, and need no copy.
  */
 export function transfer<T extends object>(value: T, buffers: readonly ArrayBufferLike[]): T {
@@ -20,15 +20,37 @@ export function transfer<T extends object>(value: T, buffers: readonly ArrayBuff
   return value;
 }
 
+export function hasMarks(): boolean {
+  return marks !== undefined;
+}
+
 /** The buffers that `value` is marked with. The mark holds for one send. */
-export function takeMark(value: unknown): readonly ArrayBuffer[] | undefined {
-  const buffers = marks?.get(value as object);
-  if (buffers) marks?.delete(value as object);
+export function takeMark(value: object): readonly ArrayBuffer[] | undefined {
+  const buffers = marks?.get(value);
+  if (buffers) marks?.delete(value);
   return buffers;
 }
 
-/** Detaches the buffers, and gives the successor of each. */
-export function detach(buffers: readonly ArrayBuffer[]): Map<ArrayBuffer, ArrayBuffer> {
-  const successors = structuredClone([...buffers], { transfer: [...buffers] });
-  return new Map(successors.map((successor, index) => [buffers[index] as ArrayBuffer, successor]));
+/** Detaches the buffer, and gives its successor. One that cannot be, such as the pool of small `Buffer`s, is copied. */
+export function detach(buffer: ArrayBuffer): ArrayBuffer {
+  try {
+    return structuredClone(buffer, { transfer: [buffer] });
+  } catch {
+    return buffer.slice(0);
+  }
+}
+
+/** By the object that stands for a view's shared memory: where the view begins, and what it held. */
+const snapshots = new WeakMap<ArrayBufferLike, { offset: number; bytes: Uint8Array }>();
+
+/** A view of the same shared memory. If it is later sent where it has to be copied, it has today's bytes. */
+export function withSnapshot(view: Uint8Array): Uint8Array {
+  const twin = structuredClone(view);
+  snapshots.set(twin.buffer, { offset: view.byteOffset, bytes: copyOf(view, 0, view.length) });
+  return twin;
+}
+
+export function snapshotOf({ buffer, byteOffset, length }: Uint8Array): Uint8Array | undefined {
+  const { offset, bytes } = snapshots.get(buffer) ?? {};
+  return offset === byteOffset && bytes?.length === length ? bytes : undefined;
 }

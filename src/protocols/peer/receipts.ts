@@ -100,7 +100,8 @@ export class Receipts implements LaneWatcher {
     const { ledger, lane, host } = peer;
     this.confirmationDue = false;
     if (peer.ended || ledger.isConfirmed) return;
-    if (!host.refs.isReferenced) void ledger.addFlush(0).promise(host);
+    if (!host.refs.isReferenced && ledger.hasUnconfirmedSends)
+      void ledger.addFlush(0).promise(host);
     else if (lane) ledger.probeMessages(lane);
     peer.advance();
   }
