@@ -98,6 +98,24 @@ describeLanes("a close of the receiver", ({ connect, oneWorker }) => {
     expect(b.stats().retainedBytes).toBe(0);
   });
 
+  test("ends a loop over a failed sender at its first gap, and warns a handler once", async () => {
+    const warnings = [];
+    const { b, toB, toA, announced } = await connect({
+      onWarning: ({ message }) => warnings.push(message),
+    });
+    const messages = [text("one"), LONG[0], text("three"), LONG[1], text("five")];
+    for (const tag of [1, 2]) for (const data of messages) void toB.tagSend(tag, data);
+    await announced();
+    await toB.close({ force: true });
+    await toA.closed;
+    const loop = toA.tagMessages(1);
+    expect(textOf((await loop.next()).value.data)).toBe("one");
+    await failure(loop.next(), "UCS_ERR_CONNECTION_RESET");
+    expect(warnings).toEqual([]);
+    await collect(3, (handler) => b.onTag(2, handler));
+    expect(warnings).toEqual([expect.stringContaining("cut short are lost")]);
+  });
+
   test("by force is no loss to a sender that has had an answer", async () => {
     const { a, toB, toA } = await connect();
     await toB.tagSend(1, text("question"));

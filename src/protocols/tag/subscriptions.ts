@@ -232,6 +232,12 @@ export class TagIterator<M> extends Subscription {
     this.satisfy(this.presenter.present(tag, data, from));
   }
 
+  /** A loop over one peer ends at the gap, as a loop of receives does. A loop over all serves the others. */
+  onGap(): boolean {
+    if (this.from) this.finish();
+    return this.from !== undefined;
+  }
+
   override onCaughtUp(inbox: Inbox): void {
     super.onCaughtUp(inbox);
     this.release(inbox.sender);

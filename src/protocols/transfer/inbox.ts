@@ -1,3 +1,4 @@
+import { UcxError } from "../../base/errors.js";
 import { afterwards, DONE } from "../../base/operation.js";
 import { Queue } from "../../base/queue.js";
 import { IDLE, Job, type Work } from "../../base/ready-queue.js";
@@ -14,6 +15,8 @@ export interface WholeRecipient {
   /** Whether the recipient is sure to want every message, so that data may be fetched ahead. */
   readonly fetchesAhead: boolean;
   call(key: U64, header: Uint8Array, data: Uint8Array, from: Peer): Promise<unknown> | undefined;
+  /** Its peer has failed, and this message will never be whole. Gives whether the program is told so. */
+  onGap?(): boolean;
 }
 
 /** Is told of a message before its data is fetched. */
@@ -59,6 +62,7 @@ export class Inbox implements Work {
   private workingBytes = 0;
   private workingMessages = 0;
   private runDue = false;
+  private gapTold: Peer | undefined = undefined;
 
   constructor(
     private readonly owner: InboxOwner,
@@ -177,12 +181,21 @@ export class Inbox implements Work {
     const { header, error } = arrival;
     if (error) {
       arrival.drop();
-      peer.warn(error);
+      if (error !== peer.lifecycle.error) peer.warn(error);
+      else if (recipient.deferred || !recipient.onGap?.()) this.warnOfGap(peer, error);
     } else if (!recipient.deferred) this.deliver(recipient, key, header, arrival.take(), peer);
     else {
       arrival.handOut();
       this.callDeferred(recipient, arrival);
     }
+  }
+
+  private warnOfGap(peer: Peer, { code, message }: UcxError): void {
+    if (this.gapTold === peer) return;
+    this.gapTold = peer;
+    peer.warn(
+      new UcxError(code, `${message}; messages that it cut short are lost, and later ones follow`),
+    );
   }
 
   private callDeferred(recipient: DeferredRecipient, arrival: Arrival): void {
