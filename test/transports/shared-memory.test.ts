@@ -104,7 +104,7 @@ if (SHARES_MEMORY) {
     { why: /ipc.sharedMemory is false/, options: { ipc: { sharedMemory: false } } },
     { why: /needs node:ffi/, shell: flags("--no-experimental-ffi") },
     { why: /lacks --allow-ffi/, shell: flags(NETWORK_ONLY) },
-    { why: /permission model keeps it/, shell: flags(`${NETWORK_ONLY} --allow-ffi`) },
+    { why: /lacks --allow-fs-write=\/proc/, shell: flags(`${NETWORK_ONLY} --allow-ffi`) },
   ])("the lane stays on its socket, and both sides say $why", ({ why, options, shell }) => {
     test("if that is so for the listener", async () => {
       const { port } = await startEchoServer({ options }, shell);
@@ -118,6 +118,14 @@ if (SHARES_MEMORY) {
     });
 
     test("if that is so for the dialler", () => expectDiallerOnSocket(why, options, shell));
+  });
+
+  test("processes share memory under the permission model, if it grants /proc", async () => {
+    const shell = flags(`${NETWORK_ONLY} --allow-ffi --allow-fs-write=/proc`);
+    const { port } = await startEchoServer({}, shell);
+    const dial = async (ucx, { port }, { tell }) =>
+      tell((await (await ucx.createWorker()).connect({ port })).lanes[0].device);
+    expect(await inProcess(dial, { port }, shell).heard()).toBe("memory");
   });
 
   test("the lane stays on its socket if there is no memory to be had", () =>

@@ -8,6 +8,7 @@ import { isDenied } from "../socket/permission.js";
 interface Functions {
   memfd_create(name: string, flags: number): number;
   fcntl(fd: number, command: number, argument: number): number;
+  fchmod(fd: number, mode: number): number;
   close(fd: number): number;
   mmap(at: bigint, size: bigint, access: number, flags: number, fd: number, offset: bigint): bigint;
   madvise(at: bigint, size: bigint, advice: number): number;
@@ -21,6 +22,7 @@ interface Ffi {
 const SIGNATURES = {
   memfd_create: { arguments: ["string", "uint32"], return: "int32" },
   fcntl: { arguments: ["int32", "int32", "int32"], return: "int32" },
+  fchmod: { arguments: ["int32", "uint32"], return: "int32" },
   close: { arguments: ["int32"], return: "int32" },
   mmap: { arguments: ["pointer", "uint64", "int32", "int32", "int32", "int64"], return: "pointer" },
   madvise: { arguments: ["pointer", "uint64", "int32"], return: "int32" },
@@ -43,14 +45,18 @@ const GrowableBuffer = SharedArrayBuffer as new (
 
 let loaded: { readonly ffi: Ffi; readonly c: Functions } | undefined;
 
-/** Why this process cannot call libc, as far as that shows without loading the module. */
+/** Why this process cannot make a memory file, as far as that shows without loading the module. */
 export function libcObstacle(): string | undefined {
   const { platform, arch, version } = process;
   if (platform !== "linux" || (arch !== "x64" && arch !== "arm64"))
     return `it needs Linux on x64 or arm64, not ${platform} on ${arch}`;
   if (!isBuiltin("node:ffi"))
     return `it needs node:ffi, which Node 26 has and this Node ${version} lacks or has turned off`;
-  return isDenied("ffi") ? "the permission model lacks --allow-ffi" : undefined;
+  if (isDenied("ffi")) return "the permission model lacks --allow-ffi";
+  for (const access of ["read", "write"] as const)
+    if (isDenied(`fs.${access}`, "/proc/self/fd/0"))
+      return `the permission model lacks --allow-fs-${access}=/proc`;
+  return undefined;
 }
 
 /** Node warns that the module is experimental. That is meant for us, and not for our users. */
@@ -77,6 +83,8 @@ export function createMemoryFile(name: string): number {
   const fd = c.memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (fd < 0) throw new Error("memfd_create failed");
   try {
+    // The permission model turns Node's own fchmod off, whatever paths it grants.
+    if (c.fchmod(fd, 0o600) < 0) throw new Error("fchmod failed");
     // Node closes a terminated thread's descriptors, but only those that it has opened itself.
     return openSync(`/proc/self/fd/${fd}`, "r+");
   } finally {

@@ -30,7 +30,7 @@ const MAX_REASON_BYTES = 512;
 const REASONS_BY_ERRNO: Partial<Record<string, string>> = {
   EACCES: "a process may not open the other's memory, as when they belong to different users",
   ENOENT: "a process is missing from /proc, as when they are in separate containers",
-  ERR_ACCESS_DENIED: "the permission model keeps it from /proc",
+  ERR_ACCESS_DENIED: "the permission model keeps it from a part of /proc",
 };
 
 export class IpcMemory implements MemorySharing {

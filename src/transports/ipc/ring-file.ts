@@ -3,7 +3,6 @@
 import { randomBytes } from "node:crypto";
 import {
   closeSync,
-  fchmodSync,
   fstatSync,
   ftruncateSync,
   openSync,
@@ -79,7 +78,6 @@ export function createRings(capacity: number): { file: RingFile; rings: MappedRi
   const token = randomBytes(TOKEN_BYTES);
   const fd = createMemoryFile(nameOf(token));
   try {
-    fchmodSync(fd, 0o600);
     ftruncateSync(fd, fileBytes(capacity));
     seal(fd);
     const rings = new MappedRings(fd, capacity, "dialler");
