@@ -8,7 +8,7 @@ import type { PendingOperation } from "../protocols/peer/pending.js";
 export class Attempt implements Abortable {
   /** Finishes "timed out while ...". Kept up to date, so that a timeout names its cause. */
   stage = "connecting";
-  /** Whom the program has dialled, if this is a connect of its own. */
+  /** Whom the program has dialled or accepted. A stranger has no name here. */
   peer: string | undefined = undefined;
   /** Made on demand, as a signal would be the dearest part of a connection's end. */
   private controller: AbortController | undefined = undefined;

@@ -82,7 +82,7 @@ async function exchangeOffers(
     );
   });
   if (answer.status !== 0) {
-    const doubt = `native UCX also does that when it cannot reach our data port ${dataPort}`;
+    const doubt = `native UCX also does that when it cannot reach our data port ${dataPort}, because of a firewall or its UCX_NET_DEVICES`;
     throw new UcxError(codeOf(answer.status), `the peer refused the connection; ${doubt}`);
   }
   return answer.mark === "answer" ? undefined : decodeOffer(answer.data);

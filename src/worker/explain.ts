@@ -9,7 +9,7 @@ export function explain(peer: Peer, lends: boolean): string {
   const kind = peer.isUcxjs ? "ucxjs" : "UCX's own protocol";
   const lane = route
     ? `lane: ${route.pipe.transport} on ${route.pipe.device}, for every role`
-    : "lane: none, wireup has not finished";
+    : `lane: none, wireup ${peer.ended ? "ended while" : "is"} ${peer.link.attempt.stage}`;
   const indent = (line: string): string => `  ${line}`;
   return [
     `${peer.name} (${kind}, error mode "${peer.profile.errorMode}")`,

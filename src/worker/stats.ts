@@ -52,8 +52,15 @@ function sum<K extends string>(items: readonly Record<K, number>[], key: K): num
   return items.reduce((total, item) => total + item[key], 0);
 }
 
+/** JSON has no bigint, so there the tag is its hex text. */
+function tagged<T extends object>(item: T, tag: bigint): T & { tag: bigint; tagHex: string } {
+  const tagHex = hex(tag);
+  const toJSON = (): object => ({ ...item, tag: tagHex, tagHex });
+  return Object.defineProperty({ ...item, tag, tagHex }, "toJSON", { value: toJSON });
+}
+
 function withHex(operation: PendingOperation): PendingOperation {
-  return operation.tag === undefined ? operation : { ...operation, tagHex: hex(operation.tag) };
+  return operation.tag === undefined ? operation : tagged(operation, operation.tag);
 }
 
 function unexpectedTags(tags: Protocols["tags"]): WorkerStats["unexpectedTags"] {
@@ -62,7 +69,7 @@ function unexpectedTags(tags: Protocols["tags"]): WorkerStats["unexpectedTags"] 
   for (const { key, peer } of tags.unexpected()) {
     const tag = toBigInt(key);
     if (!found.some((each) => each.tag === tag && each.peer === peer.name))
-      found.push({ tag, tagHex: hex(tag), peer: peer.name });
+      found.push(tagged({ peer: peer.name }, tag));
     if (found.length === MAX_TAGS_SHOWN || ++searched === MAX_MESSAGES_SEARCHED) break;
   }
   return found;
@@ -82,7 +89,10 @@ function snapshot(traffic: Traffic, backlogs: Backlogs, peers: readonly Peer[]):
 }
 
 export function endpointStats(peer: Peer): EndpointStats {
-  return snapshot(peer.traffic, (channel) => [peer.inflow.backlogs[channel]], [peer]);
+  const stats = snapshot(peer.traffic, (channel) => [peer.inflow.backlogs[channel]], [peer]);
+  if (peer.route || peer.ended) return stats;
+  const connect = { operation: "connect", waitingFor: peer.link.attempt.stage, peer: peer.name };
+  return { ...stats, pending: [connect, ...stats.pending] };
 }
 
 export function workerStats(

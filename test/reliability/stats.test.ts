@@ -54,6 +54,9 @@ describe.each(PROTOCOLS)("worker.stats() in $name", ({ extensions }) => {
       { tag: 0xffff_0000_0000_1338n, tagHex: "0xffff000000001338", peer: expect.any(String) },
       { tag: 0n, tagHex: "0x0", peer: expect.any(String) },
     ]);
+    const json = JSON.parse(JSON.stringify(b.stats()));
+    expect(json.pending).toContainEqual(expect.objectContaining({ tag: "0x1337" }));
+    expect(BigInt(json.unexpectedTags[0].tag)).toBe(0xffff_0000_0000_1338n);
     await toB.tagSend(0x1337, pattern(1));
     await receiving;
     for (let count = 0; count < 23; count++) await b.tagRecv(0, { mask: 0 });
@@ -131,4 +134,19 @@ it("worker.stats() shows a send that waits for credit", async () => {
   expect(a.stats().pending).toMatchObject([
     { operation: "tagSend", waitingFor: expect.stringMatching(/^credit/) },
   ]);
+});
+
+it("a server says what the wireup of a native client waits for", async () => {
+  const { sleep, a, b, partition } = await simulatedPair({ both: { extensions: false } });
+  const listener = await b.listen();
+  const connecting = a.connect({ host: listener.host, port: listener.port });
+  await sleep(10);
+  partition();
+  const endpoint = await listener.accept();
+  await sleep(10);
+  const waitingFor = expect.stringMatching(/data port .*:\d+|client to confirm/);
+  const pending = [{ operation: "connect", waitingFor, peer: endpoint.name }];
+  expect([b.stats().pending, endpoint.stats().pending]).toEqual([pending, pending]);
+  expect(endpoint.explain()).toContain(`wireup is ${b.stats().pending[0].waitingFor}`);
+  await Promise.allSettled([connecting, a.close({ force: true }), b.close({ force: true })]);
 });

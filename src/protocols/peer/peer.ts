@@ -57,6 +57,8 @@ export interface Protocol {
 
 /** The part of a peer that depends on how it was connected. Wireup provides it. */
 export interface Link {
+  /** Says what wireup waits for, while the peer has no lane. */
+  readonly attempt: { readonly stage: string };
   /** A frame that no protocol handles. */
   onFrame(id: number, frame: Reader, lane: Lane): void;
   onLaneEnd(lane: Lane, error: Error | undefined): void;

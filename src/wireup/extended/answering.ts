@@ -134,6 +134,7 @@ function acceptClient(
   const work = async (attempt: Attempt): Promise<void> => {
     link.welcome(await redirect(here, handshake, faster, attempt), reasons);
   };
+  link.attempt.peer = link.peer.name;
   here.outgoing
     .run(work, undefined, link.attempt)
     .catch((error: unknown) => link.peer.fail(error))

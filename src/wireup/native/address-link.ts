@@ -40,7 +40,7 @@ export class AddressLink implements Link {
   private serial = NO_SERIAL;
   /** The lane that carried the peer's wireup message. It lasts as long as the peer's endpoint. */
   private wiredLane: Lane | undefined = undefined;
-  private readonly attempt = new Attempt();
+  readonly attempt = new Attempt();
   private outbound: Lane | undefined = undefined;
   private lease: Lease | undefined = undefined;
   /** A wireup message that waits for the outbound lane. */
@@ -161,7 +161,7 @@ export class AddressLink implements Link {
     this.send(WireupType.Request);
     this.cancelRequestDeadline = peer.host.scheduler.after(connectMs, () => {
       const port = this.lease ? ` ${formatSocketAddress(this.lease.address)}` : "";
-      const causes = `it is not progressing, cannot reach our data port${port}, or does not take errorMode "${peer.profile.errorMode}"`;
+      const causes = `it is not progressing, cannot reach our data port${port} (a firewall, or its UCX_NET_DEVICES), or does not take errorMode "${peer.profile.errorMode}"`;
       peer.fail(
         new UcxError(
           "UCS_ERR_TIMED_OUT",

@@ -91,7 +91,7 @@ export class LaneOffer {
  * wireup reply in place of that keeps the first lane, which is known to work.
  */
 export class ListenerLink implements Link {
-  private attempt = new Attempt();
+  #attempt = new Attempt();
   private laneOffer: LaneOffer | undefined = undefined;
   private ours: Offer | undefined = undefined;
   private isClient = false;
@@ -118,9 +118,13 @@ export class ListenerLink implements Link {
     private readonly control: Handshake<SocketPipe>,
   ) {}
 
+  get attempt(): Attempt {
+    return this.#attempt;
+  }
+
   /** As the client, once the server has accepted. */
   async join(laneOffer: LaneOffer, ours: Offer, theirs: Offer, attempt: Attempt): Promise<void> {
-    this.attempt = attempt;
+    this.#attempt = attempt;
     this.isClient = true;
     const lane = await this.openLane(laneOffer, ours, theirs);
     this.control.write(encodeListenerMessage({ status: 0, data: EMPTY }));
@@ -130,6 +134,7 @@ export class ListenerLink implements Link {
   /** As the server. A failure ends the peer. */
   accept(theirs: Offer): void {
     const { peer, here, control } = this;
+    this.attempt.peer = peer.name;
     const work = async ({ signal }: Attempt): Promise<void> => {
       const laneOffer = new LaneOffer(here, await here.leasePort(control.pipe.local.host));
       const ours = laneOffer.toOffer({ ...theirs, endpointId: peer.id, clientId: undefined });
