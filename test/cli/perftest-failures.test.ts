@@ -2,7 +2,9 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { afterEach, describe, expect, onTestFinished, test } from "vitest";
+import { encodeRecord } from "../../src/cli/perftest/record.js";
 import { freePort, start, stopAll } from "../interop/support/processes.js";
+import { testWorker } from "../support/lanes.js";
 import {
   compileCommand,
   type Finished,
@@ -43,6 +45,15 @@ describe("a client", () => {
       await client(port, "--timeout 0.2"),
       /silent for 0.2 s.*not UCX 1\.18.*--ucx-version/,
     );
+  });
+
+  test("whose server falls silent once it has our address names our data port", async () => {
+    const workerAddress = await (await testWorker({ extensions: false })).getAddress();
+    const record = encodeRecord({ workerAddress, rkey: new Uint8Array(), bufferAddress: 0n });
+    const length = Buffer.alloc(8);
+    length.writeUInt32LE(record.length);
+    const port = await mockServer((socket) => socket.write(Buffer.concat([length, record])));
+    expectFailure(await client(port, "--timeout 0.3"), /firewall .* our data port [\d.]+:\d+/);
   });
 
   test.each<[string, (socket: Socket) => void, RegExp]>([

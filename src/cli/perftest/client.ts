@@ -74,7 +74,7 @@ function hasOwnCause(error: unknown): boolean {
 function likelyCause({ release, source }: Assumption, { batchFiles }: Options): string {
   const batchAdvice = batchFiles.length > 0 ? "Check that the server has the same -b. " : "";
   return (
-    `${batchAdvice}If the server is not UCX 1.${release} (${source}), that is the likely cause: ` +
+    `${batchAdvice}If the server is not UCX 1.${release} (${source}), that can be the cause: ` +
     `restart it, and give its version with --ucx-version.`
   );
 }

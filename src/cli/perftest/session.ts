@@ -1,5 +1,13 @@
 // One test on one side, from the exchange of addresses to the last barrier.
-import { createWorker, type Endpoint, type Worker, type WorkerOptions } from "../../index.js";
+import { formatSocketAddress } from "../../base/ip.js";
+import {
+  createWorker,
+  decodeAddress,
+  type Endpoint,
+  UcxError,
+  type Worker,
+  type WorkerOptions,
+} from "../../index.js";
 import { allocateBuffers } from "./buffers.js";
 import type { Control } from "./control.js";
 import { Meter, type Result } from "./meter.js";
@@ -61,8 +69,14 @@ export async function runTest(side: Side, params: TestParams, observer: Observer
     return bytesSent + bytesReceived;
   };
 
+  let met: PeerRecord | undefined;
+  function onPeer(peer: PeerRecord): void {
+    met = peer;
+    observer.onPeer(peer);
+  }
+
   async function conduct(): Promise<Result> {
-    const session = await connect(side, params, worker, observer);
+    const session = await connect(side, params, worker, onPeer);
     observer.onReady(session.endpoint);
     await warmUp(session);
     const result = await run(session, params.iterations, observer);
@@ -76,16 +90,29 @@ export async function runTest(side: Side, params: TestParams, observer: Observer
     // Not guarded: once past this barrier the peer is free to leave.
     await control.barrier();
     return result;
+  } catch (error) {
+    throw met && !threads ? await withDataPorts(error, worker) : error;
   } finally {
     await worker.close({ force: true });
   }
+}
+
+/** A native peer that has our address stands still, without a word, until its dial gets through. */
+async function withDataPorts(error: unknown, worker: Worker): Promise<unknown> {
+  if (!(error instanceof UcxError) || error.code !== "UCS_ERR_TIMED_OUT") return error;
+  const ports = decodeAddress(await worker.getAddress()).entries.flatMap(({ host, port }) =>
+    host === undefined || port === undefined ? [] : formatSocketAddress({ host, port }),
+  );
+  if (ports.length === 0 || worker.stats().framesReceived > 0) return error;
+  const doubt = `a firewall may keep the peer from our data port ${ports.join(" or ")}, which UCX_TCP_PORT_RANGE chooses`;
+  return new UcxError(error.code, `${error.message}; ${doubt}`, { cause: error });
 }
 
 async function connect(
   side: Side,
   params: TestParams,
   worker: Worker,
-  observer: Observer,
+  onPeer: Observer["onPeer"],
 ): Promise<Session> {
   const { role, control, threads } = side;
   const buffers = allocateBuffers(params, { shared: threads });
@@ -98,7 +125,7 @@ async function connect(
       bufferAddress: region?.address ?? 0n,
     }),
   );
-  observer.onPeer(peer);
+  onPeer(peer);
 
   const errorMode = params.peerErrorMode ? "peer" : "none";
   const endpoint = await worker
