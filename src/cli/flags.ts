@@ -88,6 +88,16 @@ export function readInteger(text: string, max = Number.MAX_SAFE_INTEGER): number
   return Number(text);
 }
 
+/** `HOST:PORT`, with an IPv6 host in brackets. Undefined for text of any other form. */
+export function readHostAndPort(text: string): { host: string; port: number } | undefined {
+  const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]+)):(\d+)$/.exec(text) ?? [];
+  const host = bracketed ?? plain;
+  if (host === undefined || port === undefined) return undefined;
+  if (Number(port) < 1 || Number(port) > 65_535)
+    throw new UsageError("expected HOST:PORT, with a port of at least 1 and at most 65535");
+  return { host, port: Number(port) };
+}
+
 /** A number of bytes. As in UCX's variables, `k`, `m` and `g` are powers of 1024. */
 export function readSize(text: string): number {
   const [, digits, unit = ""] = /^(\d+)(?:([kmg])i?)?b?$/i.exec(text) ?? [];

@@ -45,7 +45,7 @@ test("a server on loopback drops a stranger, and answers clients over tcp", asyn
   expectEverySize(JSON.parse(json.stdout).rows);
   expect(text.stdout).toMatch(/latency, µs +bandwidth, MiB\/s[^]*^ +4 MiB /m);
 
-  const cut = runHere(`bench 127.0.0.1 --port ${port}`);
+  const cut = runHere(`bench 127.0.0.1:${port}`);
   await server.waitForOutput(/(answering[^]*){4}/);
   await server.stop();
   expect(await cut).toMatchObject({ code: 1, stderr: expect.stringContaining(`:${port}`) });
@@ -73,7 +73,8 @@ test
 
 test.each([
   ["a b", "expected one host"],
-  ["a:1", "give the port with --port"],
+  ["a:1 --port 2", "give the port once"],
+  ["a:65536", "at most 65535"],
   ["--host a", "--host goes with --serve"],
   ["--port 1", "--port goes with"],
   ["--serve a", "by --host"],

@@ -3,7 +3,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { formatSocketAddress, isLoopback, type SocketAddress } from "../../base/ip.js";
 import type { Endpoint } from "../../index.js";
 import { type Command, messageOf, type Terminal, UsageError } from "../command.js";
-import { describeFlags, type Flag, parseFlags, readInteger, readTimeout } from "../flags.js";
+import {
+  describeFlags,
+  type Flag,
+  parseFlags,
+  readHostAndPort,
+  readInteger,
+  readTimeout,
+} from "../flags.js";
 import { type Channel, endpointChannel } from "./channels.js";
 import { startPeer } from "./local-peer.js";
 import { answerRuns, SIZES, timeRun } from "./runs.js";
@@ -50,7 +57,7 @@ export const bench: Command = {
   help: [
     "Usage: ucxjs bench [options]          this machine, beside Node's own channels",
     "       ucxjs bench --serve [options]  on one host ...",
-    "       ucxjs bench HOST [options]     ... and on another: the link between them",
+    "       ucxjs bench HOST[:PORT]        ... and on another: the link between them",
     "",
     ...describeFlags(FLAGS),
   ].join("\n"),
@@ -69,7 +76,10 @@ export const bench: Command = {
     const print = (report: Report): void =>
       terminal.print(json ? JSON.stringify(report) : table(report));
     if (!json) terminal.print(`${describeMachine()}\n`);
-    if (server !== undefined) print(await measureLink({ host: server, port }, deadline, terminal));
+    if (server !== undefined)
+      print(
+        await measureLink(readHostAndPort(server) ?? { host: server, port }, deadline, terminal),
+      );
     else
       for (const [index, link] of LOCAL_LINKS.entries()) {
         const share = (deadline - performance.now()) / (LOCAL_LINKS.length - index);
@@ -89,10 +99,11 @@ function checkUsage(given: Partial<Options>, server?: string, stray?: string): v
     if (server !== undefined) refuse("a server takes its address by --host");
     if (given.json || given.ms) refuse("--json and --seconds go with the client");
   } else if (given.host !== undefined)
-    refuse("--host goes with --serve; a client takes HOST alone");
+    refuse("--host goes with --serve; a client takes HOST or HOST:PORT");
   else if (server === undefined && given.port !== undefined)
     refuse("--port goes with --serve or a host");
-  else if (/^[^:]+:\d+$/.test(server ?? "")) refuse("give the port with --port");
+  else if (readHostAndPort(server ?? "") && given.port !== undefined)
+    refuse("give the port once: as HOST:PORT, or with --port");
 }
 
 function describeMachine(): string {

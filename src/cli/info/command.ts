@@ -6,7 +6,7 @@ import {
   type Flag,
   parseFlags,
   readChoice,
-  readInteger,
+  readHostAndPort,
   readTimeout,
 } from "../flags.js";
 import { describeAddress, describeWorker, toJson } from "./describe.js";
@@ -33,7 +33,7 @@ const CONNECT_TIMEOUT_MS = 10_000;
 // prettier-ignore
 const FLAGS: readonly Flag<Options>[] = [
   { name: "connect", value: "TARGET", help: "connect to HOST:PORT or a ws URL, and show the lanes and protocols chosen",
-    read: (text) => ({ listener: text.includes("://") ? readUrl(text) : readHostAndPort(text) }) },
+    read: (text) => ({ listener: text.includes("://") ? readUrl(text) : readAddress(text) }) },
   { name: "timeout", value: "SECONDS", help: "with --connect: give up after this long (10); 0 never does",
     read: (text) => ({ timeoutMs: readTimeout(text) || Infinity }) },
   { name: "error-mode", value: "MODE", help: "with --connect: peer or none (peer)",
@@ -110,13 +110,10 @@ function readUrl(url: string): Listener {
   throw new UsageError("expected a ws or wss URL, such as ws://node7:8080/ucx");
 }
 
-function readHostAndPort(text: string): SocketAddress {
-  const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]+)):([1-9]\d*)$/.exec(text) ?? [];
-  const host = bracketed ?? plain;
-  if (host === undefined || port === undefined) {
-    throw new UsageError("expected HOST:PORT, such as node7:13337 or [::1]:13337, or a ws URL");
-  }
-  return { host, port: readInteger(port, 65_535) };
+function readAddress(text: string): SocketAddress {
+  const address = readHostAndPort(text);
+  if (address) return address;
+  throw new UsageError("expected HOST:PORT, such as node7:13337 or [::1]:13337, or a ws URL");
 }
 
 /** Takes hex as debuggers and dumps print it, with 0x and separators. */
