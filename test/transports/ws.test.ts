@@ -446,6 +446,14 @@ test("a server that is not there, or ws turned off, is named as the cause", asyn
   await expect(tcpOnly.connect({ url })).rejects.toThrow('needs the "ws" transport');
 });
 
+test("a ws: URL that leads to a plain listener suggests connect({ port })", async () => {
+  const worker = await testWorker();
+  const { port } = await worker.listen();
+  await expect(worker.connect({ url: `ws://127.0.0.1:${port}/` })).rejects.toThrow(
+    "connect({ port })",
+  );
+});
+
 test.each([
   ["listen", { server: {} }, "server must be an http.Server"],
   ["listen", { server: undefined }, "server must be an http.Server"],

@@ -83,7 +83,9 @@ function dialError(error: Error, url: URL): UcxError {
   }
   const { code, message } = socketError("open the WebSocket", error);
   const mayBeTls = error.code === "ECONNRESET" && url.protocol === "ws:";
-  const doubt = mayBeTls ? "; a server that speaks TLS does that, and needs a wss: URL" : "";
+  const doubt = mayBeTls
+    ? "; a server that speaks TLS does that, and needs a wss: URL; so does a plain listen({ port }), which needs connect({ port })"
+    : "";
   return new UcxError(code, message + doubt, { cause: error });
 }
 
