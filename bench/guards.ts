@@ -1,6 +1,8 @@
 // The promises that speed must not cost, each with the readings that test it.
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
+import { gzipSync } from "node:zlib";
+import { build } from "esbuild";
 import { GROWTH_GUARDS } from "./growth.js";
 import { MeasuredProcess } from "./harness/measured-process.js";
 import type { Guard, Settings, Workload } from "./harness/model.js";
@@ -184,6 +186,26 @@ const largeCall: Guard = {
   },
 };
 
+/** Its target is 50 kB, and a missed target fails no run. */
+const bundle: Guard = {
+  id: "guard-bundle",
+  title: "A page's bundle with calls over ws",
+  async read() {
+    const { outputFiles } = await build({
+      stdin: {
+        contents: 'export * from "./browser.js"; export * as rpc from "./rpc-browser.js";',
+        resolveDir: fileURLToPath(new URL("../dist", import.meta.url)),
+      },
+      bundle: true,
+      minify: true,
+      format: "esm",
+      write: false,
+    });
+    const value = gzipSync(outputFiles[0]!.contents).length / 1000;
+    return [{ what: "minified and gzipped, with a target of 50", value, unit: "kB" }];
+  },
+};
+
 const importing: Guard = {
   id: "guard-import",
   title: "Importing the package",
@@ -218,5 +240,6 @@ export const GUARDS: readonly Guard[] = [
   churn,
   largeCall,
   importing,
+  bundle,
   ...GROWTH_GUARDS,
 ];

@@ -335,7 +335,7 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
     const sync = options?.sync === true;
     const signal = signalArgument(options);
     if (!sync && options?.protocol === undefined) return this.tagSender.send(key, buffers, signal);
-    const protocol = choiceArgument(options?.protocol, "protocol", PROTOCOLS);
+    const protocol = choiceArgument(options.protocol, "protocol", PROTOCOLS);
     return this.tagSender.submit(key, buffers, sync, signal, protocol);
   }
 

@@ -66,7 +66,7 @@ const INTERFACES = {
     async receive({ link }) {
       const client = (await importRpc()).createClient(link);
       return async (count) => {
-        for await (const _ of client.stream("payloads", count));
+        for await (const item of client.stream("payloads", count)) void item;
       };
     },
   },
