@@ -17,7 +17,7 @@ export const fetchUcx = "test/interop/support/global-setup.ts";
 const projects = [
   {
     name: "short-alone",
-    include: ["test/interop/{installed,captures/*}.test.ts", "test/cli/{bench,perftest}.test.ts"],
+    include: ["test/interop/{installed,captures/*}.test.ts"],
     maxWorkers: 1,
     sequence: { groupOrder: 1 },
   },
@@ -25,7 +25,7 @@ const projects = [
     name: "long-alone",
     include: [
       "test/interop/**/*.test.ts",
-      "test/{bench/command,browser/relay,cli/perftest-failures}.test.ts",
+      "test/{bench/command,browser/relay,cli/{bench,perftest,perftest-failures}}.test.ts",
     ],
     globalSetup: fetchUcx,
     maxWorkers: 1,
