@@ -10,7 +10,7 @@ export const USAGE = `Usage: npm run bench -- [options]
   --list             show what would run, and run nothing
   --rounds N         turns that each contestant takes in a row (5)
   --seconds S        length of a turn (0.5)
-  --warm-up S        seconds of warm-up for each Node contestant (1)
+  --warm-up S        seconds of warm-up for each Node contestant (2)
   --cpus A,B|none    cores for native's sender and receiver (the first two)
   --pin              pin Node's sending and receiving threads to those cores too
   --node=FLAG        a flag for the Node processes that run ucxjs; may be repeated
@@ -30,7 +30,7 @@ export function parseOptions(args: string[]) {
       list: { type: "boolean" },
       rounds: { type: "string", default: "5" },
       seconds: { type: "string", default: "0.5" },
-      "warm-up": { type: "string", default: "1" },
+      "warm-up": { type: "string", default: "2" },
       cpus: { type: "string" },
       pin: { type: "boolean" },
       node: { type: "string", multiple: true, default: [] },

@@ -45,7 +45,7 @@ function figures({ date, machine, versions, settings, rows }: Report, beside?: R
   return (
     paragraphs(
       [
-        `- Measured on ${date}: ${settings.rounds} rounds of ${settings.sampleSeconds} s. ${pinning}.`,
+        `- Measured on ${date}: ${settings.rounds} rounds of ${settings.sampleSeconds} s. ${pinning}, and is warmed up for ${settings.warmUpSeconds} s.`,
         `- Hardware: ${machine}.`,
         `- Software: ${software.join(", ")}.`,
         ...(beside
