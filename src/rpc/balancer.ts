@@ -100,7 +100,7 @@ export class Balancer implements Work {
   }
 
   copyOf(argument: unknown): unknown {
-    return copyOfValue(argument, this.peer, this.dials);
+    return copyOfValue(argument, this.peer, { mayChange: this.dials });
   }
 
   nextSerial(): number {

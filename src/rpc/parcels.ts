@@ -11,7 +11,8 @@ import {
 } from "../protocols/objects/decode.js";
 import { encodeParcel } from "../protocols/objects/encode.js";
 import { RICH_MARKER, type Parcel } from "../protocols/objects/msgpackr.js";
-import { ONLY_FOR_THREADS, Preparation } from "../protocols/objects/prepare.js";
+import { Preparation } from "../protocols/objects/prepare.js";
+import { ONLY_FOR_THREADS } from "../protocols/objects/refusals.js";
 import { transfer, withSnapshot } from "../protocols/objects/transfers.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import { Outbound } from "./outbound.js";
@@ -74,6 +75,11 @@ export function formFor(peer: Peer, request: Outbound): Outbound | UcxError {
   const form = isThread(peer) ? forThread : request;
   if (form.given && !isThread(peer)) return invalid(`its argument has ${ONLY_FOR_THREADS}`);
   return oversize(peer, form) ?? form;
+}
+
+/** An error's fields and stack can hold secrets, so by default they stay in this process. */
+export function sendsWholeErrors({ route }: Peer, sendStacks: boolean | undefined): boolean {
+  return sendStacks ?? (route?.pipe.transport === "self" || route?.pipe.transport === "shm");
 }
 
 /** To be sent at once. */
@@ -163,10 +169,15 @@ function goesToThread(peer: Peer | undefined, mayChange: boolean): boolean | und
 }
 
 /** The value as it would arrive. What it has transferred can be transferred on. */
-export function copyOfValue(value: unknown, to: Peer | undefined, mayChange: boolean): unknown {
+export function copyOfValue(
+  value: unknown,
+  to: Peer | undefined,
+  { mayChange = false, briefErrors = false },
+): unknown {
   if (typeof value !== "object" || value === null) return value;
   const toThread = goesToThread(to, mayChange);
-  const preparation = new Preparation({ inCall: true, copiesBytes: true, nearby: true, toThread });
+  const rules = { inCall: true, copiesBytes: true, nearby: true, toThread, briefErrors };
+  const preparation = new Preparation(rules);
   const parcel = encodeParcel(preparation.copy(value), preparation, true);
   const given = parcel.given?.map((view) =>
     !toThread && isShared(view) ? withSnapshot(view) : view,

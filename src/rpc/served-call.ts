@@ -29,6 +29,7 @@ import {
   oversize,
   packFor,
   peekMethod,
+  sendsWholeErrors,
   Streams,
   unpackIfRoom,
   type RequestFields,
@@ -267,10 +268,8 @@ export class ServedCall implements CallRecipient, Linked<ServedCall> {
     afterwards(() => ready.soon(abort, ABORT_ITEMS));
   }
 
-  /** An error's fields and stack can hold secrets, so by default they stay in this process. */
   private get wholeErrors(): boolean {
-    const transport = this.callee.peer.route?.pipe.transport;
-    return this.dispatcher.service.sendStacks ?? (transport === "self" || transport === "shm");
+    return sendsWholeErrors(this.callee.peer, this.dispatcher.service.sendStacks);
   }
 
   /** `request` is the error, if it could not be decoded. */

@@ -15,7 +15,7 @@ import type { Callee } from "./callee.js";
 import { whyUnsupported } from "./caller.js";
 import { Dispatcher, type Handler } from "./dispatcher.js";
 import { CLOSED_BY_FORCE } from "./failures.js";
-import { copyOfValue, isAsyncIterable } from "./parcels.js";
+import { copyOfValue, isAsyncIterable, sendsWholeErrors } from "./parcels.js";
 import { CallProtocol } from "./protocol.js";
 import type { CallTracer } from "./tracing.js";
 import type {
@@ -78,26 +78,29 @@ function ownMethods(api: object): string[] {
   return Object.keys(api).filter((name) => typeof Reflect.get(api, name) === "function");
 }
 
-function intercepted(handler: Handler, intercept: ServerInterceptor | undefined): Handler {
+function intercepted(handler: Handler, { intercept, sendStacks }: ServeOptions): Handler {
   if (!intercept) return handler;
   return (argument, call) =>
     intercept(argument, call, (value, given: Call = call) => {
       const result = handler(value, given);
-      const keep = (settled: unknown): unknown => resultAsItIs(settled, call.endpoint.peer);
+      const keep = (settled: unknown): unknown =>
+        resultAsItIs(settled, call.endpoint.peer, sendStacks);
       return isThenable(result) ? Promise.resolve(result).then(keep) : keep(result);
     });
 }
 
 /** An interceptor may wait before it gives the result on, and other handlers run meanwhile. */
-function resultAsItIs(result: unknown, caller: Peer): unknown {
+function resultAsItIs(result: unknown, caller: Peer, sendStacks: boolean | undefined): unknown {
+  const briefErrors = !sendsWholeErrors(caller, sendStacks);
   try {
-    return isAsyncIterable(result) ? result : copyOfValue(result, caller, false);
+    return isAsyncIterable(result) ? result : copyOfValue(result, caller, { briefErrors });
   } catch {
     return result; // The interceptor may yet turn it into something that can be sent.
   }
 }
 
-function handlersOf(api: unknown, { methods, intercept }: ServeOptions): Map<string, Handler> {
+function handlersOf(api: unknown, options: ServeOptions): Map<string, Handler> {
+  const { methods, intercept } = options;
   checkInterceptor(intercept);
   if (typeof api !== "object" || api === null)
     throw invalid(`api must be an object with methods, not ${show(api)}`);
@@ -109,7 +112,7 @@ function handlersOf(api: unknown, { methods, intercept }: ServeOptions): Map<str
     const method: unknown = typeof name === "string" ? Reflect.get(api, name) : undefined;
     if (typeof method !== "function")
       throw invalid(`methods lists ${show(name)}, which is no method of api`);
-    handlers.set(name as string, intercepted((method as Handler).bind(api), intercept));
+    handlers.set(name as string, intercepted((method as Handler).bind(api), options));
   }
   return handlers;
 }

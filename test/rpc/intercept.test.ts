@@ -233,3 +233,11 @@ test("a forced close rejects a call whose interceptor waits", async () => {
   await client.close({ force: true });
   expect((await error).code).toBe("UCS_ERR_CANCELED");
 });
+
+test("an error in a result keeps its secrets behind an interceptor too", async () => {
+  const error = Object.assign(new Error("failed"), { toJSON: () => ({ password: "secret" }) });
+  const options = { intercept: PASS_ON.async, sendStacks: false };
+  const { client } = await start({ report: () => ({ error }) }, options);
+  const report = await client.call("report");
+  expect([report.error.message, inspect(report).includes("secret")]).toEqual(["failed", false]);
+});

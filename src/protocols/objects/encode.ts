@@ -17,7 +17,8 @@ import {
   type Parcel,
   type Reserve,
 } from "./msgpackr.js";
-import { cannotEncode, Listed, NegativeZero, Preparation, Refusal, Tagged } from "./prepare.js";
+import { Listed, NegativeZero, Preparation, Tagged } from "./prepare.js";
+import { cannotEncode, Refusal } from "./refusals.js";
 
 const SCRATCH_BYTES = 64 * 1024;
 /** From here a block is left out of msgpackr's buffer, and so is copied only once. */

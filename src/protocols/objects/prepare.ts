@@ -3,8 +3,7 @@
 // `toJSON` methods run here, once.
 
 import { copyOf, isShared, kindOf, toBytes } from "../../base/bytes.js";
-import { invalid, type UcxError } from "../../base/errors.js";
-import { escapeText, show } from "../../base/text.js";
+import { show } from "../../base/text.js";
 import { Binary, Doubles, Text } from "./blocks.js";
 import { fieldsOf, isError, partsOf, type ErrorParts } from "./errors.js";
 import { objectOf, startsWithDigit, type Fields } from "./fields.js";
@@ -16,6 +15,14 @@ import {
   NodeBuffer,
   Tag,
 } from "./msgpackr.js";
+import {
+  cannotEncode,
+  HALF_A_PAIR,
+  ONLY_FOR_THREADS,
+  Refusal,
+  refuseCollisions,
+  refuseSymbolKeys,
+} from "./refusals.js";
 import { detach, hasMarks, snapshotOf, takeMark } from "./transfers.js";
 
 /** A value that a rich document has as a tag and its content. */
@@ -34,11 +41,6 @@ export class Listed {
 /** msgpackr would write it as the integer 0. */
 export class NegativeZero {
   readonly value = -0;
-}
-
-/** A value that cannot be sent. Its path grows as the error passes each container. */
-export class Refusal extends Error {
-  readonly path: (string | number)[] = [];
 }
 
 export interface Rules {
@@ -64,15 +66,11 @@ const MAX_RECORD_FIELDS = 64;
 const RECORDS_FROM = 8;
 /** From these lengths, a call's text and its lists of numbers are faster as one block. */
 const [BLOCK_TEXT_LENGTH, BLOCK_ITEMS] = [4096, 128];
-const MAX_PATH_SHOWN = 8;
-export const ONLY_FOR_THREADS =
-  "a SharedArrayBuffer, which only a call to another thread can share; send a view to copy it";
 /** Each is written, so that a short document cannot stand for a long array. */
 const MAX_HOLES = 2 ** 20;
 const BOXES = new Set(["Number", "String", "Boolean", "BigInt"]);
 /** msgpackr keeps a field of this name in its own table of records' keys. */
 const RESERVED_KEY = "__keys__";
-const HALF_A_PAIR = /\p{Surrogate}/gu;
 
 /** UTF-8 has no form for half of a surrogate pair. */
 function isWellFormed(text: string & { isWellFormed?(): boolean }): boolean {
@@ -426,38 +424,4 @@ function isDetached(value: object): boolean {
   } catch {
     return true;
   }
-}
-
-function refuseSymbolKeys(fields: object): void {
-  for (const symbol of Object.getOwnPropertySymbols(fields))
-    if (Object.prototype.propertyIsEnumerable.call(fields, symbol))
-      throw new Refusal(`has the key ${String(symbol)}, which is a symbol`);
-}
-
-/** What a reader of plain MessagePack makes of a prepared key: text, or else a value of these contents. */
-function keyText(key: unknown): string {
-  if (typeof key !== "object" || key === null) return String(key).replace(HALF_A_PAIR, "\ufffd");
-  const spell = (_: string, part: unknown): unknown =>
-    part instanceof Map ? [...part] : typeof part === "bigint" ? Number(part) : part;
-  return ` ${JSON.stringify(key, spell)}`;
-}
-
-function refuseCollisions(keys: readonly unknown[]): void {
-  const seen = new Set<string>();
-  for (const text of keys.map(keyText)) {
-    if (seen.has(text)) throw new Refusal(`has two keys that would both be ${show(text)}`);
-    seen.add(text);
-  }
-}
-
-/** The error for the program, from a refusal or from what a getter or msgpackr threw. */
-export function cannotEncode(error: unknown): UcxError {
-  let why = String((error as Partial<Error> | undefined)?.message ?? error);
-  if (error instanceof Refusal) {
-    const steps = error.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`));
-    const cut = steps.length > MAX_PATH_SHOWN ? "..." : "";
-    why = `value${steps.slice(0, MAX_PATH_SHOWN).join("")}${cut} ${why}`;
-  } else if (why.includes("call stack")) why = "it is nested too deeply";
-  const problem = invalid(`value cannot be encoded as MessagePack: ${escapeText(why)}`);
-  return Object.assign(problem, { cause: error });
 }
