@@ -90,7 +90,7 @@ export class Callee {
   }
 
   /** The caller has aborted a call, and is told when nothing of it runs any more. */
-  onCancel(id: number): void {
+  onWatchedCancel(id: number): void {
     const call = this.calls.get(id);
     const onEnded = (): void => sendNotice(this.peer, CallKind.Ended, id);
     call?.cancel(this.abortReason);

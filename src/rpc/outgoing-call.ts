@@ -285,8 +285,9 @@ export class OutgoingCall implements Abortable, CallRecipient, Linked<OutgoingCa
   private cancel(): void {
     const { route, caller, id } = this;
     if (!route || !caller || id === 0 || this.sending?.withdraw()) return;
-    sendNotice(caller.peer, CallKind.Cancel, id);
-    if (this.owner.countsCalls) route.countUntilEnded(caller, id);
+    const { countsCalls } = this.owner;
+    sendNotice(caller.peer, countsCalls ? CallKind.WatchedCancel : CallKind.Cancel, id);
+    if (countsCalls) route.countUntilEnded(caller, id);
   }
 
   private succeed(value: unknown): void {

@@ -37,9 +37,9 @@ export class Session {
   private readonly findRecipient: FindRecipient = (kind, id, length, timeLeftMs) => {
     const { caller, callee } = this;
     if (kind === CallKind.Request) return callee.begin(id, length, timeLeftMs);
-    if (kind === CallKind.Dialled || kind === CallKind.Cancel) {
+    if (kind === CallKind.Dialled || kind === CallKind.WatchedCancel) {
       if (kind === CallKind.Dialled) callee.onDialled();
-      else callee.onCancel(id);
+      else callee.onWatchedCancel(id);
       return undefined;
     }
     if (kind === CallKind.Argument || kind === CallKind.Item) {
@@ -47,7 +47,7 @@ export class Session {
       if (!window) return undefined;
       expectIn(window, length);
     }
-    return kind < CallKind.Cancel ? callee.find(id) : caller.recipientOf(kind, id);
+    return kind <= CallKind.Cancel ? callee.find(id) : caller.recipientOf(kind, id);
   };
 }
 

@@ -60,7 +60,7 @@ export const FIRST_EXTENSION_ID = 64;
 /** In the order of their opcodes on the wire, which is not that of UCX's public enum. */
 export const ATOMIC_OPS = ["add", "and", "or", "xor", "swap", "cswap"] as const;
 
-/** The messages of a call. Those up to `Cancel`, `TimedRequest` and `Dialled` are the caller's. */
+/** The messages of a call. Those up to `Cancel`, and from `TimedRequest` to `WatchedCancel`, are the caller's. */
 export const CallKind = {
   Request: 0,
   Argument: 1,
@@ -73,7 +73,8 @@ export const CallKind = {
   Busy: 8,
   TimedRequest: 9,
   Dialled: 10,
-  Ended: 11,
+  WatchedCancel: 11,
+  Ended: 12,
 } as const;
 export type CallKind = (typeof CallKind)[keyof typeof CallKind];
 
