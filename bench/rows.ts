@@ -206,14 +206,14 @@ const shmRows: Row[] = [
 ];
 
 const threads = ucxjsWith("threads", { link: "shm" });
-const mappedRing = node("mapped-ring");
+const [fork, mappedRing] = [node("fork"), node("mapped-ring")];
 /** Before Node 26, "ucxjs" is on its socket and there is no ring to map. */
 const betweenProcesses = [
   ucxjs,
   threads,
   overSocket,
   ...natives,
-  node("fork"),
+  fork,
   ...(isBuiltin("node:ffi") ? [mappedRing] : []),
 ];
 
@@ -229,9 +229,10 @@ const ipcRows = (
   unit,
   workload,
   contestants: betweenProcesses,
-  targets: isBuiltin("node:ffi")
-    ? [timesThat(factor, threads), ...others].map((bound) => target(ucxjs, bound))
-    : [],
+  targets: [
+    ...(isBuiltin("node:ffi") ? [timesThat(factor, threads), ...others] : []),
+    timesThat(1, fork),
+  ].map((bound) => target(ucxjs, bound)),
 }));
 
 const crowded = [
