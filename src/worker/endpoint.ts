@@ -2,6 +2,7 @@ import { EMPTY, lengthOf, toBuffers, toBytes, type Bytes, type Data } from "../b
 import { invalid, UcxError } from "../base/errors.js";
 import { optionCheck } from "../base/options.js";
 import { sendAm } from "../protocols/am/am-send.js";
+import { MAX_AM_HEADER_BYTES } from "../protocols/flow/flows.js";
 import type { State } from "../protocols/peer/lifecycle.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode } from "../protocols/peer/settings.js";
@@ -86,7 +87,6 @@ const PUBLIC_STATES: Readonly<Record<State, EndpointState>> = {
   departing: "closing",
   closed: "closed",
 };
-const MAX_AM_HEADER_BYTES = 32 * 1024;
 const DATA_ROLES: readonly LaneRole[] = ["tag", "am", "stream", "rendezvous", "rma", "atomic"];
 const PROTOCOLS = [undefined, "eager", "rendezvous"] as const;
 

@@ -26,6 +26,9 @@ export interface Amount {
 
 export const NO_AMOUNT: Amount = { bytes: 0, messages: 0 };
 
+/** The longest header of an active message. Credit covers it beside the data. */
+export const MAX_AM_HEADER_BYTES = 32 * 1024;
+
 /** What a waiting message takes beside its bytes, as a row of a queue. */
 export const ROW_WEIGHT = 16;
 /** The same as an object, with a promise or two and entries in tables. */

@@ -1,13 +1,11 @@
 import { malformed } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
 import type { Credit } from "../flow/credit.js";
-import { Flow, METERED_CHANNELS, type MeteredChannel } from "../flow/flows.js";
+import { Flow, MAX_AM_HEADER_BYTES, METERED_CHANNELS, type MeteredChannel } from "../flow/flows.js";
 import type { Window } from "../flow/window.js";
 import { FrameId, Serving } from "../wire/frame-ids.js";
 import type { Peer, Protocol } from "./peer.js";
 
-/** Credit covers an active message's header too. */
-const MAX_HEADER_BYTES = 32 * 1024;
 /** More than any buffer holds, and little enough for sums to stay exact. */
 const MAX_WANTED_BYTES = 2 ** 40;
 
@@ -67,7 +65,7 @@ export const control: Protocol = {
       // The window reserves what is wanted, so no claim may go beyond the longest message.
       const { maxMessageBytes } = source.host.settings.limits;
       window?.onStarved(
-        Math.min(frame.size(), maxMessageBytes + MAX_HEADER_BYTES, MAX_WANTED_BYTES),
+        Math.min(frame.size(), maxMessageBytes + MAX_AM_HEADER_BYTES, MAX_WANTED_BYTES),
       );
     },
 
