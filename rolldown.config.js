@@ -42,6 +42,8 @@ export default defineConfig({
     cleanDir: true,
     sourcemap: true,
     comments: false,
+    // One wide character would make V8 keep a whole file at two bytes each, on every thread.
+    charset: "ascii",
     chunkFileNames: "chunk-[hash].js",
     // Each further file takes a millisecond or two to import, on every thread.
     codeSplitting: {
