@@ -1,6 +1,8 @@
 import type { Budget } from "./ready-queue.js";
 
 export interface Abortable {
+  /** Where it is under way, if an abort has to tell that peer. Undefined while it has yet to start. */
+  readonly connection?: object | undefined;
   abort(reason: unknown): void;
 }
 
@@ -20,8 +22,9 @@ class SignalWatch {
 
   readonly onAbort = (): void => {
     const [targets, reason] = [[...this.targets], reasonOf(this.signal)];
-    if (this.budget && targets.length > FEW_ABORTS) this.abortInTurns(targets, reason, this.budget);
-    else this.abortEach(targets, reason);
+    const { budget } = this;
+    if (!budget || targets.length <= FEW_ABORTS) this.abortEach(targets, reason);
+    else this.abortInTurns(byConnection(targets), reason, budget);
   };
 
   add(target: Abortable, budget: Budget | undefined): void {
@@ -53,6 +56,14 @@ class SignalWatch {
     // One abort can settle others, which then leave the set.
     for (const each of targets.reverse()) if (this.targets.delete(each)) each.abort(reason);
   }
+}
+
+/** The aborts of one connection come together, and so share a write. Those without one stay the latest. */
+function byConnection(targets: readonly Abortable[]): Abortable[] {
+  const groups = new Map<object | undefined, Abortable[]>([[undefined, []]]);
+  for (const target of targets)
+    if (!groups.get(target.connection)?.push(target)) groups.set(target.connection, [target]);
+  return [...groups.values()].reverse().flat();
 }
 
 const watches = new WeakMap<AbortSignal, SignalWatch>();

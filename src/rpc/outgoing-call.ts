@@ -98,6 +98,10 @@ export class OutgoingCall implements Abortable, CallRecipient, Linked<OutgoingCa
     return this.wireId;
   }
 
+  get connection(): Caller | undefined {
+    return this.wireId === 0 ? undefined : this.caller;
+  }
+
   get writer(): ItemWriter | undefined {
     return this.itemWriter;
   }

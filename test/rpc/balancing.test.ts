@@ -345,3 +345,26 @@ test("a stream that feeds a call's argument needs no place of its own", async ()
   const lists = upTo(3).map(() => client.call("all", client.stream("count", 2)));
   expect(await Promise.all(lists)).toEqual(upTo(3).map(() => [0, 1]));
 });
+
+test("one signal aborts the calls at all servers, and starts none of those that wait", async () => {
+  const { start, newClient, sleep } = await setUp();
+  const [started, ended] = [[], []];
+  const poll = (id, { signal }) => {
+    started.push(id);
+    return new Promise((resolve) =>
+      signal.addEventListener("abort", () => resolve(ended.push(id))),
+    );
+  };
+  for (const index of upTo(3)) await start(index, { poll });
+  const client = newClient(3, { maxCallsPerServer: 500 });
+  const controller = new AbortController();
+  const calls = upTo(3000).map((id) => client.call("poll", id, { signal: controller.signal }));
+  const outcomes = Promise.allSettled(calls);
+  await sleep(1000);
+  expect(started.length).toBe(1500);
+  controller.abort("enough");
+  expect(await outcomes).toEqual(calls.map(() => ({ status: "rejected", reason: "enough" })));
+  await sleep(1000);
+  expect(started.length).toBe(1500);
+  expect(ended.toSorted()).toEqual(started.toSorted());
+});
