@@ -67,6 +67,11 @@ export class Callee {
     return this.server !== undefined;
   }
 
+  /** The calls that are owed an answer. */
+  get unanswered(): PendingOperation[] {
+    return [...this.calls.values()].map((call) => call.describe());
+  }
+
   /** The reason of each call that its caller aborts. */
   get abortReason(): UcxError {
     const message = `${this.peer.name}: the caller aborted the call`;
@@ -200,7 +205,7 @@ export class Callee {
   }
 
   *describe(): Iterable<PendingOperation> {
-    for (const call of this.calls.values()) yield call.describe();
+    yield* this.unanswered;
     for (const call of this.abandoned) yield call.describe();
   }
 

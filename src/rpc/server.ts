@@ -3,6 +3,7 @@ import { abortable, Deferred } from "../base/operation.js";
 import { optionCheck } from "../base/options.js";
 import { Queue } from "../base/queue.js";
 import { runSteps } from "../base/ready-queue.js";
+import type { Cancel } from "../base/scheduler.js";
 import { show } from "../base/text.js";
 import type { PeerTable } from "../protocols/peer/peer-table.js";
 import type { Peer } from "../protocols/peer/peer.js";
@@ -14,7 +15,7 @@ import { checkInterceptor, limitArgument, stopOptionCheck } from "./arguments.js
 import type { Callee } from "./callee.js";
 import { whyUnsupported } from "./caller.js";
 import { Dispatcher, type Handler } from "./dispatcher.js";
-import { CLOSED_BY_FORCE } from "./failures.js";
+import { CLOSED_BY_FORCE, nameOfCall } from "./failures.js";
 import { copyOfValue, isAsyncIterable, sendsWholeErrors } from "./parcels.js";
 import { CallProtocol } from "./protocol.js";
 import type { CallTracer } from "./tracing.js";
@@ -180,7 +181,10 @@ export class Server implements AsyncDisposable {
     const force = (): void => this.forced.resolve(undefined);
     this.closing ??= this.drain();
     if (options?.force) force();
-    await abortable(this.closing, options?.signal, force).finally(() => this.closing);
+    const stopWatching = options?.signal ? undefined : this.watchClose();
+    await abortable(this.closing, options?.signal, force)
+      .finally(() => this.closing)
+      .finally(stopWatching);
   }
 
   /** The same as `close()`. */
@@ -240,6 +244,25 @@ export class Server implements AsyncDisposable {
       peer.warn(new UcxError("UCS_ERR_EXCEEDS_LIMIT", message));
       void peer.discard();
     }
+  }
+
+  /**
+   * A call may rightly take long. But it may also be waiting for this very close, and nothing else would say so.
+   * @internal
+   */
+  private watchClose(): Cancel {
+    const { scheduler, settings, refs } = this.peers;
+    const { closeMs } = settings.timeouts;
+    const warn = (): void => {
+      for (const { unanswered, peer } of this.callees) {
+        const call = unanswered.find(({ method }) => method !== undefined);
+        if (call?.method === undefined) continue;
+        const message = `${peer.name}: server.close() still waits after ${closeMs} ms (timeouts.closeMs), as ${nameOfCall(call.method)} waits for ${call.waitingFor}; it never ends if a handler awaits it, or a stream ignores call.draining`;
+        peer.warn(new UcxError("UCS_ERR_TIMED_OUT", message));
+        return;
+      }
+    };
+    return scheduler.after(closeMs, warn, refs);
   }
 
   /** @internal */

@@ -275,3 +275,29 @@ test("an unknown option is refused, and nothing is begun", async () => {
     await expect(attempt({ timeout: 10 })).rejects.toThrow(`unknown option "timeout" of ${name};`);
   expect([await client.call("echo", 1), upload.destroyed]).toEqual([1, true]);
 });
+
+test("a close that a handler awaits names that call, and force ends it", async () => {
+  const { startServer, newClient, sleep, simulation } = await setUp();
+  const { server } = await startServer({ stop: async () => (await sleep(1), server.close()) });
+  const stopped = newClient()
+    .call("stop")
+    .catch((error) => error);
+  await sleep(4000);
+  expect(simulation.warnings).toEqual([]);
+  await sleep(60_000);
+  expect(simulation.warnings).toMatchObject([
+    { message: expect.stringMatching(/server.close\(\) still waits.*call "stop".*its handler/) },
+  ]);
+  await server.close({ force: true });
+  expect(await stopped).toBeInstanceOf(Error);
+});
+
+test("a close that a signal bounds waits for a slow call without a warning", async () => {
+  const { startServer, newClient, sleep, simulation } = await setUp();
+  const { server } = await startServer({ slow: () => sleep(20_000).then(() => "done") });
+  const result = newClient().call("slow");
+  await sleep(100);
+  await server.close({ signal: new AbortController().signal });
+  expect(await result).toBe("done");
+  expect(simulation.warnings).toEqual([]);
+});
