@@ -3,7 +3,7 @@ import { ignore, invalid, UcxError } from "../base/errors.js";
 import { abortable, Deferred, quiet } from "../base/operation.js";
 import { optionCheck } from "../base/options.js";
 import { throwIfAborted } from "../base/signals.js";
-import { show } from "../base/text.js";
+import { hex, show } from "../base/text.js";
 import type { Peer } from "../protocols/peer/peer.js";
 import type { ErrorMode, Timeouts } from "../protocols/peer/settings.js";
 import type { NetworkDevice, Server } from "../transports/transport.js";
@@ -309,12 +309,14 @@ export class Worker extends TagReceiver implements AsyncDisposable {
   /** The worker's identity, devices and effective settings. */
   info(): WorkerInfo {
     const { uuid, network, local, settings } = this.parts.wireup.here;
-    return {
+    const info = {
       uuid,
       devices: advertisedDevices(network?.devices() ?? [], settings.deviceFilter),
       settings: this.settings,
       sharedMemoryObstacle: local ? local.memory.obstacle : "the ipc transport is turned off",
     };
+    // JSON has no bigint.
+    return Object.defineProperty(info, "toJSON", { value: () => ({ ...info, uuid: hex(uuid) }) });
   }
 
   /**

@@ -57,6 +57,7 @@ describe.each(PROTOCOLS)("worker.stats() in $name", ({ extensions }) => {
     const json = JSON.parse(JSON.stringify(b.stats()));
     expect(json.pending).toContainEqual(expect.objectContaining({ tag: "0x1337" }));
     expect(BigInt(json.unexpectedTags[0].tag)).toBe(0xffff_0000_0000_1338n);
+    expect(BigInt(JSON.parse(JSON.stringify(b.info())).uuid)).toBe(b.info().uuid);
     await toB.tagSend(0x1337, pattern(1));
     await receiving;
     for (let count = 0; count < 23; count++) await b.tagRecv(0, { mask: 0 });
