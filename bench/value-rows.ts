@@ -1,7 +1,7 @@
 // Calls with the values that programs send, beside birpc on Node's own channels.
 import { node, target, timesThat } from "./harness/declare.js";
 import type { Mean, Row, Workload } from "./harness/model.js";
-import { HELD_OUT_KINDS, TUNED_KINDS } from "./measured/values.js";
+import { FURTHER_KINDS, HELD_OUT_KINDS, TUNED_KINDS } from "./measured/values.js";
 
 const [rpc, birpc, piscina] = [node("ucxjs-rpc"), node("birpc"), node("piscina")];
 const echo = { pattern: "echo", operation: "tag", size: 8 } as const;
@@ -15,17 +15,18 @@ const SETS = [
   { set: "held-out", kinds: HELD_OUT_KINDS as string[], which: "held-out " },
 ];
 
-const echoRows = SETS.flatMap(({ set, kinds }) =>
-  PLACES.flatMap(({ id, words, link, least }) =>
-    kinds.map((value): Row => ({
-      id: `${set}-${id}-${value}`,
-      title: `${words}, a call that echoes ${value.replaceAll("-", " ")}`,
-      unit: "k/s",
-      workload: { ...echo, link, value },
-      contestants: [rpc, birpc],
-      targets: [target(rpc, timesThat(least, birpc))],
-    })),
-  ),
+const echoRows = [...SETS, { set: "values", kinds: FURTHER_KINDS as string[] }].flatMap(
+  ({ set, kinds }) =>
+    PLACES.flatMap(({ id, words, link, least }) =>
+      kinds.map((value): Row => ({
+        id: `${set}-${id}-${value}`,
+        title: `${words}, a call that echoes ${value.replaceAll("-", " ")}`,
+        unit: "k/s",
+        workload: { ...echo, link, value },
+        contestants: [rpc, birpc],
+        targets: [target(rpc, timesThat(least, birpc))],
+      })),
+    ),
 );
 
 export const MEANS: readonly Mean[] = SETS.flatMap(({ set, kinds, which }) =>

@@ -36,6 +36,11 @@ const TUNED = {
   "200-arrays": () => times(200, (index) => new Uint8Array(4096).fill(index)),
 };
 
+/** Tuned on as well, but no part of any mean. */
+const FURTHER = {
+  "map-of-dates": () => new Map(times(1000, (id) => [id, new Date(1.7e12 + random(1e9))])),
+};
+
 /** No change was chosen by its effect on these. */
 const HELD_OUT = {
   request: () => ({
@@ -44,16 +49,23 @@ const HELD_OUT = {
     headers: Object.fromEntries(times(12, () => [`x-${word()}`, word()])),
     body: prose(150, "naïve"),
   }),
-  "map-of-dates": () => new Map(times(1000, (id) => [id, new Date(1.7e12 + random(1e9))])),
+  events: () =>
+    times(300, (id) => ({
+      at: new Date(1.7e12 + id),
+      tags: new Set(times(3, word)),
+      user: { id },
+    })),
   "5k-words": () => times(5000, word),
   "wide-text": () => prose(20_000, "東京"),
   points: () => times(3000, () => [random(36_000) / 100, random(18_000) / 100]),
   image: () => ({ width: 320, height: 240, pixels: new Uint8ClampedArray(307_200).fill(7) }),
 };
 
-export const [TUNED_KINDS, HELD_OUT_KINDS] = [TUNED, HELD_OUT].map(Object.keys);
+export const [TUNED_KINDS, FURTHER_KINDS, HELD_OUT_KINDS] = [TUNED, FURTHER, HELD_OUT].map(
+  Object.keys,
+);
 
 export function createValue(kind) {
   seed = 1;
-  return { ...TUNED, ...HELD_OUT }[kind]();
+  return { ...TUNED, ...FURTHER, ...HELD_OUT }[kind]();
 }

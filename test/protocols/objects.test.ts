@@ -98,6 +98,17 @@ describe.each([
     expect(codec.decode(bytes("c7 0c ff 3b9ac9ff ffffffffffffffff"))).toEqual(new Date(-1));
   });
 
+  test("reads each form of a timestamp up to its ends", () => {
+    const seconds = [0, 2 ** 31, 2 ** 32 - 1, 2 ** 32, 2 ** 34 - 1, 2 ** 34, -1, -(2 ** 32) - 1];
+    const times = [
+      ...seconds.flatMap((each) => [each * 1000, each * 1000 + 999]),
+      8.64e15,
+      -8.64e15,
+    ];
+    const dates = times.map((time) => new Date(time));
+    expect(codec.decode(codec.encode(dates))).toEqual(dates);
+  });
+
   test("keeps a byte order mark, in a string or a key of any length", () => {
     const strings = [0, 60, 61, 62, 100, 300, 70_000].map(
       (length) => `\ufeff${"x".repeat(length)}`,

@@ -1,7 +1,7 @@
 // The values that extensions stand for. Each reader checks its parts, and takes time in proportion
 // to them: `new Set` of a string, or `new RegExp` of an array, would multiply the work.
 
-import { copyOf, dataViewOf } from "../../base/bytes.js";
+import { copyOf } from "../../base/bytes.js";
 import { UcxError } from "../../base/errors.js";
 import { readDoubles, readText } from "./blocks.js";
 import { readError, readStoredError } from "./errors.js";
@@ -59,17 +59,24 @@ function unpackBytes(data: Uint8Array): object {
   throw new Error(`a ${kind} has ${length} bytes`);
 }
 
+/** A `DataView` would take longer to make than the rest of a date. */
+function wordAt(data: Uint8Array, at: number): number {
+  let word = 0;
+  for (let done = 0; done < 4; done++) word = word * 256 + (data[at + done] ?? 0);
+  return word;
+}
+
 /** msgpackr adds the nanoseconds as a fraction, which rounds a time before 1970 up. */
 function unpackTimestamp(data: Uint8Array): Date {
-  const view = dataViewOf(data);
   const { length } = data;
   if (length === 1 && data[0] === 0xff) return new KnownDate(NaN); // As msgpackr writes that.
-  if (length === 4) return new KnownDate(view.getUint32(0) * 1000);
+  if (length === 4) return new KnownDate(wordAt(data, 0) * 1000);
   if (length !== 8 && length !== 12) throw new Error(`a timestamp has ${length} bytes`);
-  const nanoseconds = length === 8 ? view.getUint32(0) >>> 2 : view.getUint32(0);
-  const seconds = length === 8 ? view.getBigUint64(0) & (2n ** 34n - 1n) : view.getBigInt64(4);
+  const nanoseconds = wordAt(data, 0) >>> (length === 8 ? 2 : 0);
+  const highSeconds = length === 8 ? wordAt(data, 0) & 3 : wordAt(data, 4) | 0;
+  const seconds = highSeconds * 2 ** 32 + wordAt(data, length - 4);
   if (nanoseconds >= 1e9) throw new Error(`a timestamp has ${nanoseconds} nanoseconds`);
-  const date = new KnownDate(Number(seconds) * 1000 + Math.floor(nanoseconds / 1e6));
+  const date = new KnownDate(seconds * 1000 + Math.floor(nanoseconds / 1e6));
   if (Number.isNaN(date.getTime())) throw unsupported("a timestamp beyond the range of a Date");
   return date;
 }
