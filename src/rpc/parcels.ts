@@ -66,15 +66,16 @@ export function transferredIn({ given = NO_ARRAYS }: Parcel): ArrayBuffer[] {
 
 /** The form of a request that this peer is to get, or why it cannot get any. */
 export function formFor(peer: Peer, request: Outbound): Outbound | UcxError {
-  const { forThread = request } = request;
-  if (forThread.given && transferredIn(forThread).some(({ byteLength }) => byteLength === 0)) {
+  const giving = request.forThread ?? request;
+  if (giving.given === undefined) return oversize(peer, request) ?? request;
+  if (transferredIn(giving).some(({ byteLength }) => byteLength === 0)) {
     const message =
       "its buffers were transferred to a server that then turned it away, and it did not run";
     return new UcxError("UCS_ERR_CANCELED", message);
   }
-  const form = isThread(peer) ? forThread : request;
-  if (form.given && !isThread(peer)) return invalid(`its argument has ${ONLY_FOR_THREADS}`);
-  return oversize(peer, form) ?? form;
+  if (isThread(peer)) return oversize(peer, giving) ?? giving;
+  if (giving === request) return invalid(`its argument has ${ONLY_FOR_THREADS}`);
+  return oversize(peer, request) ?? request;
 }
 
 /** An error's fields and stack can hold secrets, so by default they stay in this process. */
@@ -128,6 +129,7 @@ export function metadataArgument(given: unknown): Record<string, string> | undef
 export class Argument {
   private readonly preparation: Preparation;
   private readonly copy: unknown;
+  private readonly isSurelyForThread: boolean;
   readonly source: AsyncIterable<unknown> | undefined;
 
   /** Unless it is `forLater`, it has to be sent at once. */
@@ -141,6 +143,7 @@ export class Argument {
   ) {
     this.source = isAsyncIterable(value) ? value : undefined;
     const toThread = goesToThread(likely, resendable);
+    this.isSurelyForThread = toThread === true && !resendable;
     const rules = { inCall: true, copiesBytes: forLater, nearby: isNearby(likely), toThread };
     this.preparation = new Preparation(rules, 1);
     this.copy = this.source ? null : this.preparation.copy(value);
@@ -152,9 +155,11 @@ export class Argument {
     const streams = (this.source ? Streams.Argument : 0) | (results ? Streams.Results : 0);
     const request = [preparation.copy(method), streams, this.copy];
     if (metadata !== undefined) request.push(preparation.copy(metadataArgument(metadata)));
-    const { givesMemory, needsThread } = preparation;
-    const forThread = givesMemory && !needsThread ? this.encode(request, true) : undefined;
-    return this.encode(request, needsThread, forThread);
+    if (!preparation.givesMemory) return this.encode(request, false);
+    // A thread is given the memory itself. Any other peer gets copies, and the peer may not be known yet.
+    const giving = this.encode(request, true);
+    if (this.isSurelyForThread || preparation.needsThread) return giving;
+    return this.encode(request, false, giving);
   }
 
   private encode(request: unknown, forThread: boolean, other?: Outbound): Outbound {

@@ -58,8 +58,9 @@ export class Handover {
 
   take(): Batch["views"] | undefined {
     const serial = this.taken++;
-    for (let next; this.input && (next = threads.receiveMessageOnPort(this.input));)
-      this.onNote({ batch: next.message as Batch });
+    // Each way keeps its order, so the batch is at the front of one of them, if it has not been read.
+    const next = this.input && threads.receiveMessageOnPort(this.input);
+    if (next) this.onNote({ batch: next.message as Batch });
     if (!this.arrived.has(serial)) this.mailbox.drain();
     const views = this.arrived.get(serial);
     this.arrived.delete(serial);
