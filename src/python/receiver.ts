@@ -31,6 +31,9 @@ export class Receiver {
     into: Uint8Array | undefined,
     signal: AbortSignal | undefined,
   ): Promise<Uint8Array> {
+    // With no caller before it and no abort to come, the endpoint keeps it in order by itself.
+    if (!signal && !this.lines.has(tag) && !this.broken.has(tag))
+      return quiet(this.endpoint.tagRecv(tag, { into }).then(({ data }) => data));
     return this.inOrder(tag, signal, async ({ held }) => {
       if (!held[0]) return (await this.endpoint.tagRecv(tag, { into, signal })).data;
       await abortable(Promise.allSettled([held[0]]), signal);

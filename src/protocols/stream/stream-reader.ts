@@ -1,5 +1,5 @@
 import {
-  allocate,
+  allocateUnfilled,
   bufferLost,
   copy,
   EMPTY,
@@ -49,7 +49,8 @@ class StreamRead extends Operation<Uint8Array | null> implements Linked<StreamRe
     super();
     const single = isList(into) ? undefined : into;
     this.parts = isList(into) ? new Scatter(into) : undefined;
-    if (length !== undefined) this.#buffer = single ? prefixOf(single, length) : allocate(length);
+    if (length !== undefined)
+      this.#buffer = single ? prefixOf(single, length) : allocateUnfilled(length);
   }
 
   get filled(): number {
@@ -67,7 +68,7 @@ class StreamRead extends Operation<Uint8Array | null> implements Linked<StreamRe
 
   /** Copies as many bytes as the read has room for, and gives their count. `available` bytes wait in all. */
   fill(bytes: Uint8Array, start: number, end: number, available: number): number {
-    const buffer = (this.#buffer ??= allocate(Math.min(available, MAX_LOOSE_READ_BYTES)));
+    const buffer = (this.#buffer ??= allocateUnfilled(Math.min(available, MAX_LOOSE_READ_BYTES)));
     const taken = Math.max(0, Math.min(end - start, buffer.length - this.#filled));
     copy(buffer, this.#filled, bytes, start, start + taken);
     this.parts?.write(bytes, start, start + taken);
@@ -283,7 +284,7 @@ export class StreamReader implements Work {
     let block = this.blocks.peekLast();
     if (!block || block.end + length > block.bytes.length) {
       const size = Math.max(length, MIN_BLOCK_BYTES, Math.min(this.buffered, MAX_BLOCK_BYTES));
-      block = { bytes: allocate(size), start: 0, end: 0 };
+      block = { bytes: allocateUnfilled(size), start: 0, end: 0 };
       this.blocks.push(block);
     }
     copy(block.bytes, block.end, bytes, start, end);
