@@ -15,7 +15,7 @@ const allowedCircles = [
   "^src/worker/(endpoint|messages|tag-receiver)\\.ts$",
   "^src/worker/(listener|worker)\\.ts$",
   // The parts of one machine name each other's types.
-  "^src/protocols/peer/(peer|closing)\\.ts$",
+  "^src/protocols/peer/(peer|closing|protocol)\\.ts$",
   "^src/rpc/",
 ];
 

@@ -10,7 +10,8 @@ export class Ending {
   readonly closed: Promise<CloseNotice>;
   private readonly endpoint: Endpoint;
   private readonly theirControlTag: bigint | undefined;
-  private readonly underWay = new Set<Promise<unknown>>();
+  private underWay = 0;
+  private onSettled: () => void = ignore;
   /** UCXX always closes by force. ucx-py may, once it has said goodbye. */
   private resetIsOrdinary: boolean;
   /** ucx-py has everything but perhaps our goodbye, which lets it close by force too. */
@@ -26,7 +27,7 @@ export class Ending {
         ? ignore
         : endpoint.onTag(ours.control, ({ data }) => this.onControl(data));
     this.closed = endOf(endpoint).then(async ({ error }) => {
-      while (this.underWay.size > 0) await Promise.allSettled(this.underWay);
+      while (this.underWay > 0) await new Promise<void>((resolve) => (this.onSettled = resolve));
       stop();
       const failure = this.loss ?? this.failureIn(error);
       return failure ? { error: failure } : {};
@@ -35,8 +36,11 @@ export class Ending {
 
   /** `closed` waits for a call that may yet report a loss. */
   include<T>(call: Promise<T>): Promise<T> {
-    const settled = (): boolean => this.underWay.delete(call);
-    this.underWay.add(call);
+    const settled = (): void => {
+      this.underWay--;
+      this.onSettled();
+    };
+    this.underWay++;
     call.then(settled, settled);
     return call;
   }

@@ -265,7 +265,7 @@ function beginPart(long: Long, length: number): Assembly {
 
 /** Puts one peer's messages together. Each array is read straight into a buffer of its own. */
 export class CallReader {
-  private readonly bySizeClass = new Map<number, Long>();
+  private bySizeClass: (Long | undefined)[] = [];
   /** The memory of the next message. */
   private given: Parcel["given"] = undefined;
 
@@ -299,10 +299,9 @@ export class CallReader {
     const kind = timeLeftMs === undefined ? sent : CallKind.Request;
     const length = this.checked(frame.size());
     const sizeClass = sizeClassOf(length);
-    if (this.bySizeClass.has(sizeClass))
-      throw malformed("a message of a call begins inside another");
+    if (this.bySizeClass[sizeClass]) throw malformed("a message of a call begins inside another");
     const recipient = this.findRecipient(kind, id, length, timeLeftMs);
-    this.bySizeClass.set(sizeClass, {
+    this.bySizeClass[sizeClass] = {
       kind,
       length,
       recipient,
@@ -310,12 +309,12 @@ export class CallReader {
       given,
       part: undefined,
       left: length,
-    });
+    };
   }
 
   onPiece(frame: Reader, lane: Lane): void {
     const [sizeClass, partLength, length] = [frame.u8(), frame.size(), frame.size()];
-    const long = this.bySizeClass.get(sizeClass);
+    const long = this.bySizeClass[sizeClass];
     if (!long) throw malformed("a piece of a call that has not begun");
     if (length === 0) {
       this.withdraw(long);
@@ -327,13 +326,13 @@ export class CallReader {
       space: (wanted) => part.space(wanted),
       filled: (count) => {
         part.filled(count);
-        if (part.complete && this.bySizeClass.has(sizeClass)) this.endPart(long, part);
+        if (part.complete && this.bySizeClass[sizeClass]) this.endPart(long, part);
       },
     });
   }
 
   forget(): void {
-    this.bySizeClass.clear();
+    this.bySizeClass = [];
   }
 
   private takeGiven(): Parcel["given"] {
@@ -344,14 +343,14 @@ export class CallReader {
 
   /** A request that is withdrawn ends its call. Any other message is withdrawn only as its call ends. */
   private withdraw({ kind, length, recipient }: Long): void {
-    this.bySizeClass.delete(sizeClassOf(length));
+    this.bySizeClass[sizeClassOf(length)] = undefined;
     if (kind === CallKind.Request) recipient?.onMessage(CallKind.Cancel, NOTHING, this.peer);
   }
 
   private endPart(long: Long, part: Assembly): void {
     const { kind, length, arrays, given, recipient } = long;
     long.part = undefined;
-    if (long.left === 0) this.bySizeClass.delete(sizeClassOf(length));
+    if (long.left === 0) this.bySizeClass[sizeClassOf(length)] = undefined;
     if (!recipient) return;
     if (long.left > 0) arrays.push(part.handOver());
     else recipient.onMessage(kind, { document: part.handOver(), arrays, length, given }, this.peer);

@@ -19,9 +19,9 @@ interface Place {
  */
 export class CallOrder implements TurnTask {
   private readonly places = new WeakMap<Call, Place>();
-  private readonly halfWay = new Set<Place>();
+  private halfWay: Place[] = [];
   /** The index of the last queued call to each method. */
-  private readonly lastQueued = new Map<string, number>();
+  private lastQueued = new Map<string, number>();
   private lastIndex = 0;
   private turn = 0;
   private queuedInTurn = -1;
@@ -31,7 +31,7 @@ export class CallOrder implements TurnTask {
 
   /** Whether a request is half-way. */
   get isHolding(): boolean {
-    return this.halfWay.size > 0;
+    return this.halfWay.length > 0;
   }
 
   /** Whether a new call may pass the requests that are half-way, and the queue that begins with `first`. */
@@ -47,11 +47,11 @@ export class CallOrder implements TurnTask {
     if (!this.isHolding) return false;
     const { turn = this.turn, hasWaited = false } = this.places.get(call) ?? {};
     if (hasWaited) return true;
-    return [...this.halfWay].some((other) => other.method === call.method || other.turn === turn);
+    return this.halfWay.some((other) => other.method === call.method || other.turn === turn);
   }
 
   noteQueued(call: Call, isFirst: boolean, hasWaited: boolean): void {
-    if (isFirst) this.lastQueued.clear();
+    if (isFirst) this.lastQueued = new Map();
     this.lastQueued.set(call.method, this.place(call, hasWaited).index);
     this.queuedInTurn = this.turn;
   }
@@ -59,8 +59,8 @@ export class CallOrder implements TurnTask {
   /** Gives the function to call when the request is written or withdrawn. */
   noteHalfWay(call: Call): () => void {
     const place = this.places.get(call) ?? this.place(call, false);
-    this.halfWay.add(place);
-    return () => void this.halfWay.delete(place);
+    this.halfWay.push(place);
+    return () => void (this.halfWay = this.halfWay.filter((other) => other !== place));
   }
 
   endTurn(): void {

@@ -4,7 +4,8 @@ import type { Credit } from "../flow/credit.js";
 import { Flow, MAX_AM_HEADER_BYTES, METERED_CHANNELS, type MeteredChannel } from "../flow/flows.js";
 import type { Window } from "../flow/window.js";
 import { FrameId, Serving } from "../wire/frame-ids.js";
-import type { Peer, Protocol } from "./peer.js";
+import type { Peer } from "./peer.js";
+import type { Protocol } from "./protocol.js";
 
 /** More than any buffer holds, and little enough for sums to stay exact. */
 const MAX_WANTED_BYTES = 2 ** 40;

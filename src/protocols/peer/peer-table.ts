@@ -8,7 +8,9 @@ import { Leftovers } from "../flow/leftovers.js";
 import { LINGER_MS } from "./lifecycle.js";
 import { Liveness } from "./liveness.js";
 import type { Loss } from "./loss.js";
-import { Peer, type FrameHandler, type Link, type PeerHost, type Protocol } from "./peer.js";
+import type { Link } from "./link.js";
+import { Peer, type PeerHost } from "./peer.js";
+import type { FrameHandler, Protocol } from "./protocol.js";
 import type { FirstProfile } from "./profile.js";
 import type { Reporter } from "./reporter.js";
 import { Requests } from "./requests.js";
@@ -52,7 +54,7 @@ export class PeerTable implements PeerHost {
   private readonly pastTraffic = noTraffic();
   /** Lanes that outlive their peers for a moment. */
   private readonly lingering = new Map<Lane, Cancel>();
-  private readonly unconfirmed = new Set<Peer>();
+  private unconfirmed = new Set<Peer>();
   private cancelConfirmation: Cancel | undefined = undefined;
   /** On endpoints that were dialled, and have ended. */
   private losses: Loss[] = [];
@@ -169,10 +171,9 @@ export class PeerTable implements PeerHost {
 
   /** Without an answer, a peer that dies long after it has had everything would count as a loss. */
   confirmSoon(peer: Peer): void {
-    const { unconfirmed } = this;
-    unconfirmed.add(peer);
+    this.unconfirmed.add(peer);
     this.cancelConfirmation ??= this.scheduler.after(CONFIRM_MS, () => {
-      const peers = [...unconfirmed];
+      const peers = this.unconfirmed;
       this.stopConfirming();
       for (const { receipts } of peers) this.scheduler.ready.soon(() => receipts.confirm());
     });
@@ -181,6 +182,6 @@ export class PeerTable implements PeerHost {
   private stopConfirming(): void {
     this.cancelConfirmation?.();
     this.cancelConfirmation = undefined;
-    this.unconfirmed.clear();
+    this.unconfirmed = new Set();
   }
 }

@@ -1,7 +1,7 @@
 import { UcxError, type UcxErrorCode } from "../../base/errors.js";
 import { abortable, paced, quiet } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
-import { IDLE, Job, runSteps, type Steps, type Work } from "../../base/ready-queue.js";
+import { IDLE, Job, runSteps, type Work } from "../../base/ready-queue.js";
 import type { Refs } from "../../base/refs.js";
 import type { Scheduler } from "../../base/scheduler.js";
 import type { U64 } from "../../base/u64.js";
@@ -12,63 +12,23 @@ import { Credit } from "../flow/credit.js";
 import { Flow, LIMIT_NAMES, METERED_CHANNELS, type MeteredChannel } from "../flow/flows.js";
 import { Inflow, type InflowHost, type Stranded } from "../flow/inflow.js";
 import type { Leftovers } from "../flow/leftovers.js";
-import type { Window } from "../flow/window.js";
 import { FIRST_EXTENSION_ID, FrameId, frameName } from "../wire/frame-ids.js";
 import { Channel } from "./channels.js";
 import { Closing } from "./closing.js";
 import { FLUSH_STEP_WEIGHT, Ledger } from "./ledger.js";
 import { Lifecycle } from "./lifecycle.js";
+import type { Link } from "./link.js";
 import type { Liveness, LivenessHost } from "./liveness.js";
 import { Loss } from "./loss.js";
 import { Copies, Outbox } from "./outbox.js";
 import type { PendingOperation } from "./pending.js";
 import { createProfile, type FirstProfile, type Profile } from "./profile.js";
+import type { FrameHandler, Protocol } from "./protocol.js";
 import { Receipts } from "./receipts.js";
 import type { Reporter } from "./reporter.js";
 import type { Requests } from "./requests.js";
 import type { ProtocolSettings } from "./settings.js";
 import { addTraffic, noTraffic, TRACED_HEAD_BYTES, type Traffic } from "./trace.js";
-
-/** `source` owns the lane that the frame came on. A thrown error ends that peer. */
-export type FrameHandler = (source: Peer, frame: Reader, lane: Lane) => void;
-
-/** All that a peer knows of a protocol. */
-export interface Protocol {
-  readonly frames: Readonly<Record<number, FrameHandler>>;
-  onWired?(peer: Peer, lane: Lane): void;
-  /** The peer has ended, and its sends and incoming messages are settled. */
-  onEnd?(peer: Peer, reason: UcxError): Steps | undefined;
-  /** The program's calls that wait for this peer to send something. */
-  pending?(peer: Peer): Iterable<PendingOperation>;
-  /** The peer's calls that the program has yet to answer. */
-  serving?(peer: Peer): Iterable<PendingOperation>;
-  /** Resolves once what it holds back now has reached the outbox, or has failed. Undefined if it holds nothing. */
-  whenSent?(peer: Peer): Promise<unknown> | undefined;
-  /** What of the program's waits for something that would come on this channel, or on any. */
-  stranded?(peer: Peer, channel: MeteredChannel | undefined): Stranded | undefined;
-  /** Each gives its end of a flow of its own, while that lasts. */
-  creditOf?(peer: Peer, flow: Flow, id: number): Credit | undefined;
-  windowOf?(peer: Peer, flow: Flow, id: number): Window | undefined;
-  /** Lets go of what an ended peer has left unread, in steps. */
-  discard?(peer: Peer): Steps;
-  /** Whether messages of this peer lack only time to reach their handlers. */
-  isDelivering?(peer: Peer): boolean;
-}
-
-/** The part of a peer that depends on how it was connected. Wireup provides it. */
-export interface Link {
-  /** Says what wireup waits for, while the peer has no lane. */
-  readonly attempt: { readonly stage: string };
-  /** A frame that no protocol handles. */
-  onFrame(id: number, frame: Reader, lane: Lane): void;
-  onLaneEnd(lane: Lane, error: Error | undefined): void;
-  /** A send is waiting for the peer's id for this endpoint. */
-  requestRemoteId(): void;
-  /** Everything is confirmed: tell the peer that we are leaving. */
-  takeLeave(lane: Lane): void;
-  /** The peer has ended: let go of what the link holds. */
-  release(error: UcxError | undefined): void;
-}
 
 /** What all the peers of one worker share. */
 export interface PeerHost {

@@ -1,7 +1,8 @@
 import { malformed, type UcxError } from "../../base/errors.js";
 import type { Reader } from "../../base/reader.js";
 import type { PeerTable } from "../../protocols/peer/peer-table.js";
-import type { Link, Peer } from "../../protocols/peer/peer.js";
+import type { Link } from "../../protocols/peer/link.js";
+import type { Peer } from "../../protocols/peer/peer.js";
 import type { Profile } from "../../protocols/peer/profile.js";
 import type { ErrorMode } from "../../protocols/peer/settings.js";
 import { FrameId, frameName } from "../../protocols/wire/frame-ids.js";
