@@ -20,6 +20,9 @@ export class Receiver {
   /** The tags on which it is no longer known where a message begins. */
   private readonly broken = new Map<bigint, UcxError>();
 
+  /** A caller that is under way, and has no line. */
+  private lone: { readonly tag: bigint; readonly finished: Promise<void> } | undefined = undefined;
+
   constructor(
     private readonly endpoint: Endpoint,
     private readonly ending: Ending,
@@ -31,9 +34,8 @@ export class Receiver {
     into: Uint8Array | undefined,
     signal: AbortSignal | undefined,
   ): Promise<Uint8Array> {
-    // With no caller before it and no abort to come, the endpoint keeps it in order by itself.
-    if (!signal && !this.lines.has(tag) && !this.broken.has(tag))
-      return quiet(this.endpoint.tagRecv(tag, { into }).then(({ data }) => data));
+    if (!signal && !this.lone && !this.lines.has(tag) && !this.broken.has(tag))
+      return this.receiveAlone(tag, into);
     return this.inOrder(tag, signal, async ({ held }) => {
       if (!held[0]) return (await this.endpoint.tagRecv(tag, { into, signal })).data;
       await abortable(Promise.allSettled([held[0]]), signal);
@@ -72,6 +74,14 @@ export class Receiver {
     return this.ending.include(received);
   }
 
+  /** A loop of plain receives needs no line, whose promises cost as much as the receive. */
+  private receiveAlone(tag: bigint, into: Uint8Array | undefined): Promise<Uint8Array> {
+    const result = this.endpoint.tagRecv(tag, { into }).then(({ data }) => data);
+    const leave = (): void => void (this.lone = undefined);
+    this.lone = { tag, finished: result.then(leave, leave) };
+    return result;
+  }
+
   private giveUp(tag: bigint, name: string, cause: UcxError): UcxError {
     if (cause.code === "UCS_ERR_CANCELED") return cause;
     const context = `${this.endpoint.name}${isReset(cause) ? " left in the middle of" : ", in"} a ${name}`;
@@ -93,7 +103,8 @@ export class Receiver {
     signal: AbortSignal | undefined,
     read: (line: Line) => Promise<T>,
   ): Promise<T> {
-    const before = this.lines.get(tag)?.last;
+    const { lone } = this;
+    const before = this.lines.get(tag)?.last ?? (lone?.tag === tag ? lone.finished : undefined);
     const line = this.lines.get(tag) ?? { last: Promise.resolve(), held: [] };
     this.lines.set(tag, line);
     const begin = (): Promise<T> => {

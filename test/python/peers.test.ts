@@ -38,6 +38,14 @@ describe.each(LANES)("%s", (_, options) => {
     expect([await client.closed, await server.closed]).toEqual([{}, {}]);
   });
 
+  test("receives on one tag resolve in order, though a short message follows a long one", async () => {
+    const { client, server } = await joinPeers("ucxx", options);
+    const [sizes, seen] = [[4 * MIB, 1, MIB, 2], []];
+    const receives = sizes.map(async () => seen.push((await server.recv()).length));
+    await Promise.all([...sizes.map((size) => client.send(pattern(size))), ...receives]);
+    expect(seen).toEqual(sizes);
+  });
+
   test("every message and part has a buffer of its own, of exactly its length", async () => {
     const { client, server } = await joinPeers("ucxx", options);
     const parts = [0, 3, 16, 100, 9000].map((size) => pattern(size));
