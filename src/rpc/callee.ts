@@ -12,7 +12,6 @@ import { CallKind, FrameId, Serving } from "../protocols/wire/frame-ids.js";
 import type { Endpoint } from "../worker/endpoint.js";
 import type { Dispatcher } from "./dispatcher.js";
 import { sendNotice } from "./framing.js";
-import { expectIn } from "./items.js";
 import { ServedCall } from "./served-call.js";
 
 /** Such a server has to see every call, to refuse it. So its waiting calls take memory, but no credit. */
@@ -145,7 +144,7 @@ export class Callee {
     const { peer, server, calls, window } = this;
     if (!Number.isSafeInteger(id)) throw malformed("the id of a call is too large");
     if (calls.get(id) !== undefined) throw malformed("two calls have one id");
-    expectIn(window, length);
+    window.expect(length);
     const serves =
       server !== undefined && this.serving === Serving.Yes && peer.lifecycle.refusal === undefined;
     if (!serves || server.dispatcher.isBusy) {

@@ -12,11 +12,10 @@ import type { Balancer } from "./balancer.js";
 import { CallQueue } from "./call-queue.js";
 import { isHandlersOwn, notServing, reportError } from "./failures.js";
 import { fitsOneFrame, type CallRecipient } from "./framing.js";
-import { namingPeer } from "./items.js";
 import { CallOrder } from "./order.js";
 import { Outbound } from "./outbound.js";
 import type { OutgoingCall } from "./outgoing-call.js";
-import { formFor, unpack } from "./parcels.js";
+import { formFor, namingPeer, unpack } from "./parcels.js";
 import type { Route } from "./route.js";
 
 /** What comes for a call that is over is dropped, but for an error that has crossed its abort. */

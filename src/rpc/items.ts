@@ -1,6 +1,5 @@
 // The two ends of a stream, of arguments or of results.
 
-import { malformed, withContext } from "../base/errors.js";
 import { Queue } from "../base/queue.js";
 import type { Account } from "../protocols/flow/budget.js";
 import { Credit } from "../protocols/flow/credit.js";
@@ -13,7 +12,7 @@ import { CallKind } from "../protocols/wire/frame-ids.js";
 import { sendMessage, type CallSend } from "./framing.js";
 import { Gate } from "./gate.js";
 import type { Outbound } from "./outbound.js";
-import { unpack, unpackIfRoom } from "./parcels.js";
+import { namingPeer, unpack, unpackIfRoom } from "./parcels.js";
 import { END, type Source } from "./source.js";
 
 /** Where one task sleeps until something has changed. */
@@ -28,12 +27,6 @@ class Bell {
     this.wake?.();
     this.wake = undefined;
   };
-}
-
-/** Counts a message that begins to arrive. A ucxjs peer keeps to its credit. */
-export function expectIn(window: Window, length: number): void {
-  if (!window.covers(length)) throw malformed("a message of a call was sent without credit");
-  window.add(length, 1);
 }
 
 /** Keeps a stream's items, still encoded, until the program asks for them. */
@@ -134,18 +127,6 @@ export class ItemReader {
     this.#window = undefined;
     window?.close();
     window?.remove(window.bytes, window.messages);
-  }
-}
-
-export function namingPeer<T>(
-  decode: (peer: Peer, parcel: Parcel) => T,
-  peer: Peer,
-  parcel: Parcel,
-): T {
-  try {
-    return decode(peer, parcel);
-  } catch (error) {
-    throw withContext(peer.name, error);
   }
 }
 

@@ -20,9 +20,9 @@ import {
   notServing,
 } from "./failures.js";
 import { sendMessage, sendNotice, type CallRecipient, type CallSend } from "./framing.js";
-import { ItemWriter, namingPeer, type ItemReader } from "./items.js";
+import { ItemWriter, type ItemReader } from "./items.js";
 import type { Outbound } from "./outbound.js";
-import { NOTHING, packFor, unpack } from "./parcels.js";
+import { namingPeer, NOTHING, packFor, unpack } from "./parcels.js";
 import type { Route } from "./route.js";
 import { Source } from "./source.js";
 

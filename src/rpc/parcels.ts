@@ -1,7 +1,7 @@
 // What the messages of a call hold.
 
 import { EMPTY, isShared, kindOf } from "../base/bytes.js";
-import { invalid, malformed, UcxError } from "../base/errors.js";
+import { invalid, malformed, UcxError, withContext } from "../base/errors.js";
 import { show } from "../base/text.js";
 import {
   decodeDocument,
@@ -51,7 +51,7 @@ export function oversize({ name, profile }: Peer, { length }: Parcel): UcxError 
 }
 
 function isNearby(peer: Peer | undefined): boolean {
-  const transport = peer?.route?.pipe.transport;
+  const transport = peer?.laneChoice?.pipe.transport;
   return transport === "shm" || transport === "ipc" || transport === "self";
 }
 
@@ -79,8 +79,10 @@ export function formFor(peer: Peer, request: Outbound): Outbound | UcxError {
 }
 
 /** An error's fields and stack can hold secrets, so by default they stay in this process. */
-export function sendsWholeErrors({ route }: Peer, sendStacks: boolean | undefined): boolean {
-  return sendStacks ?? (route?.pipe.transport === "self" || route?.pipe.transport === "shm");
+export function sendsWholeErrors({ laneChoice }: Peer, sendStacks: boolean | undefined): boolean {
+  return (
+    sendStacks ?? (laneChoice?.pipe.transport === "self" || laneChoice?.pipe.transport === "shm")
+  );
 }
 
 /** To be sent at once. */
@@ -104,6 +106,19 @@ export function unpackIfRoom({ host: { memory } }: Peer, parcel: Parcel): Decode
   const room = Math.max(memory.roomToDecode, SMALL_VALUE_BYTES);
   const decoded = decodeParcel(parcel, Math.max(memory.limit, SMALL_VALUE_BYTES), room);
   return decoded.value === NO_ROOM ? undefined : decoded;
+}
+
+/** Decodes, and puts the peer's name in any error. */
+export function namingPeer<T>(
+  decode: (peer: Peer, parcel: Parcel) => T,
+  peer: Peer,
+  parcel: Parcel,
+): T {
+  try {
+    return decode(peer, parcel);
+  } catch (error) {
+    throw withContext(peer.name, error);
+  }
 }
 
 function isRecord(value: unknown): value is object {

@@ -11,7 +11,6 @@ import { CallKind, FrameId } from "../protocols/wire/frame-ids.js";
 import { Callee } from "./callee.js";
 import { Caller } from "./caller.js";
 import { CallReader, type FindRecipient } from "./framing.js";
-import { expectIn } from "./items.js";
 
 /** The calls between this worker and one peer, in both directions. */
 export class Session {
@@ -46,7 +45,7 @@ export class Session {
     if (kind === CallKind.Argument || kind === CallKind.Item) {
       const window = this.windowOf(kind === CallKind.Item ? Flow.Items : Flow.Arguments, id);
       if (!window) return undefined;
-      expectIn(window, length);
+      window.expect(length);
     }
     return kind <= CallKind.Cancel ? callee.find(id) : caller.recipientOf(kind, id);
   };

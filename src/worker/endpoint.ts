@@ -163,11 +163,11 @@ export class Endpoint extends TagReceiver<Endpoint> implements AsyncDisposable {
 
   /** The lanes in use: none before `ready`, and final after it. */
   get lanes(): LaneInfo[] {
-    const { route } = this.peer;
-    if (!route) return [];
+    const { laneChoice } = this.peer;
+    if (!laneChoice) return [];
     return [
       {
-        ...route.pipe,
+        ...laneChoice.pipe,
         roles: this.errorMode === "peer" ? [...DATA_ROLES, "keepalive"] : [...DATA_ROLES],
       },
     ];

@@ -5,16 +5,16 @@ const EAGER_HEADER_BYTES = 8;
 
 /** The lane that was chosen and why, and the protocol for each size of message. */
 export function explain(peer: Peer, lends: boolean): string {
-  const { route } = peer;
+  const { laneChoice } = peer;
   const kind = peer.isUcxjs ? "ucxjs" : "UCX's own protocol";
-  const lane = route
-    ? `lane: ${route.pipe.transport} on ${route.pipe.device}, for every role`
+  const lane = laneChoice
+    ? `lane: ${laneChoice.pipe.transport} on ${laneChoice.pipe.device}, for every role`
     : `lane: none, wireup ${peer.ended ? "ended while" : "is"} ${peer.link.attempt.stage}`;
   const indent = (line: string): string => `  ${line}`;
   return [
     `${peer.name} (${kind}, error mode "${peer.profile.errorMode}")`,
     lane,
-    ...(route?.reasons ?? []).map(indent),
+    ...(laneChoice?.reasons ?? []).map(indent),
     "tag and active messages:",
     ...sizeRanges(peer).map(indent),
     "streams: eager at every size",

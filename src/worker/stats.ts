@@ -90,7 +90,7 @@ function snapshot(traffic: Traffic, backlogs: Backlogs, peers: readonly Peer[]):
 
 export function endpointStats(peer: Peer): EndpointStats {
   const stats = snapshot(peer.traffic, (channel) => [peer.inflow.backlogs[channel]], [peer]);
-  if (peer.route || peer.ended) return stats;
+  if (peer.laneChoice || peer.ended) return stats;
   const connect = { operation: "connect", waitingFor: peer.link.attempt.stage, peer: peer.name };
   return { ...stats, pending: [connect, ...stats.pending] };
 }

@@ -14,10 +14,13 @@ export const LIMIT_NAMES = [
   "maxStreamBacklogBytes",
 ] as const;
 
-/** The limits that a receiver tells its sender. */
-export type ReceiveLimits = Readonly<
-  Record<"maxMessageBytes" | "maxUnexpectedMessages" | (typeof LIMIT_NAMES)[number], number>
->;
+/** The limits that a receiver tells its sender, in their order on the wire. */
+export const TOLD_LIMITS = ["maxMessageBytes", "maxUnexpectedMessages", ...LIMIT_NAMES] as const;
+export type ReceiveLimits = Readonly<Record<(typeof TOLD_LIMITS)[number], number>>;
+
+export function limitsFrom(next: () => number): ReceiveLimits {
+  return Object.fromEntries(TOLD_LIMITS.map((name) => [name, next()])) as ReceiveLimits;
+}
 
 export interface Amount {
   readonly bytes: number;

@@ -1,3 +1,4 @@
+import { malformed } from "../../base/errors.js";
 import { invariant } from "../../base/invariant.js";
 import { FrameId } from "../wire/frame-ids.js";
 import type { Account, Recallable } from "./budget.js";
@@ -76,9 +77,11 @@ export class Window implements FlowEnd, Recallable {
     return this.wanted >= 0;
   }
 
-  /** Whether the credit that is out covers a message of so many bytes. */
-  covers(bytes: number): boolean {
-    return bytes <= this.creditBytes && this.creditMessages >= 1;
+  /** A whole message begins to arrive from a ucxjs peer, which has to keep to its credit. */
+  expect(bytes: number): void {
+    if (bytes > this.creditBytes || this.creditMessages < 1)
+      throw malformed("a message was sent without credit");
+    this.add(bytes, 1);
   }
 
   /** Something has arrived and must wait. */

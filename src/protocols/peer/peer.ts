@@ -79,7 +79,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   readonly link: Link;
   private known: Profile;
   private sendLane: Lane | undefined = undefined;
-  #route: LaneChoice | undefined = undefined;
+  #laneChoice: LaneChoice | undefined = undefined;
   #maxFrameBytes: number;
   /** Every lane that the peer's frames arrive on. */
   readonly #lanes = new Set<Lane>();
@@ -149,8 +149,8 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   }
 
   /** Undefined until wireup is done. */
-  get route(): LaneChoice | undefined {
-    return this.#route;
+  get laneChoice(): LaneChoice | undefined {
+    return this.#laneChoice;
   }
 
   /** The longest frame to send. */
@@ -272,7 +272,7 @@ export class Peer implements LaneOwner, Work, InflowHost, LivenessHost {
   /** Wireup is done: send on this lane. */
   wire(lane: Lane, reasons: readonly string[]): void {
     const { transport, device } = lane.pipe;
-    this.#route = { pipe: { transport, device }, reasons };
+    this.#laneChoice = { pipe: { transport, device }, reasons };
     if (this.lifecycle.state !== "departing" && !this.ended) this.sendLane = lane;
     this.lifecycle.raise("wired");
   }

@@ -1,5 +1,5 @@
 import type { U64 } from "../../base/u64.js";
-import type { ReceiveLimits } from "../flow/flows.js";
+import { limitsFrom, type ReceiveLimits } from "../flow/flows.js";
 import type { ErrorMode } from "./settings.js";
 
 export type PeerKind =
@@ -39,13 +39,7 @@ export interface Profile {
 export type FirstProfile = Pick<Profile, "kind" | "name" | "errorMode"> & Partial<Profile>;
 
 /** A native peer states none. */
-const NO_LIMITS: ReceiveLimits = {
-  maxMessageBytes: Infinity,
-  maxUnexpectedMessages: Infinity,
-  maxUnexpectedBytes: Infinity,
-  maxAmBacklogBytes: Infinity,
-  maxStreamBacklogBytes: Infinity,
-};
+const NO_LIMITS = limitsFrom(() => Infinity);
 
 export function createProfile(known: FirstProfile): Profile {
   const { kind, name, errorMode, remoteId = 0, maxFrameBytes } = known;

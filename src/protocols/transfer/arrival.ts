@@ -71,9 +71,9 @@ export const TRANSITIONS: Readonly<Record<State, Readonly<Partial<Record<Event, 
 };
 
 /** Where a message's memory counts: against its peer's backlog, as in use, or no longer at all. */
-type Account = "backlog" | "inUse" | "none";
+type CountedAs = "backlog" | "inUse" | "none";
 
-const ACCOUNTS: Readonly<Record<State, Account>> = {
+const ACCOUNTS: Readonly<Record<State, CountedAs>> = {
   announced: "backlog",
   arriving: "backlog",
   whole: "backlog",
@@ -408,7 +408,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     return tagged ? { ...described, tag: toBigInt(this.key) } : described;
   }
 
-  private get account(): Account {
+  private get account(): CountedAs {
     const account = ACCOUNTS[this.state];
     return this.handedOut && account === "inUse" ? "none" : account;
   }
@@ -494,7 +494,7 @@ export class Arrival implements Waiting<Arrival | Run<Arrival>>, Pending, Downlo
     this.counted.overhead = overhead;
   }
 
-  private changeAccount(from: Account): void {
+  private changeAccount(from: CountedAs): void {
     const { backlog, counted, length, account: to } = this;
     if (from === to) return;
     if (to === "inUse") backlog.countInUse(length, 1);

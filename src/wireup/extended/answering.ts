@@ -81,7 +81,7 @@ function answerPaired(
   hello: Hello,
 ): void {
   const { peer } = link;
-  if (peer.route || (hello.address.uuid ?? 0n) > here.uuid) {
+  if (peer.laneChoice || (hello.address.uuid ?? 0n) > here.uuid) {
     handshake.write(encodeAnswer({ type: "crossed" }));
     handshake.close();
     return;

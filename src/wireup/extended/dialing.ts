@@ -135,7 +135,7 @@ export function dialAddress(
     }
   };
   here.outgoing.run(work, undefined, attempt).catch((error: unknown) => {
-    if (!peer.route || peer.profile.isSelf) peer.fail(error);
+    if (!peer.laneChoice || peer.profile.isSelf) peer.fail(error);
   });
   return peer;
 }

@@ -4,7 +4,7 @@ import { decodeText } from "../../base/text.js";
 import type { U64 } from "../../base/u64.js";
 import { encode, type Writer } from "../../base/writer.js";
 import { FrameId, frameName } from "../../protocols/wire/frame-ids.js";
-import type { ReceiveLimits } from "../../protocols/flow/flows.js";
+import { limitsFrom, TOLD_LIMITS, type ReceiveLimits } from "../../protocols/flow/flows.js";
 import type { PeerTable } from "../../protocols/peer/peer-table.js";
 import { MIN_FRAME_BYTES, type ErrorMode } from "../../protocols/peer/settings.js";
 import { PROTOCOL_VERSION } from "../address/own-entries.js";
@@ -57,23 +57,16 @@ export type Answer =
   /** The other side is dialling too, and its lane will serve both. */
   | { readonly type: "crossed" };
 
-const LIMIT_FIELDS = [
-  "maxMessageBytes",
-  "maxUnexpectedMessages",
-  "maxUnexpectedBytes",
-  "maxAmBacklogBytes",
-  "maxStreamBacklogBytes",
-] as const;
 const MAX_TEXT_BYTES = 512;
 
 function writeLimits(out: Writer, limits: ReceiveLimits): void {
-  for (const field of LIMIT_FIELDS) out.u64(Math.min(limits[field], Number.MAX_SAFE_INTEGER));
+  for (const name of TOLD_LIMITS) out.u64(Math.min(limits[name], Number.MAX_SAFE_INTEGER));
 }
 
 function readLimits(frame: Reader): ReceiveLimits {
-  const values = LIMIT_FIELDS.map((field) => [field, frame.size()] as const);
-  if (values.some(([, value]) => value === 0)) throw malformed("a limit of 0");
-  return Object.fromEntries(values) as ReceiveLimits;
+  const limits = limitsFrom(() => frame.size());
+  if (Object.values(limits).includes(0)) throw malformed("a limit of 0");
+  return limits;
 }
 
 function writeTerms(out: Writer, { maxFrameBytes, name, uuid }: Terms): void {
