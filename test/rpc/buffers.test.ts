@@ -133,6 +133,13 @@ describe("between real threads", () => {
     expect(process.listenerCount("workerMessage")).toBe(0);
   });
 
+  test.each([16, MIB])("a resizable buffer of %i bytes arrives fixed", async (size) => {
+    const client = await callThread();
+    const bytes = new Uint8Array(new ArrayBuffer(size, { maxByteLength: 2 * MIB })).fill(5);
+    const { buffer } = await client.call("back", transfer(bytes, [bytes.buffer]));
+    expect([buffer.resizable, buffer.byteLength]).toEqual([false, size]);
+  });
+
   test("memory that is given counts against no limit", async () => {
     const client = await callThread({ limits: { maxMessageBytes: MIB } });
     const words = sharedView(64 * MIB);

@@ -18,6 +18,13 @@ describeCalls("a value", ({ start }) => {
     await expect(client.call("echo", { then: 1, done() {} })).rejects.toThrow("value.done is a");
   });
 
+  test.each([8, MIB])("has the %i bytes that each toJSON gave at its time", async (size) => {
+    const { client } = await start({ ends: (arrays) => arrays.map((array) => array.at(-1)) });
+    const scratch = new Uint8Array(size);
+    const value = [1, 2, 3].map((byte) => ({ toJSON: () => scratch.fill(byte) }));
+    expect(await client.call("ends", value)).toEqual([1, 2, 3]);
+  });
+
   test("shares no memory with the program, whatever either side does with its buffers", async () => {
     const { client, toB } = await start({
       echo: (value) => (queueMicrotask(() => scribble(value)), value),

@@ -51,7 +51,8 @@ export class Binary extends Block {
     const length = this.length - Number(this.kind !== undefined);
     this.needsNoCopy = true;
     this.view = new Uint8Array(successor, this.offset, length);
-    if (isAlone && length === successor.byteLength && length >= APART_BYTES)
+    const { byteLength, resizable }: { byteLength: number; resizable?: boolean } = successor;
+    if (isAlone && !resizable && length === byteLength && length >= APART_BYTES)
       this.memory = this.view;
   }
 

@@ -94,6 +94,7 @@ export class Preparation {
   private needsRich: boolean;
   /** Whether values keep their types, and are not mapped to those of plain MessagePack. */
   private readonly exact: boolean;
+  private copiesBytes: boolean;
   private objects = 0;
   /** While a value that may have marks is copied: the arrays on each buffer, and the buffers to transfer. */
   private arraysOn: Map<ArrayBufferLike, Binary[]> | undefined = undefined;
@@ -109,6 +110,7 @@ export class Preparation {
   ) {
     this.exact = rules.richTypes !== false;
     this.needsRich = rules.richTypes === true;
+    this.copiesBytes = rules.copiesBytes === true;
   }
 
   get rich(): boolean {
@@ -296,7 +298,7 @@ export class Preparation {
     // The `toJSON` of an HTTP client's error gives its stack, and the request with its headers.
     const json =
       hasToJson(value) && !(rules.briefErrors && isError(value)) ? value.toJSON() : value;
-    if (json !== value) return this.of(json);
+    if (json !== value) return this.ofJson(json);
     if (kind === "Map") return this.ofMap(value as Map<unknown, unknown>);
     if (kind === "Set") {
       const items = this.ofItems([...(value as Set<unknown>)]);
@@ -321,6 +323,14 @@ export class Preparation {
       throw new Refusal(`is of the kind ${kind}, which has no fields that show what it holds`);
     const parent = Object.getPrototypeOf(value) as object | null;
     return this.ofFields(value, parent === null || Object.getPrototypeOf(parent) === null);
+  }
+
+  private ofJson(json: unknown): unknown {
+    const { copiesBytes } = this;
+    this.copiesBytes = true; // The next `toJSON` may write to the same array.
+    const prepared = this.of(json);
+    this.copiesBytes = copiesBytes;
+    return prepared;
   }
 
   private ofTime(time: number): Date {
@@ -357,7 +367,7 @@ export class Preparation {
   }
 
   private ofBytes(value: object, kind: string): Binary {
-    const { inCall = false, copiesBytes, toThread } = this.rules;
+    const { inCall = false, toThread } = this.rules;
     if (isDetached(value)) throw new Refusal("has been transferred");
     const view = toBytes(value, "value");
     const name = NodeBuffer?.isBuffer(value) ? "Buffer" : kind;
@@ -370,7 +380,7 @@ export class Preparation {
     const isMoving = this.moving?.has(view.buffer as ArrayBuffer) === true;
     const steady = isMoving || (shares && toThread === true);
     const snapshot = isSharedInCall ? snapshotOf(view) : undefined;
-    const bytes = snapshot ?? (copiesBytes && !steady ? copyOf(view, 0, view.length) : view);
+    const bytes = snapshot ?? (this.copiesBytes && !steady ? copyOf(view, 0, view.length) : view);
     const staysOut = shares || (inCall && bytes.length >= APART_BYTES);
     const isPlain = !this.exact || (name === "Uint8Array" && !staysOut);
     if (!isPlain && !BYTE_KINDS.includes(name)) throw new Refusal(`is of the unknown kind ${name}`);
