@@ -238,8 +238,10 @@ export class Ledger {
     this.onChange();
   }
 
-  /** Gives an operation a line, in place of its `old` one. */
+  /** Gives an operation a line, in place of its `old` one. With the same need it stays, as finding its place again is a long walk. */
   enter(operation: Pending, need: Need, old: Entry | undefined): Entry {
+    this.steps++;
+    if (old?.need === need) return old;
     if (old) this.strike(old);
     const entry = new Entry(operation, need);
     const list = this.entries[need];
@@ -250,7 +252,6 @@ export class Ledger {
     list.insertAfter(previous, entry);
     if (old && this.walks) for (const walk of this.walks) walk.moved.push(entry);
     if (need !== Need.Nothing) this.owed++;
-    this.steps++;
     return entry;
   }
 
