@@ -54,6 +54,37 @@ function serversArgument(to: unknown): Endpoint | Dial[] {
   );
 }
 
+// A generator function that is made for each call would get a prototype and a hidden class each time.
+
+async function* readResults(
+  results: ItemReader,
+  signal: AbortSignal | undefined,
+  begin: () => void,
+  end: () => void,
+): Results {
+  begin();
+  try {
+    for await (const item of results.read()) {
+      // The call may be over, and deaf to its signal, while its last items wait here.
+      throwIfAborted(signal);
+      yield item;
+    }
+  } finally {
+    end();
+  }
+}
+
+async function* readIntercepted(method: string, given: unknown, end: () => void): Results {
+  try {
+    const items = isThenable(given) ? await given : given;
+    if (!isAsyncIterable(items))
+      throw inCall(method, invalid(`intercept gave ${show(items)} for a stream`));
+    yield* items;
+  } finally {
+    end();
+  }
+}
+
 /** Makes calls to servers whose api has the type `Api`. */
 export class Client<Api> implements AsyncDisposable {
   /** @internal */
@@ -124,17 +155,7 @@ export class Client<Api> implements AsyncDisposable {
     };
     const given = this.throughInterceptor(method, argument, options, checkStream, open);
     const later = isThenable(given) ? quiet(Promise.resolve(given)) : undefined;
-    async function* read(): Results {
-      try {
-        const items = later ? await later : given;
-        if (!isAsyncIterable(items))
-          throw inCall(method, invalid(`intercept gave ${show(items)} for a stream`));
-        yield* items;
-      } finally {
-        leave();
-      }
-    }
-    return leavable(read(), leave);
+    return leavable(readIntercepted(method, later ?? given, leave), leave);
   }
 
   /** For each server, in the order given: its state, its calls under way, and why its last dial failed. */
@@ -271,25 +292,18 @@ export class Client<Api> implements AsyncDisposable {
         throw error;
       };
     }
-    const refuse = (error: unknown): unknown => this.refuse(method, argument, given, error);
-    async function* read(): Results {
+    const begin = (): void => {
       try {
         void quiet(start()); // Its reader hears of a failure.
       } catch (error) {
-        throw refuse(error);
+        throw this.refuse(method, argument, given, error);
       }
-      try {
-        for await (const item of results.read()) {
-          // The call may be over, and deaf to its signal, while its last items wait here.
-          throwIfAborted(given.signal);
-          yield item;
-        }
-      } finally {
-        call?.abandon();
-        onOver?.();
-      }
-    }
-    return leavable(read(), () => call?.abandon());
+    };
+    const end = (): void => {
+      call?.abandon();
+      onOver?.();
+    };
+    return leavable(readResults(results, given.signal, begin, end), () => call?.abandon());
   }
 
   /** @internal */
