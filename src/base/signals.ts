@@ -8,6 +8,8 @@ export interface Abortable {
 
 /** More than this many that share a signal are aborted over several turns. */
 const ABORTS_PER_TURN = 1024;
+/** To sort more would hold the thread. */
+const SORTED_AT_ONCE = 16 * ABORTS_PER_TURN;
 /** These cost about as much as the signal's own event, and so never wait. */
 const FEW_ABORTS = 4;
 const REMOVALS_PER_SET = 1024;
@@ -24,7 +26,7 @@ class SignalWatch {
     const [targets, reason] = [[...this.targets], reasonOf(this.signal)];
     const { budget } = this;
     if (!budget || targets.length <= FEW_ABORTS) this.abortEach(targets, reason);
-    else this.abortInTurns(byConnection(targets), reason, budget);
+    else this.abortInTurns(targets, [], reason, budget);
   };
 
   add(target: Abortable, budget: Budget | undefined): void {
@@ -43,11 +45,19 @@ class SignalWatch {
     return this.targets.size === 0;
   }
 
-  private abortInTurns(rest: Abortable[], reason: unknown, budget: Budget): void {
-    const latest = rest.splice(-ABORTS_PER_TURN);
+  /** `next` are the latest, and are sorted already. */
+  private abortInTurns(
+    rest: Abortable[],
+    next: Abortable[],
+    reason: unknown,
+    budget: Budget,
+  ): void {
+    if (next.length === 0) next = byConnection(rest.splice(-SORTED_AT_ONCE));
+    const latest = next.splice(-ABORTS_PER_TURN);
     budget.ready.soon(() => {
       this.abortEach(latest, reason);
-      if (rest.length > 0) budget.ready.add(() => this.abortInTurns(rest, reason, budget));
+      if (rest.length + next.length > 0)
+        budget.ready.add(() => this.abortInTurns(rest, next, reason, budget));
     }, latest.length);
   }
 
@@ -60,10 +70,14 @@ class SignalWatch {
 
 /** The aborts of one connection come together, and so share a write. Those without one stay the latest. */
 function byConnection(targets: readonly Abortable[]): Abortable[] {
-  const groups = new Map<object | undefined, Abortable[]>([[undefined, []]]);
-  for (const target of targets)
-    if (!groups.get(target.connection)?.push(target)) groups.set(target.connection, [target]);
-  return [...groups.values()].reverse().flat();
+  const unconnected: Abortable[] = [];
+  const groups = new Map<object, Abortable[]>();
+  for (const target of targets) {
+    const { connection } = target;
+    if (connection === undefined) unconnected.push(target);
+    else if (!groups.get(connection)?.push(target)) groups.set(connection, [target]);
+  }
+  return [...groups.values(), unconnected].flat();
 }
 
 const watches = new WeakMap<AbortSignal, SignalWatch>();
