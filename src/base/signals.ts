@@ -52,13 +52,13 @@ class SignalWatch {
     reason: unknown,
     budget: Budget,
   ): void {
-    if (next.length === 0) next = byConnection(rest.splice(-SORTED_AT_ONCE));
-    const latest = next.splice(-ABORTS_PER_TURN);
-    budget.ready.soon(() => {
-      this.abortEach(latest, reason);
+    const abortSome = (): void => {
+      if (next.length === 0) next = byConnection(rest.splice(-SORTED_AT_ONCE));
+      this.abortEach(next.splice(-ABORTS_PER_TURN), reason);
       if (rest.length + next.length > 0)
         budget.ready.add(() => this.abortInTurns(rest, next, reason, budget));
-    }, latest.length);
+    };
+    budget.ready.soon(abortSome, Math.min(ABORTS_PER_TURN, next.length || rest.length));
   }
 
   /** Latest first: aborting an earlier operation could otherwise let a later one start. */
