@@ -17,8 +17,9 @@ export default class LargeCall {
     const server = Remote.inProcess(new URL(import.meta.url));
     const worker = await createWorker();
     const client = createClient(await worker.connect({ port: await server.call("serve") }));
+    const floats = new Float64Array(bytes / 8).fill(1.5);
     const before = [peak(), await client.call("peak")];
-    assert.equal(await client.call("last", { floats: new Float64Array(bytes / 8).fill(1.5) }), 1.5);
+    assert.equal(await client.call("last", { floats }), 1.5);
     const growth = { caller: peak() - before[0], server: (await client.call("peak")) - before[1] };
     await worker.close();
     await server.stop();
