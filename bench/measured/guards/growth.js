@@ -25,7 +25,7 @@ async function runOnce(pile, ending, count) {
   if (ending === "abort") aborter.abort();
   link.release();
   const serves = pile.serve && (ending === "alone" || ending === "flush");
-  if (serves) await (await repeat(count, (index) => pile.serve(link, index))).settled;
+  if (serves) await (await repeat(count, (index) => pile.serve(link, index, count))).settled;
   if (ending !== "close") await settled;
   await link.a.close().catch(ignore);
   await settled;

@@ -5,6 +5,8 @@ const SMALL = new Uint8Array(8);
 const LONG = new Uint8Array(64);
 /** Even the small pile of these is over a new peer's credit. */
 const BLOCK = new Uint8Array(512);
+/** The data of many of these fills the lane. */
+const PAGE = new Uint8Array(4096);
 const MASK = ~0xff;
 
 const takeTag = ({ b }, index) => b.tagRecv(index);
@@ -28,6 +30,10 @@ export const PILES = {
   "tagSend, rendezvous": {
     call: ({ near }, index, options) => near.tagSend(index, LONG, options),
     serve: takeTag,
+  },
+  "tagSend, rendezvous, matched from the back": {
+    call: ({ near }, index, options) => near.tagSend(index, PAGE, options),
+    serve: ({ b }, index, count) => b.tagRecv(count - 1 - index),
   },
   tagSendObject: {
     call: ({ near }, index, options) => near.tagSendObject(index, { index }, options),

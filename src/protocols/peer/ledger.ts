@@ -1,4 +1,5 @@
 import { malformed, type UcxError } from "../../base/errors.js";
+import { Heap, type Ranked } from "../../base/heap.js";
 import { invariant } from "../../base/invariant.js";
 import { List, type Linked } from "../../base/list.js";
 import { Operation } from "../../base/operation.js";
@@ -26,13 +27,16 @@ export const Need = {
 export type Need = (typeof Need)[keyof typeof Need];
 
 /** An operation's line in the ledger. A new need makes a new line. */
-export class Entry implements Linked<Entry> {
+export class Entry implements Linked<Entry>, Ranked {
   readonly previous: Entry | undefined = undefined;
   readonly next: Entry | undefined = undefined;
+  readonly heapIndex = 0;
 
   constructor(
     readonly operation: Pending,
     readonly need: Need,
+    /** The operation's place among the sends. */
+    readonly rank: number,
   ) {}
 }
 
@@ -110,7 +114,7 @@ export class Ledger {
   private completionsSeen = 0;
   private steps = 0;
   private owed = 0;
-  /** By `Need`. Those that a flush may wait for are kept in the order of their sends. */
+  /** By `Need`. */
   private readonly entries = [
     new List<Entry>(),
     new List<Entry>(),
@@ -119,6 +123,9 @@ export class Ledger {
     new List<Entry>(),
     new List<Entry>(),
   ] as const;
+  /** The entries that a flush may wait for, once more. The peer can answer sends in any order. */
+  private readonly announced = new Heap<Entry>();
+  private readonly completing = new Heap<Entry>();
   private walks: Set<Walk> | undefined = undefined;
   /** Flushes in order. Those from `firstUnstarted` on wait for sends that are still queued. */
   private readonly flushes = new List<Flush>();
@@ -144,7 +151,7 @@ export class Ledger {
 
   /** The announced message that a flush or a close needs pushed next. */
   get nextToPush(): Pending | undefined {
-    const send = this.entries[Need.Request].first?.operation;
+    const send = this.announced.lowest?.operation;
     return send !== undefined && send.sequence <= this.pushThrough ? send : undefined;
   }
 
@@ -238,18 +245,14 @@ export class Ledger {
     this.onChange();
   }
 
-  /** Gives an operation a line, in place of its `old` one. With the same need it stays, as finding its place again is a long walk. */
+  /** Gives an operation a line, in place of its `old` one if that has another need. */
   enter(operation: Pending, need: Need, old: Entry | undefined): Entry {
     this.steps++;
     if (old?.need === need) return old;
     if (old) this.strike(old);
-    const entry = new Entry(operation, need);
-    const list = this.entries[need];
-    let previous = list.last;
-    const sorted = need === Need.Completion || need === Need.Request;
-    while (sorted && previous && previous.operation.sequence > operation.sequence)
-      previous = previous.previous;
-    list.insertAfter(previous, entry);
+    const entry = new Entry(operation, need, operation.sequence);
+    this.entries[need].push(entry);
+    this.heapOf(need)?.add(entry);
     if (old && this.walks) for (const walk of this.walks) walk.moved.push(entry);
     if (need !== Need.Nothing) this.owed++;
     return entry;
@@ -258,13 +261,10 @@ export class Ledger {
   strike(entry: Entry): void {
     if (this.walks) for (const walk of this.walks) if (walk.next === entry) walk.next = entry.next;
     this.entries[entry.need].remove(entry);
+    this.heapOf(entry.need)?.remove(entry);
     if (entry.need !== Need.Nothing) this.owed--;
     invariant?.(this.owed >= 0, "fewer than no operations are owed");
     this.steps++;
-  }
-
-  firstWith(need: Need): Pending | undefined {
-    return this.entries[need].first?.operation;
   }
 
   /**
@@ -397,11 +397,13 @@ export class Ledger {
 
   /** The earliest send that is past the outbox, and that a flush has to wait for. */
   private get firstUndelivered(): number {
-    const announced = this.isUcxjs ? this.firstWith(Need.Request) : undefined;
-    return Math.min(
-      announced?.sequence ?? Infinity,
-      this.firstWith(Need.Completion)?.sequence ?? Infinity,
-    );
+    const announced = this.isUcxjs ? this.announced.lowest : undefined;
+    return Math.min(announced?.rank ?? Infinity, this.completing.lowest?.rank ?? Infinity);
+  }
+
+  private heapOf(need: Need): Heap<Entry> | undefined {
+    if (need === Need.Request) return this.announced;
+    return need === Need.Completion ? this.completing : undefined;
   }
 
   private probeForProgress(lane: Lane): void {
