@@ -56,6 +56,11 @@ export class FrameParser {
     return this.bodyRemaining > 0 || this.carry.length > 0;
   }
 
+  /** Called from a handler: how much input is at hand behind its frame. */
+  get bytesBehind(): number {
+    return this.inputEnd - this.nextStart;
+  }
+
   /** Called from a handler: the next `length` bytes are a body. */
   expectBody(length: number, sink: BodySink): void {
     this.body = sink;

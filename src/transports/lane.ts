@@ -54,6 +54,8 @@ export type Pause = (typeof Pause)[keyof typeof Pause];
 
 /** After a read this long more is likely to wait, and Node would read on before serving a timer. */
 const LONG_READ_BYTES = 256 * 1024;
+/** A probe follows a turn's last message. It must be answered before a program leaves on seeing that message. */
+const PROBE_BYTES = FRAME_HEADER_BYTES + 20;
 /** More than any turn has. Infinity would make V8 keep the field as a float. */
 const NEVER_FRAMES = 2 ** 20;
 /**
@@ -302,7 +304,9 @@ export class Lane implements PipeReceiver, FrameHandler, TurnTask, Work {
     if (owner.tracesFrames) this.traceReceived(id, frame);
     owner.onFrame(id, frame, this);
     // To stop inside a read means copying the rest of it.
-    const stops = this.scheduler.overdue(0) && this.scheduler.exhausted;
+    const { scheduler } = this;
+    const stops =
+      scheduler.overdue(0) && scheduler.exhausted && this.parser.bytesBehind > PROBE_BYTES;
     return !stops && (this.pauses === 0 || !this.heldBack);
   }
 
