@@ -66,11 +66,6 @@ export class Callee {
     return this.server !== undefined;
   }
 
-  /** The calls that are owed an answer. */
-  get unanswered(): PendingOperation[] {
-    return [...this.calls.values()].map((call) => call.describe());
-  }
-
   /** The reason of each call that its caller aborts. */
   get abortReason(): UcxError {
     const message = `${this.peer.name}: the caller aborted the call`;
@@ -203,8 +198,12 @@ export class Callee {
     if (this.calls.size === 0) this.onAnswered?.();
   }
 
+  *describeUnanswered(): Iterable<PendingOperation> {
+    for (const call of this.calls.values()) yield call.describe();
+  }
+
   *describe(): Iterable<PendingOperation> {
-    yield* this.unanswered;
+    yield* this.describeUnanswered();
     for (const call of this.abandoned) yield call.describe();
   }
 

@@ -147,6 +147,11 @@ export class Server implements AsyncDisposable {
   private readonly watcher: ((peer: Peer) => void) | undefined;
   private readonly listener: Listener | undefined;
   private closing: Promise<void> | undefined = undefined;
+  /**
+   * Set once a close has no signal to bound it.
+   * @internal
+   */
+  private watched: Promise<void> | undefined = undefined;
 
   /** @internal */
   constructor(served: Served, api: object, options: ServeOptions | undefined, tracer: CallTracer) {
@@ -179,12 +184,10 @@ export class Server implements AsyncDisposable {
   async close(options?: StopOptions): Promise<void> {
     checkClose(options);
     const force = (): void => this.forced.resolve(undefined);
-    this.closing ??= this.drain();
+    const closing = (this.closing ??= this.drain());
     if (options?.force) force();
-    const stopWatching = options?.signal ? undefined : this.watchClose();
-    await abortable(this.closing, options?.signal, force)
-      .finally(() => this.closing)
-      .finally(stopWatching);
+    if (!options?.signal) this.watched ??= closing.finally(this.watchClose());
+    await abortable(closing, options?.signal, force).finally(() => closing);
   }
 
   /** The same as `close()`. */
@@ -254,13 +257,13 @@ export class Server implements AsyncDisposable {
     const { scheduler, settings, refs } = this.peers;
     const { closeMs } = settings.timeouts;
     const warn = (): void => {
-      for (const { unanswered, peer } of this.callees) {
-        const call = unanswered.find(({ method }) => method !== undefined);
-        if (call?.method === undefined) continue;
-        const message = `${peer.name}: server.close() still waits after ${closeMs} ms (timeouts.closeMs), as ${nameOfCall(call.method)} waits for ${call.waitingFor}; it never ends if a handler awaits it, or a stream ignores call.draining`;
-        peer.warn(new UcxError("UCS_ERR_TIMED_OUT", message));
-        return;
-      }
+      for (const callee of this.callees)
+        for (const { method, waitingFor } of callee.describeUnanswered()) {
+          if (method === undefined) continue;
+          const message = `${callee.peer.name}: server.close() still waits after ${closeMs} ms (timeouts.closeMs), as ${nameOfCall(method)} waits for ${waitingFor}; it never ends if a handler awaits it, or a stream ignores call.draining`;
+          callee.peer.warn(new UcxError("UCS_ERR_TIMED_OUT", message));
+          return;
+        }
     };
     return scheduler.after(closeMs, warn, refs);
   }
