@@ -60,7 +60,7 @@ function unpackBytes(data: Uint8Array): object {
 }
 
 /** A `DataView` would take longer to make than the rest of a date. */
-function wordAt(data: Uint8Array, at: number): number {
+function uint32At(data: Uint8Array, at: number): number {
   let word = 0;
   for (let done = 0; done < 4; done++) word = word * 256 + (data[at + done] ?? 0);
   return word;
@@ -70,11 +70,11 @@ function wordAt(data: Uint8Array, at: number): number {
 function unpackTimestamp(data: Uint8Array): Date {
   const { length } = data;
   if (length === 1 && data[0] === 0xff) return new KnownDate(NaN); // As msgpackr writes that.
-  if (length === 4) return new KnownDate(wordAt(data, 0) * 1000);
+  if (length === 4) return new KnownDate(uint32At(data, 0) * 1000);
   if (length !== 8 && length !== 12) throw new Error(`a timestamp has ${length} bytes`);
-  const nanoseconds = wordAt(data, 0) >>> (length === 8 ? 2 : 0);
-  const highSeconds = length === 8 ? wordAt(data, 0) & 3 : wordAt(data, 4) | 0;
-  const seconds = highSeconds * 2 ** 32 + wordAt(data, length - 4);
+  const nanoseconds = uint32At(data, 0) >>> (length === 8 ? 2 : 0);
+  const highSeconds = length === 8 ? uint32At(data, 0) & 3 : uint32At(data, 4) | 0;
+  const seconds = highSeconds * 2 ** 32 + uint32At(data, length - 4);
   if (nanoseconds >= 1e9) throw new Error(`a timestamp has ${nanoseconds} nanoseconds`);
   const date = new KnownDate(seconds * 1000 + Math.floor(nanoseconds / 1e6));
   if (Number.isNaN(date.getTime())) throw unsupported("a timestamp beyond the range of a Date");
