@@ -2,7 +2,7 @@
 import { configDefaults, defineConfig } from "vitest/config";
 
 export const common = {
-  setupFiles: "test/support/invariants.ts",
+  setupFiles: ["test/support/invariants.ts", "test/support/busy-host.ts"],
   testTimeout: 30_000,
   env: { UCX_NET_DEVICES: "lo" },
 };

@@ -13,7 +13,7 @@ async function connectWithWarnings(connect, options = {}) {
   return { ...pair, warnings };
 }
 
-describeLanes("at a close", ({ connect }) => {
+describeLanes("at a close", ({ connect, native }) => {
   test.each(["endpoint", "worker"])(
     "of the %s, a duplex's buffered writes arrive",
     async (what) => {
@@ -53,6 +53,8 @@ describeLanes("at a close", ({ connect }) => {
     for (const worker of new Set([a, b])) worker.onTag(1, () => (count++, sleep(3)));
     await Promise.all([toA.flush(), toB.flush()]);
     const sends = MESSAGES.flatMap((data) => [toA.tagSend(1, data), toB.tagSend(1, data)]);
+    // UCX's protocol has no goodbye, so a close cannot know of what the peer has yet to announce.
+    if (native) await Promise.all([toA.flush(), toB.flush()]);
     await Promise.all([a.close(), b.close(), ...sends]);
     expect(count).toBe(sends.length);
     expect(warnings).toEqual([]);

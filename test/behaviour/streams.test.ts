@@ -4,7 +4,7 @@ import { pipeline } from "node:stream/promises";
 import { expect, test } from "vitest";
 import { expectBytes, KIB, MIB, pattern, text, textOf } from "../support/bytes.js";
 import { describeLanes } from "../support/lanes.js";
-import { failure, track } from "../support/outcomes.js";
+import { awaitedLater, failure, track } from "../support/outcomes.js";
 
 describeLanes("streams", ({ connect, native }) => {
   test("are read in other portions than they were sent in", async () => {
@@ -55,7 +55,7 @@ describeLanes("streams", ({ connect, native }) => {
 
   test("destroy their duplex when the peer is lost", async () => {
     const { toB, toA } = await connect();
-    const received = buffer(toA.duplex());
+    const received = awaitedLater(buffer(toA.duplex()));
     await toB.close({ force: true });
     await failure(received, "UCS_ERR_CONNECTION_RESET");
   });

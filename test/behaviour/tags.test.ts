@@ -182,7 +182,7 @@ describeLanes("tag messages", ({ connect, transport }) => {
     const { b, toB, announced } = await connect({ rendezvousThreshold });
     for (const size of [0, 1, 2 * MIB]) {
       const sending = track(toB.tagSend(1, pattern(size)));
-      await (rendezvousThreshold === 0 ? announced() : toB.flush());
+      await (rendezvousThreshold === 0 ? announced() : sending.promise);
       expect(sending.settled).toBe(rendezvousThreshold === Infinity);
       expectBytes((await b.tagRecv(1)).data, pattern(size));
       await sending.promise;

@@ -110,6 +110,7 @@ describe.each([
       limits: { maxAmBacklogBytes: 256 * KIB },
     });
     for (let seed = 0; seed < 600; seed++) void remote.notify(pattern(16 * KIB, seed));
+    while (far.stats().retainedBytes <= 256 * KIB) await new Promise(setImmediate);
     let most = 0;
     for (let seed = 0; seed < 600; seed++) {
       const { from, data } = (await notifications.next()).value!;
@@ -118,7 +119,6 @@ describe.each([
       await new Promise(setImmediate);
       most = Math.max(most, far.stats().retainedBytes);
     }
-    expect(most).toBeGreaterThan(256 * KIB);
     expect(most).toBeLessThan(4 * MIB);
   });
 });

@@ -10,6 +10,7 @@ import { text, textOf } from "../support/bytes.js";
 import { bundledLibrary } from "../support/elsewhere.js";
 import { httpServer, urlOf } from "../support/http.js";
 import { describeLanes, joinByListener, testWorker } from "../support/lanes.js";
+import { awaitedLater } from "../support/outcomes.js";
 
 async function pair() {
   const [a, b] = [await testWorker(), await testWorker()];
@@ -104,7 +105,7 @@ describeLanes(
 
     test("has no end after our own close by force", async () => {
       const { toA, toB } = await connect();
-      const reading = toA.duplex().toArray();
+      const reading = awaitedLater(toA.duplex().toArray());
       await toB.streamSend(text("half"));
       await toA.close({ force: true });
       await expect(reading).rejects.toMatchObject({ code: "ERR_STREAM_PREMATURE_CLOSE" });
@@ -112,7 +113,7 @@ describeLanes(
 
     test("fails, unread, when its peer is lost", async () => {
       const { toA, toB } = await connect({}, { errorMode: "peer" });
-      const ending = finished(toA.duplex());
+      const ending = awaitedLater(finished(toA.duplex()));
       await toB.close({ force: true });
       const { error } = await toA.closed;
       expect(await ending.catch((thrown) => thrown)).toBe(error);

@@ -3,7 +3,7 @@ import { UcxError } from "../../src/index.js";
 import { createClient, serve } from "../../src/rpc.js";
 import { expectBytes, KIB, MIB, pattern, shared } from "../support/bytes.js";
 import { describeLanes } from "../support/lanes.js";
-import { failure, track } from "../support/outcomes.js";
+import { awaitedLater, failure, track } from "../support/outcomes.js";
 import { aborted, describeCalls, gate, thrown, upTo } from "./support.js";
 
 const echo = (value) => value;
@@ -196,7 +196,7 @@ describeCalls("a call", ({ start, connect }) => {
     const { client, toA } = await start({
       wait: (_, { signal }) => (running.open(), aborted(signal).then(stopped.open)),
     });
-    const call = client.call("wait");
+    const call = awaitedLater(client.call("wait"));
     await running;
     await toA.close({ force: true });
     await failure(call, "UCS_ERR_CONNECTION_RESET");
@@ -288,7 +288,7 @@ describeCalls("closing", ({ start }) => {
     const signals = [];
     const api = { hang: (_, { signal }) => (signals.push(signal), new Promise(() => {})) };
     const { client, server, toB, until } = await start(api, { maxConcurrentCalls: 1 });
-    const calls = [client.call("hang"), client.call("hang")];
+    const calls = [client.call("hang"), client.call("hang")].map(awaitedLater);
     await until(() => signals.length === 1);
     await toB.flush();
     await expect(server.close({ signal: AbortSignal.abort("now") })).rejects.toBe("now");
@@ -320,7 +320,7 @@ describeCalls("closing", ({ start }) => {
     expect(await call).toBe(1);
     const other = createClient(toB);
     expect(await other.call("echo", 2)).toBe(2);
-    const cut = other.call("slow");
+    const cut = awaitedLater(other.call("slow"));
     await other.close({ force: true });
     await failure(cut, "UCS_ERR_CANCELED");
   });

@@ -181,18 +181,20 @@ describeCalls("onError", (lane) => {
         return: async () => raise(new Error(name)),
       }),
     });
-    const { client, told, toB } = await start({
+    const ranDry = gate();
+    const { client, told } = await start({
       dirty,
       first: async (items) => void (await items.next()),
       async *dry() {
         yield* [1, 2];
+        ranDry.open();
         throw new Error("ran dry");
       },
     });
     for await (const item of client.stream("dirty", "results")) if (item) break;
     await client.call("first", dirty("arguments"));
     await client.call("ping", new PassThrough().destroy(new Error("never read")));
-    for await (const item of client.stream("dry")) if (await toB.flush().then(() => item)) break;
+    for await (const item of client.stream("dry")) if (await ranDry.then(() => item)) break;
     expect(await told(4)).toEqual(["arguments", "never read", "ran dry", "results"]);
     await thrown(all(client.stream("dry")));
     await thrown(all(client.stream("ping")));

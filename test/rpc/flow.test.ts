@@ -247,7 +247,7 @@ test("a call that is made after a drain, by a client that was busy all through i
   const ran = [];
   const { simulation, server, startServer, sleep } = await setUp({ run: (n) => ran.push(n) });
   const own = await simulation.createWorker();
-  const client = createClient(() => own.connect({ port: PORT }));
+  const client = clientOn(simulation, own, () => own.connect({ port: PORT }));
   await client.call("run", 1);
   const thread = simulation.threadOf(own);
   thread.freeze();
@@ -265,7 +265,7 @@ test("drained restarts keep the order of one client's calls", async () => {
   const setting = await setUp({ append: (n) => void log.push(n) }, { link: { latencyMs: 2 } });
   const { simulation, startServer, sleep } = setting;
   const own = await simulation.createWorker();
-  const client = createClient(() => own.connect({ port: PORT }));
+  const client = clientOn(simulation, own, () => own.connect({ port: PORT }));
   const restart = async () => {
     for (let { server } = setting, left = 8; left > 0; left--) {
       await sleep(60);
@@ -286,7 +286,7 @@ test("a call that every connection is lost under rejects by its deadline, and le
   const { simulation, sleep } = await setUp({ size: ({ length }) => length }, options);
   const own = await simulation.createWorker({ timeouts: options.timeouts });
   let dials = 0;
-  const client = createClient(async () => {
+  const client = clientOn(simulation, own, async () => {
     const endpoint = await own.connect({ port: PORT });
     const link = simulation.network.links.at(-1);
     dials++;

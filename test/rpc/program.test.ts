@@ -8,7 +8,7 @@ import { createClient, serve } from "../../src/rpc.js";
 import { run } from "../interop/support/processes.js";
 import { inProcess } from "../support/elsewhere.js";
 import { joinByListener, testWorker } from "../support/lanes.js";
-import { failure } from "../support/outcomes.js";
+import { awaitedLater, failure } from "../support/outcomes.js";
 import { projectWithUcxjs, ROOT } from "../support/project.js";
 import { all, gate, thrown, upTo } from "./support.js";
 
@@ -46,7 +46,7 @@ test("a handler's AsyncLocalStorage store is its own", async () => {
   const items = await storage.run("caller", () => all(client.stream("both", stores())));
   expect(items).toEqual(Array(200).fill(["caller", "server"]));
 
-  const call = client.call("hang");
+  const call = awaitedLater(client.call("hang"));
   await running;
   await storage.run("closer", () => toClient.close({ force: true }));
   expect(await inListener).toBe("server");

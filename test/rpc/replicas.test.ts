@@ -39,13 +39,16 @@ async function underLoad(options = {}) {
   onTestFinished(() => client.close({ force: true }));
   const [answers, failures] = [[], []];
   let [made, stopped] = [0, false];
-  const loops = upTo(CALLERS).map(async () => {
+  const callInLoop = async () => {
     while (!stopped)
       await client.call("work", made++).then(
         (name) => answers.push(name),
         (error) => failures.push(error),
       );
-  });
+  };
+  const loops = [];
+  const addCallers = () => loops.push(...upTo(CALLERS).map(callInLoop));
+  addCallers();
   const stop = async () => ((stopped = true), await Promise.all(loops), made);
   onTestFinished(() => void (stopped = true));
   const until = async (holds) => {
@@ -53,7 +56,7 @@ async function underLoad(options = {}) {
   };
   const answeredBy = (name) => until(() => answers.slice(-CALLERS).includes(name));
   for (const name of upTo(3)) await answeredBy(name);
-  return { replicas, client, answers, failures, stop, until, answeredBy };
+  return { replicas, client, answers, failures, addCallers, stop, until, answeredBy };
 }
 
 test("load is spread, and a rolling restart loses no call and runs none twice", async () => {
@@ -90,10 +93,11 @@ test("after a SIGKILL only the calls under way on that replica fail", async () =
 });
 
 test("a frozen replica stops getting calls, and gets them again once it thaws", async () => {
-  const { replicas, client, answers, failures, stop, until, answeredBy } = await underLoad({
-    timeoutMs: 2000,
-  });
+  const load = await underLoad({ timeoutMs: 2000 });
+  const { replicas, client, answers, failures, stop, until, answeredBy } = load;
   replicas[0].child.kill("SIGSTOP");
+  // A replica that has read all its calls looks like one with slow handlers, until it is sent another.
+  load.addCallers();
   await until(() => failures.length > 0);
   const [{ calls: stuck, state }] = client.stats();
   expect(state).toBe("silent");

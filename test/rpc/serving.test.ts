@@ -5,7 +5,7 @@ import { CallKind } from "../../src/protocols/wire/frame-ids.js";
 import { createClient, serve } from "../../src/rpc.js";
 import { feedCalls, whole } from "../reliability/fuzz/calls.js";
 import { NOTHING_HELD, simulate } from "../reliability/support.js";
-import { failure, track } from "../support/outcomes.js";
+import { awaitedLater, failure, track } from "../support/outcomes.js";
 import { clientOn } from "./simulated-client.js";
 import { all, count, gate, thrown, upTo } from "./support.js";
 
@@ -91,7 +91,7 @@ test("a dial that cannot work fails its calls at once", async () => {
   const { newClient, a, simulation } = await setUp();
   await failure(newClient(() => a.connect({ port: -1 })).call("echo"), "UCS_ERR_INVALID_PARAM");
   await failure(newClient(() => undefined).call("echo"), "UCS_ERR_INVALID_PARAM");
-  const waiting = newClient().call("echo");
+  const waiting = awaitedLater(newClient().call("echo"));
   await a.close();
   await failure(waiting, "UCS_ERR_CANCELED");
   expect(simulation.now).toBeLessThan(100);
@@ -100,14 +100,14 @@ test("a dial that cannot work fails its calls at once", async () => {
 test("a client that closes stops dialling", async () => {
   const { newClient, a, simulation, sleep } = await setUp();
   const pausing = newClient();
-  const first = pausing.call("echo");
+  const first = awaitedLater(pausing.call("echo"));
   await sleep(3000);
   await pausing.close();
   await failure(first, "UCS_ERR_NOT_CONNECTED");
 
   simulation.network.filtered.add(PORT);
   const dialling = newClient();
-  const second = dialling.call("echo");
+  const second = awaitedLater(dialling.call("echo"));
   await sleep(1);
   await dialling.close({ force: true });
   await failure(second, "UCS_ERR_CANCELED");
@@ -284,6 +284,7 @@ test("a close that a handler awaits names that call, and force ends it", async (
     .catch((error) => error);
   await sleep(4000);
   expect(simulation.warnings).toEqual([]);
+  void server.close();
   await sleep(60_000);
   expect(simulation.warnings).toMatchObject([
     { message: expect.stringMatching(/server.close\(\) still waits.*call "stop".*its handler/) },

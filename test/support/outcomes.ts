@@ -12,6 +12,12 @@ export async function failure(promise, code?) {
   return error;
 }
 
+/** For a promise that may reject before the test comes to await it, which Node would report. */
+export function awaitedLater(promise) {
+  promise.catch(() => {});
+  return promise;
+}
+
 /** A view of a promise that can be read without waiting. */
 export function track(promise) {
   const state = { settled: false, promise };

@@ -189,8 +189,11 @@ if (SHARES_MEMORY) {
     test.each([2 * MIB, -1, 2 ** 31])("by moving its write counter by %i", (step) =>
       withBystander(async (worker, { port, heard }) => {
         const { output, doorbell } = await rawLane(worker, port);
+        // A counter that is behind the reader's is out of range only once all before it has been read.
+        await until(() => output.room(output.capacity) === output.capacity);
         output.count = (output.count + step) | 0;
         output.publish();
+        output.publish = () => false;
         doorbell.ring();
         expect(await heard()).toContain("a counter of the shared ring is out of range");
       }),
