@@ -97,11 +97,13 @@ test("a cluster starts again after a kill, and its close removes only its own fi
       if (ending === "replaced") rmSync(socketPath), writeFileSync(socketPath, "");
       for (const each of workers) ending === "killed" ? each.process.kill(9) : each.send("close");
       if (ending === "killed") process.exit();
+      if (ending === "slowly") Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600);
     }`,
   );
   for (const [ending, files] of [
     ["killed", ["s"]],
     ["closed", []],
+    ["slowly", []],
     ["replaced", ["s"]],
   ]) {
     const { stdout } = await promisify(execFile)(process.execPath, [program, socketPath, ending]);

@@ -15,6 +15,8 @@ import { MAX_PATH_BYTES } from "../socket/local-path.js";
 const [MAX_TRIES, RETRY_MS] = [200, 5];
 /** A cluster's primary closes the socket after its last worker has, and does not say when. */
 const PRIMARY_CLOSES_AFTER_MS = [2, 20, 100];
+/** How long a frozen primary, or a frozen worker beside this one, may hold up this one's exit. */
+const CLUSTER_ANSWERS_WITHIN_MS = 5000;
 
 /** What removes the files that this thread listens on. */
 const removers = new Set<() => void>();
@@ -164,6 +166,10 @@ async function isListening(path: string, scheduler: Scheduler): Promise<boolean>
 }
 
 async function removeAfterPrimary(path: string, scheduler: Scheduler): Promise<void> {
+  // A busy primary has yet to hear of the close. An empty connection ends once it has, or a worker is left to take it.
+  const empty = connect({ path }).end().resume();
+  const cancel = scheduler.after(CLUSTER_ANSWERS_WITHIN_MS, () => empty.destroy());
+  await once(empty, "close").catch(ignore).finally(cancel);
   for (const ms of PRIMARY_CLOSES_AFTER_MS) {
     await pause(scheduler, ms);
     if (await removeIfStale(path, scheduler)) return;
