@@ -4,6 +4,7 @@ import { configDefaults, defineConfig } from "vitest/config";
 export const common = {
   setupFiles: ["test/support/invariants.ts", "test/support/busy-host.ts"],
   testTimeout: 30_000,
+  expect: { poll: { timeout: 25_000 } },
   env: { UCX_NET_DEVICES: "lo" },
 };
 export const forbidSkips = "test/support/forbid-skips.ts";

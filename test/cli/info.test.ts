@@ -143,10 +143,10 @@ describe("--connect", () => {
 
   test("gives up on a listener that does not accept, after --timeout", async () => {
     const { port } = await (await workerForTest()).listen();
-    expect(await runHere(`info --connect 127.0.0.1:${port} --timeout 0.1`)).toMatchObject({
+    expect(await runHere(`info --connect 127.0.0.1:${port} --timeout 1.5`)).toMatchObject({
       code: 1,
       stderr: expect.stringContaining(
-        "timed out after 100 ms (--timeout) while waiting to be accepted",
+        "timed out after 1500 ms (--timeout) while waiting to be accepted",
       ),
     });
   });

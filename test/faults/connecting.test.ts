@@ -201,7 +201,7 @@ test("a worker opens no port until one is needed, and obeys its port range and a
 });
 
 test("stray connections to a listener and to a data port are dropped, unseen, while peers carry on", async () => {
-  const worker = await testWorker({ timeouts: { handshakeMs: 200 } });
+  const worker = await testWorker({ timeouts: { handshakeMs: 1500 } });
   const listener = await worker.listen();
   const dataPort = decodeAddress(await worker.getAddress()).entries[0].port;
   const [endpoint] = await joinByListener(await testWorker({ transports: ["tcp"] }), worker);

@@ -39,7 +39,8 @@ let logs = 0;
 function run(body, data) {
   const log = join(folder, `stderr-${logs++}`);
   const child = inProcess(body, data, `exec 2>'${log}'`);
-  return { ...child, ended: async () => [await child.exited, readFileSync(log, "utf8")] };
+  const stderr = () => readFileSync(log, "utf8");
+  return { ...child, stderr, ended: async () => [await child.exited, stderr()] };
 }
 
 async function serve({ transport, options }) {
@@ -159,7 +160,7 @@ describe.each(BETWEEN_PROCESSES)("over $name", (lane) => {
     await endpoint.ready;
     await sleep(50);
     void endpoint.tagSend(0, new Uint8Array(1));
-    stall(1000);
+    for (let left = 2000; left > 0 && !client.stderr(); left--) stall(10);
     expect(await client.ended()).toEqual([
       7,
       expect.stringMatching(/^ucxjs: .*peer .* may be lost, .* 100 ms \(timeouts.closeMs\).*\n$/),

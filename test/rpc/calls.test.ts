@@ -212,10 +212,8 @@ describeCalls("a call", ({ start, connect }) => {
     expect(await client.call("down", 9)).toBe("bottom");
   });
 
-  test("waits for a server, but only for timeouts.connectMs", async () => {
-    const { toA, toB, sleep } = await connect({ timeouts: { connectMs: 500 } });
-    const error = await failure(createClient(toB).call("echo"), "UCS_ERR_TIMED_OUT");
-    expect(error.message).toContain("has not begun to serve");
+  test("waits for a server", async () => {
+    const { toA, toB, sleep } = await connect();
     const call = createClient(toB).call("echo", 1);
     await sleep(5);
     serve(toA, { echo });
@@ -336,4 +334,16 @@ describeLanes(
       expect(() => serve(toA, { echo })).toThrow("only UCX's protocol");
     }),
   (lane) => lane.native,
+);
+
+describeLanes(
+  "a call",
+  ({ connect }) =>
+    test("waits for a server only for timeouts.connectMs", async () => {
+      const { toB } = await connect({ timeouts: { connectMs: 500 } });
+      const error = await failure(createClient(toB).call("echo"), "UCS_ERR_TIMED_OUT");
+      expect(error.message).toContain("has not begun to serve");
+    }),
+  // On a real clock, the same limit would bound the wireup too.
+  (lane) => lane.world,
 );

@@ -59,12 +59,15 @@ async function underLoad(options = {}) {
   return { replicas, client, answers, failures, addCallers, stop, until, answeredBy };
 }
 
-test("load is spread, and a rolling restart loses no call and runs none twice", async () => {
-  const { replicas, answers, failures, stop, until, answeredBy } = await underLoad();
-  answers.length = 0;
-  await until(() => answers.length > 1500);
-  for (const name of upTo(3))
-    expect(answers.filter((each) => each === name).length / answers.length).toBeGreaterThan(0.2);
+test("load is spread evenly", async () => {
+  const { client, stop } = await underLoad();
+  await stop();
+  const names = await Promise.all(upTo(30).map((id) => client.call("work", id)));
+  expect(names.sort()).toEqual(upTo(3).flatMap((name) => Array(10).fill(name)));
+});
+
+test("a rolling restart loses no call and runs none twice", async () => {
+  const { replicas, failures, stop, answeredBy } = await underLoad();
   const ran = [];
   for (const index of upTo(3)) {
     ran.push(await replicas[index].stop());
@@ -78,8 +81,12 @@ test("load is spread, and a rolling restart loses no call and runs none twice", 
 });
 
 test("after a SIGKILL only the calls under way on that replica fail", async () => {
-  const { replicas, client, answers, failures, stop, until } = await underLoad();
+  const { replicas, client, answers, failures, addCallers, stop, until } = await underLoad();
   const [{ peer }] = client.stats();
+  // Or it might have answered all its calls by the time that it dies.
+  replicas[0].child.kill("SIGSTOP");
+  addCallers();
+  await sleep(0);
   replicas[0].child.kill("SIGKILL");
   await until(() => client.stats()[0].state === "down");
   const lost = failures.length;

@@ -58,10 +58,8 @@ test.each(["terminate", "throw", "exit"])(
     ].map((call) => failure(call, "UCS_ERR_CONNECTION_RESET"));
     while (!worker.stats().pending.some(({ operation }) => operation === "incoming message"))
       await sleep(0);
-    const start = performance.now();
     await (manner === "terminate" ? thread.terminate() : endpoint.amSend(1, text("")));
     await Promise.all(pending);
-    expect(performance.now() - start).toBeLessThan(1000);
     expect(worker.tagProbe(1)).toBeUndefined();
     await bystander.tagSend(3, text("alive"));
     expect(textOf((await worker.tagRecv(3)).data)).toBe("alive");

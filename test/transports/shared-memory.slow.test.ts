@@ -74,18 +74,22 @@ async function checkingServer() {
     const added = readdirSync("/dev/shm").filter((name) => !filesBefore.includes(name));
     expect(added.join()).not.toContain("ucxjs");
   };
-  return { port: listener.port, accept, expectNothingLeft };
+  const untilMore = (count, before = seen.messages) => until(() => seen.messages >= before + count);
+  return { port: listener.port, accept, untilMore, expectNothingLeft };
 }
 
 test(`${PEERS} peers that are killed at random moments leave nothing`, LONG, async () => {
-  const { port, accept, expectNothingLeft } = await checkingServer();
+  const { port, accept, untilMore, expectNothingLeft } = await checkingServer();
   const random = new Random(1);
   const count = PEERS_PER_PROCESS;
   for (let left = PEERS; left > 0; left -= count) {
     const { child, heard, exited } = inProcess(talkers, { port, count, sizes: SIZES });
     await accept(count);
     // The others are killed amid their handshakes.
-    if (random.chance(0.75)) expect(await heard()).toEqual(Array(count).fill(DEVICE));
+    if (random.chance(0.75)) {
+      expect(await heard()).toEqual(Array(count).fill(DEVICE));
+      await untilMore(count);
+    }
     await sleep(random.between(0, 30));
     child.kill("SIGKILL");
     await exited;
@@ -94,7 +98,7 @@ test(`${PEERS} peers that are killed at random moments leave nothing`, LONG, asy
 });
 
 test(`${PEERS} closes in mid-transfer leave nothing on either side`, LONG, async () => {
-  const { port, accept, expectNothingLeft } = await checkingServer();
+  const { port, accept, untilMore, expectNothingLeft } = await checkingServer();
   const random = new Random(2);
   const rounds = `async (ucx, data, tools) => {
     require("node:v8").setFlagsFromString("--expose-gc");
@@ -105,6 +109,7 @@ test(`${PEERS} closes in mid-transfer leave nothing on either side`, LONG, async
   for (let left = PEERS; left > 0; left -= 10) {
     const [endpoints, devices] = await Promise.all([accept(10), heard()]);
     expect(devices).toEqual(Array(10).fill(DEVICE));
+    await untilMore(10);
     const closeSoon = async (endpoint) => {
       await sleep(random.between(0, 20));
       await endpoint.close({ force: random.chance(0.75) }).catch(() => {});
