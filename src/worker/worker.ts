@@ -234,7 +234,10 @@ export class Worker extends TagReceiver implements AsyncDisposable {
     return abortable(this.parts.wireup.getAddress(options?.native), signal);
   }
 
-  /** Calls `handler` for each peer that connects by address. Returns a function that stops this. */
+  /**
+   * Calls `handler` for each peer that connects by address. Returns a function that stops this.
+   * A native peer identifies itself only when it first needs an answer, which short tag messages do not.
+   */
   onEndpoint(handler: (endpoint: Endpoint) => unknown): () => void {
     const { endpoints, protocols } = this.parts;
     return endpoints.onInbound(handlerArgument(protocols.peers.reporter, handler));
