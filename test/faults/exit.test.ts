@@ -231,6 +231,32 @@ test.each([...BETWEEN_PROCESSES, ...BETWEEN_THREADS, SELF])(
   },
 );
 
+describe.each(["port", "address"])("in UCX's own handshake by %s", (way) => {
+  test.each(["has only just been dialled", "closes", "has closed by force"])(
+    "an exit does not wait for a worker of its own thread that %s",
+    async (state) => {
+      const body = async (ucx, { way, state }) => {
+        const options = { extensions: false, timeouts: { closeMs: 2000 } };
+        const [a, b] = [await ucx.createWorker(options), await ucx.createWorker(options)];
+        const listener = await b.listen();
+        void listener.accept().catch(() => {});
+        const endpoint = await a.connect(
+          way === "port"
+            ? { port: listener.port }
+            : { address: await b.getAddress({ native: true }) },
+        );
+        if (state !== "has only just been dialled") {
+          await Promise.all([endpoint.tagSend(0, new Uint8Array(1), { sync: true }), b.tagRecv(0)]);
+          void b.close({ force: state !== "closes" });
+        }
+        void endpoint.tagSend(1, new Uint8Array(8));
+        process.exit(7);
+      };
+      expect(await run(body, { way, state }).ended()).toEqual([7, ""]);
+    },
+  );
+});
+
 test("an exit does not wait for a worker of its own thread behind a proxy", async () => {
   const client = run(async (ucx) => {
     const net = await new Function("return import('node:net')")();

@@ -30,7 +30,7 @@ export interface Profile {
   readonly byAddress: boolean;
   /** Whether the program has had it from `connect`. */
   readonly dialled: boolean;
-  /** That of a ucxjs peer's worker. */
+  /** That of the peer's worker, if it is a ucxjs peer or has met us at a listener on this thread. */
   readonly uuid: bigint | undefined;
   /** Whether it serves calls. Undefined until it has begun to. */
   readonly serves: boolean | undefined;

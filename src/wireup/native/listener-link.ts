@@ -4,6 +4,7 @@ import { compareSocketAddresses, formatSocketAddress } from "../../base/ip.js";
 import { abortable, Deferred } from "../../base/operation.js";
 import type { Reader } from "../../base/reader.js";
 import { randomId } from "../../base/scheduler.js";
+import type { U64 } from "../../base/u64.js";
 import { FrameId, frameName } from "../../protocols/wire/frame-ids.js";
 import type { Link } from "../../protocols/peer/link.js";
 import type { Peer } from "../../protocols/peer/peer.js";
@@ -34,6 +35,9 @@ import {
 
 const REASONS = ["tcp: the listener's network, in UCX's own handshake"];
 
+/** The uuids of this thread's workers, by the keys of their offers. An offer itself names no worker. */
+const offerers = new Map<U64, bigint>();
+
 /** Our half of a listener connection in native's manner: a data port, and a key for the lane to it. */
 export class LaneOffer {
   readonly key: number;
@@ -47,6 +51,7 @@ export class LaneOffer {
   ) {
     // Even, where native's keys are odd.
     this.key = randomId(here.random) * 2;
+    offerers.set(this.key, here.uuid);
     here.expected.set(this.key, (handshake) => {
       here.expected.delete(this.key);
       this.inbound.resolve((this.arrived = handshake));
@@ -80,6 +85,7 @@ export class LaneOffer {
   }
 
   release(): void {
+    offerers.delete(this.key);
     this.here.expected.delete(this.key);
     this.arrived?.close();
     this.lease.release();
@@ -193,7 +199,7 @@ export class ListenerLink implements Link {
     const { peer, control, attempt } = this;
     this.laneOffer = laneOffer;
     this.ours = ours;
-    peer.learn({ remoteId: theirs.endpointId });
+    peer.learn({ remoteId: theirs.endpointId, uuid: offerers.get(theirs.laneKey) });
     if (peer.ended) laneOffer.release();
     const opening = laneOffer.open(control.pipe.remote.host, theirs, attempt);
     control.onGone = () => {
