@@ -203,8 +203,16 @@ if (SHARES_MEMORY) {
       withBystander(async (worker, { port, heard }) => {
         const endpoint = await worker.connect({ port });
         const { input } = worker.parts.protocols.peers.all()[0].lane.pipe;
-        const consume = input.consume.bind(input);
-        input.consume = (length) => (consume(length), (input.words[32] += 4 * MIB), true);
+        // A writer looks only when it lacks room, so every counter that the reader shows must be false.
+        const available = input.available.bind(input);
+        const move = (step) => (input.count = (input.count + step) | 0);
+        input.available = () => {
+          move(-4 * MIB);
+          const length = available();
+          move(4 * MIB);
+          return length;
+        };
+        move(4 * MIB);
         await failure(expectEcho(endpoint, [8 * MIB]));
         expect(await heard()).toContain("a counter of the shared ring is out of range");
       }));
