@@ -62,6 +62,12 @@ export class LaneOffer {
     return { ...fields, port: this.lease.address.port, laneKey: this.key };
   }
 
+  /** The uuid of the peer's worker, if that is on this thread. */
+  workerBehind({ laneKey }: Offer): bigint | undefined {
+    // A native listener that dials the lane answers with our own key.
+    return laneKey === this.key ? undefined : offerers.get(laneKey);
+  }
+
   /** Of the two data ports the lower one dials, whether it is the client's or the server's. */
   async open(peerHost: string, theirs: Offer, attempt: Attempt): Promise<Handshake> {
     const ours = this.lease.address;
@@ -199,7 +205,7 @@ export class ListenerLink implements Link {
     const { peer, control, attempt } = this;
     this.laneOffer = laneOffer;
     this.ours = ours;
-    peer.learn({ remoteId: theirs.endpointId, uuid: offerers.get(theirs.laneKey) });
+    peer.learn({ remoteId: theirs.endpointId, uuid: laneOffer.workerBehind(theirs) });
     if (peer.ended) laneOffer.release();
     const opening = laneOffer.open(control.pipe.remote.host, theirs, attempt);
     control.onGone = () => {
