@@ -44,6 +44,7 @@ export class Callee {
   private isDialled = false;
   /** Whether it is in its dispatcher's line. */
   private inLine = false;
+  private ended = false;
   private onAnswered: (() => void) | undefined = undefined;
   private callerAborted: UcxError | undefined = undefined;
 
@@ -64,6 +65,11 @@ export class Callee {
 
   get isServed(): boolean {
     return this.server !== undefined;
+  }
+
+  /** Whether its next call waits only for the thread's time, and not for a place or for memory. */
+  get isStarting(): boolean {
+    return this.inLine && this.server?.dispatcher.hasPlace === true;
   }
 
   /** The reason of each call that its caller aborts. */
@@ -220,6 +226,7 @@ export class Callee {
   }
 
   *onEnd(reason: UcxError): Steps {
+    this.ended = true;
     this.window.close();
     for (const account of [this.working, this.unsent]) account.stopWaiting(this.review);
     yield* eachIn(this.calls.values(), (call) => call.cancel(reason));
@@ -229,7 +236,7 @@ export class Callee {
   /** If there is none, `review` follows when there may be. */
   private hasRoom(): boolean {
     const { working, unsent } = this;
-    if (this.peer.ended) return false;
+    if (this.ended || this.peer.lifecycle.isHurried) return false;
     const full = working.isFull ? working : unsent.isFull ? unsent : undefined;
     full?.whenRoom(this.review);
     return full === undefined;

@@ -58,6 +58,10 @@ export class Dispatcher implements Work {
     return this.waiting + this.running >= maxWaitingCalls + maxConcurrentCalls;
   }
 
+  get hasPlace(): boolean {
+    return this.running < this.service.maxConcurrentCalls;
+  }
+
   beginDrain(reason: UcxError): void {
     this.#drainReason = reason;
   }
@@ -115,7 +119,7 @@ export class Dispatcher implements Work {
   }
 
   private get canStart(): boolean {
-    return this.line.length > 0 && this.running < this.service.maxConcurrentCalls;
+    return this.line.length > 0 && this.hasPlace;
   }
 
   /** Its caller may be a continuation, with a handler's result waiting in the next. */

@@ -105,6 +105,10 @@ export class CallProtocol implements Protocol {
     yield* callee.onEnd(reason);
   }
 
+  isStarting(peer: Peer): boolean {
+    return this.sessions.of(peer).callee.isStarting;
+  }
+
   pending(peer: Peer): Iterable<PendingOperation> {
     return this.sessions.of(peer).caller.describe();
   }

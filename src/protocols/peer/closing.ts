@@ -5,6 +5,7 @@ import { FLUSH_STEP_WEIGHT, Need } from "./ledger.js";
 import type { End, LifecycleHost } from "./lifecycle.js";
 import type { Peer } from "./peer.js";
 import type { Pending, PendingOperation } from "./pending.js";
+import type { Protocol } from "./protocol.js";
 
 /** What a peer does at each step of its life cycle towards the end, and how the program hears of a loss. */
 export class Closing implements LifecycleHost {
@@ -152,7 +153,10 @@ export class Closing implements LifecycleHost {
     peer.link.release(error);
     peer.inflow.end();
     for (const lane of peer.lanes) lane.ignoreInput();
-    this.inSteps(this.settleAll(end, done));
+    // The end aborts the peer's calls. Which of them have begun by then must not depend on our speed.
+    const isStarting = (protocol: Protocol): boolean | undefined =>
+      !peer.lifecycle.isHurried && protocol.isStarting?.(peer);
+    this.whenNone(isStarting, () => this.inSteps(this.settleAll(end, done)));
   }
 
   private get hasWaitingCalls(): boolean {
@@ -181,7 +185,8 @@ export class Closing implements LifecycleHost {
     if (unheard && !this.closer) peer.warn(unheard);
     host.forget(peer);
     host.reporter.traceEndpoint({ type: "closed", peer: peer.name, error });
-    this.whenDelivered(done);
+    // A program that sees the end has seen the messages before it.
+    this.whenNone((protocol) => protocol.isDelivering?.(peer), done);
   }
 
   private inSteps(steps: Steps): void {
@@ -189,10 +194,10 @@ export class Closing implements LifecycleHost {
     runSteps(peer.host.scheduler.ready, steps).catch((error: unknown) => peer.fail(error));
   }
 
-  /** A program that sees the end has seen the messages before it. */
-  private whenDelivered(done: () => void): void {
+  /** Calls back once no protocol has work of this kind, which lacks only the thread's time. */
+  private whenNone(hasWork: (protocol: Protocol) => boolean | undefined, done: () => void): void {
     const { protocols, scheduler } = this.peer.host;
-    if (!protocols.some((protocol) => protocol.isDelivering?.(this.peer))) done();
-    else scheduler.ready.add(() => this.whenDelivered(done));
+    if (!protocols.some(hasWork)) done();
+    else scheduler.ready.add(() => this.whenNone(hasWork, done));
   }
 }

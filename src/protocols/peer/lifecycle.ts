@@ -171,6 +171,7 @@ export class Lifecycle {
   private whyRefused: UcxError | undefined = undefined;
   #error: UcxError | undefined = undefined;
   #forced = false;
+  #isHurried = false;
   private readonly wired = new Deferred<undefined>();
   private readonly over = new Deferred<{ readonly error?: UcxError }>();
   /** Set if a native peer is known to have died, and not closed. */
@@ -202,6 +203,11 @@ export class Lifecycle {
   /** Whether the program has ended it by force. */
   get forced(): boolean {
     return this.#forced;
+  }
+
+  /** Whether the program has asked for force, even if that came after the end. */
+  get isHurried(): boolean {
+    return this.#isHurried;
   }
 
   get ready(): Promise<undefined> {
@@ -252,6 +258,7 @@ export class Lifecycle {
   raise(event: Event, cause?: unknown): void {
     const [state, action] = TRANSITIONS[this.current][event] ?? [this.current, "none"];
     this.current = state;
+    this.#isHurried ||= event === "force";
     this.act(action, cause);
   }
 

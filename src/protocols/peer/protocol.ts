@@ -31,6 +31,8 @@ export interface Protocol {
   windowOf?(peer: Peer, flow: Flow, id: number): Window | undefined;
   /** Lets go of what an ended peer has left unread, in steps. */
   discard?(peer: Peer): Steps;
+  /** Whether calls of this peer lack only time to start. */
+  isStarting?(peer: Peer): boolean;
   /** Whether messages of this peer lack only time to reach their handlers. */
   isDelivering?(peer: Peer): boolean;
 }
