@@ -287,9 +287,11 @@ export class Server implements AsyncDisposable {
   /** @internal */
   private async dismiss(callee: Callee): Promise<void> {
     const { peer } = callee;
+    // A peer that has left needs no answers, though its last calls may still be starting.
+    const closes = this.listener !== undefined || peer.ended;
     const answered = callee.drain(this.listener !== undefined);
     const delivered = answered
-      .then(() => (this.listener ? peer.lifecycle.close() : peer.flush(undefined)))
+      .then(() => (closes ? peer.lifecycle.close() : peer.flush(undefined)))
       .catch((error: unknown) => {
         if ((error as UcxError).code !== "UCS_ERR_CANCELED") peer.warn(error as UcxError);
       });

@@ -47,6 +47,20 @@ describeCalls("a caller that flushes and leaves", ({ start }) => {
     });
   });
 
+  test("is no cause for a warning when the server closes meanwhile", async () => {
+    const [ran, warnings] = [[], []];
+    let closed;
+    const log = (index) => {
+      work(ran, index);
+      if (pair.toA.peer.ended) closed ??= pair.server.close();
+    };
+    const pair = await start({ log }, {}, { onWarning: (warning) => warnings.push(warning) });
+    await callAndLeave(pair, true);
+    await pair.toA.closed;
+    await (closed ?? pair.server.close());
+    expect([ran, warnings]).toEqual([upTo(CALLS), []]);
+  });
+
   test.each(["server", "toA", "b"])("has no more started once %s closes by force", async (what) => {
     const ran = [];
     let closed;
